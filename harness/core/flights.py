@@ -43,16 +43,32 @@ class Flights:
     """What one controller did in a batch of episodes."""
 
     metrics: dict[str, Floats]  # one value an episode; NaN where it was not measured
-    diverged: Bools
+    diverged: Bools  # the episodes that were lost, for whatever cause
     traces: list[Trace] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # JSON: what really flew, and on what
     # Each episode's scored time, if the synthetic pilot had the sticks.
     pilot_s: Floats = field(default_factory=lambda: np.empty(0))
+    # The lost episodes by cause, in the task's own words. An episode has at most one.
+    causes: dict[str, Bools] = field(default_factory=dict)
+
+    def lose(self, episodes: Bools | bool, cause: str) -> None:
+        """Mark episodes as lost. `cause` is a clause, such as "it touched the ground".
+
+        An episode that is lost already keeps its first cause.
+        """
+        if (new := episodes & ~self.diverged).any():
+            self.causes = self.causes | {cause: new | self.causes.get(cause, False)}
+            self.diverged = self.diverged | new
+
+    def cause(self, position: int) -> str:
+        """Why an episode was lost; empty if it was not, or if nothing says why."""
+        return next((cause for cause, lost in self.causes.items() if lost[position]), "")
 
     def subset(self, rows: slice) -> "Flights":
         """Some of the episodes, without traces."""
         metrics = {name: values[rows] for name, values in self.metrics.items()}
-        return Flights(metrics, self.diverged[rows], [], self.facts, self.pilot_s[rows])
+        causes = {cause: lost[rows] for cause, lost in self.causes.items() if lost[rows].any()}
+        return Flights(metrics, self.diverged[rows], [], self.facts, self.pilot_s[rows], causes)
 
 
 class PartialFlightError(RigError):
@@ -95,6 +111,12 @@ def join(parts: list[Flights]) -> Flights:
         [trace for part in parts for trace in part.traces],
         parts[-1].facts,
         np.concatenate([part.pilot_s for part in parts]),
+        {
+            cause: np.concatenate(
+                [part.causes.get(cause, np.zeros_like(part.diverged)) for part in parts]
+            )
+            for cause in dict.fromkeys(cause for part in parts for cause in part.causes)
+        },
     )
 
 

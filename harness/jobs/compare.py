@@ -94,6 +94,7 @@ def compare(
         },
         verdict=verdict,
         headline=headline,
+        only_shown=shown,
     )
 
 

@@ -29,11 +29,13 @@ class Journal:
     def save(self, piece: str, flights: Mapping[str, Flights]) -> None:
         """Keep each controller's metrics and facts, but not its traces."""
         about = {
-            name: plain([list(each.metrics), each.facts, each.pilot_s])
+            name: plain([list(each.metrics), each.facts, each.pilot_s, list(each.causes)])
             for name, each in flights.items()
         }
         arrays: dict[str, Any] = {
-            str(position): np.array([each.diverged, *each.metrics.values()], np.float64)
+            str(position): np.array(
+                [each.diverged, *each.metrics.values(), *each.causes.values()], np.float64
+            )
             for position, each in enumerate(flights.values())
         }
         with replacing(self._file(piece)) as temporary:
@@ -44,11 +46,15 @@ class Journal:
         try:
             with np.load(self._file(piece), allow_pickle=False) as archive:
                 about = json.loads(str(archive["about"]))
-                for position, (name, (metrics, facts, pilot_s)) in enumerate(about.items()):
-                    diverged, *values = archive[str(position)]
-                    by_name = dict(zip(metrics, values, strict=True))
+                for position, (name, (metrics, facts, pilot_s, causes)) in enumerate(about.items()):
+                    diverged, values, lost = np.split(archive[str(position)], [1, 1 + len(metrics)])
                     flights[name] = Flights(
-                        by_name, diverged.astype(bool), [], facts, np.array(pilot_s)
+                        dict(zip(metrics, values, strict=True)),
+                        diverged[0] > 0,
+                        [],
+                        facts,
+                        np.array(pilot_s),
+                        dict(zip(causes, lost > 0, strict=True)),
                     )
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
             raise InputError(f"{self._file(piece)}: damaged; delete it to fly it again") from None

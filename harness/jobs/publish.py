@@ -43,5 +43,6 @@ def _write_episodes_csv(record: Record, path: Path) -> None:
         n = len(flights.diverged)
         numbers = [*drawn.values(), *(flights.metrics.get(m, np.full(n, np.nan)) for m in metrics)]
         columns = [each[:n].tolist() for each in (flights.diverged, *numbers)]
+        columns.append([flights.cause(position) for position in range(n)])
         rows += [[name, first + i, *row] for i, row in enumerate(zip(*columns, strict=True))]
-    write_csv(path, ["controller", "episode", "diverged", *drawn, *metrics], rows)
+    write_csv(path, ["controller", "episode", "diverged", *drawn, *metrics, "cause"], rows)

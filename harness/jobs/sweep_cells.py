@@ -14,6 +14,7 @@ from harness.core.csv_file import write_csv
 from harness.core.flights import Flights
 from harness.jobs.sweep_grid import Axes, Value
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
+from harness.judge.losses import count_losses, losses_in_words
 from harness.judge.record import summarise_metric
 from harness.report.wording import outcome
 from harness.scenario.common import Scenario
@@ -28,19 +29,21 @@ class Cell:
     at: dict[str, Value]
     episodes: int
     gates: list[GateResult]
-    # By controller: `diverged`, and `metrics` as in a run's record, though only the shown metrics
-    # have more than a mean.
+    # By controller: the lost episodes and `metrics` as in a run's record, though only the shown
+    # metrics have more than a mean.
     controllers: dict[str, dict[str, Any]]
 
     def verdict(self, controller: str | None = None) -> Verdict:
-        """That of one controller's gates, or of all."""
+        """That of one controller, or of all. A lost episode fails, gated or not."""
+        if any(e["diverged"] for name, e in self.controllers.items() if controller in (None, name)):
+            return "fail"
         return overall(gate.verdict for gate in self.gates if controller in (None, gate.controller))
 
     def to_data(self, shown: Sequence[str]) -> dict[str, Any]:
         controllers = {
             name: {
                 "verdict": self.verdict(name),
-                "diverged": each["diverged"],
+                **each,
                 "metrics": {metric: each["metrics"].get(metric) for metric in shown},
             }
             for name, each in self.controllers.items()
@@ -65,7 +68,7 @@ def judge_cell(scenario: Scenario, at: dict[str, Value], flights: Mapping[str, F
     shown = shown_metrics(scenario, flights)
     controllers = {
         name: {
-            "diverged": int(each.diverged.sum()),
+            **count_losses(each, scenario.first_episode),
             "metrics": {
                 metric: summarise_metric(each, metric, with_interval=metric in shown)
                 for metric in each.metrics
@@ -173,5 +176,5 @@ def write_table(path: Path, axes: Axes, cells: Sequence[Cell], shown: Sequence[s
             entry = each["metrics"].get(metric, {})
             row += [*entry.get("ci95", [None, None]), entry.get("worst")]
         failed = [g for g in cell.gates if g.controller == name and g.verdict != "pass"]
-        rows.append([*row, " | ".join(map(outcome, failed))])
-    write_csv(path, [*header, "failed_gates"], rows)
+        rows.append([*row, " | ".join(map(outcome, failed)), losses_in_words(name, each)])
+    write_csv(path, [*header, "failed_gates", "losses"], rows)

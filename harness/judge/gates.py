@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.core.flights import Flights
 from harness.judge.estimates import Estimate, Side, describe, estimate, no_estimate
+from harness.judge.losses import count_losses, losses_in_words
 from harness.judge.rare_moves import stretch
 from harness.scenario.common import Gate
 
@@ -81,8 +82,8 @@ def _estimate(flights: Mapping[str, Flights], names: list[str], gate: Gate) -> E
 
 def _divergence(flights: Mapping[str, Flights], names: list[str]) -> str:
     for name in names:
-        if name in flights and (diverged := flights[name].diverged).any():
-            return f"{name} diverged in {diverged.sum()} of {len(diverged)} episodes"
+        if name in flights and flights[name].diverged.any():
+            return losses_in_words(name, count_losses(flights[name]))
     return ""
 
 

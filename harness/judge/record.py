@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePath
 from typing import Any
@@ -14,6 +14,7 @@ from harness.core.arrays import Array
 from harness.core.flights import Flights
 from harness.judge.estimates import bad_side, describe, estimate
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
+from harness.judge.losses import count_losses, losses_in_words
 from harness.judge.rare_moves import stretch
 from harness.scenario.common import Gate
 
@@ -72,6 +73,7 @@ def build_record(
     error: str | None = None,
     verdict: Verdict = "ungated",
     headline: str = "",
+    only_shown: Collection[str] = (),
 ) -> Record:
     """Judge the flights and gather everything about them.
 
@@ -79,7 +81,17 @@ def build_record(
     report section, and `top_level` adds keys to result.json itself. A job that judges by more than
     gates passes its own `verdict` and `headline`; neither can hide a failed gate. With an `error`
     the flights are whatever finished, and no gate is judged.
+
+    A lost episode fails the record, gated or not. `only_shown` names the flights that are exempt,
+    since they are there for comparison and the verdict is not about them.
     """
+    first_episode = scenario.get("first_episode", 0)
+    controllers = {each: _summary(flown, first_episode) for each, flown in flights.items()}
+    lost = {
+        each: counts
+        for each, counts in controllers.items()
+        if counts["diverged"] and each not in only_shown
+    }
     results = judge_gates(flights, gates)
     if error is not None:
         unjudged = "not judged: the run did not finish"
@@ -92,6 +104,10 @@ def build_record(
         headline = f"{_headline(results)} {headline}".strip()
     elif not headline and verdict == "ungated":
         headline = _headline(results)
+    if lost and error is None and (verdict != "fail" or not headline):
+        # What the job had to say of a success would mislead here.
+        gated = [_headline(results)] if final == "fail" and results else []
+        final, headline = "fail", " ".join([*gated, _loss_headline(lost, kind)])
     return Record(
         name=name,
         kind=kind,
@@ -99,7 +115,7 @@ def build_record(
         headline=headline,
         error=error,
         created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        controllers={controller: _summary(flown) for controller, flown in flights.items()},
+        controllers=controllers,
         gates=results,
         scenario=plain(scenario),
         provenance=plain(provenance),
@@ -149,16 +165,24 @@ def summarise_metric(flights: Flights, name: str, with_interval: bool = True) ->
     return dict(plain(summary))
 
 
-def _summary(flights: Flights) -> dict[str, Any]:
+def _summary(flights: Flights, first_episode: int) -> dict[str, Any]:
     return {
-        "episodes": len(flights.diverged),
-        "diverged": int(flights.diverged.sum()),
+        **count_losses(flights, first_episode),
         "metrics": {name: summarise_metric(flights, name) for name in flights.metrics},
         "facts": plain(flights.facts),
         "traces": [
             {"label": trace.label, "episode": int(trace.episode)} for trace in flights.traces
         ],
     }
+
+
+def _loss_headline(lost: Mapping[str, Any], kind: str) -> str:
+    sentences = [f"{losses_in_words(name, counts)}." for name, counts in lost.items()]
+    first = next(iter(lost.values()))
+    if kind == "run" and first["episodes"] > 1:
+        again = f"--set first_episode={first['first_diverged']} --set episodes=1"
+        sentences.append(f"To fly one again, add: {again}")
+    return " ".join(sentences)
 
 
 def _headline(gates: list[GateResult]) -> str:

@@ -15,6 +15,7 @@ from harness.core.arrays import Array
 from harness.core.errors import InputError
 from harness.core.files import read_text, replacing, write_whole
 from harness.core.flights import Flights, Trace
+from harness.judge import older_records
 from harness.judge.gates import GateResult
 from harness.judge.record import FORMAT, Record, to_json
 
@@ -32,6 +33,8 @@ def write_arrays(record: Record, folder: Path) -> None:
     traces: Arrays = {}
     for name, flights in record.flights.items():
         episodes["diverged", name] = flights.diverged
+        episodes["pilot_s", name] = flights.pilot_s
+        episodes |= {("causes", name, cause): lost for cause, lost in flights.causes.items()}
         episodes |= {("metrics", name, metric): each for metric, each in flights.metrics.items()}
         for position, trace in enumerate(flights.traces):
             signals = {**trace.signals, "t_s": trace.t_s}
@@ -81,6 +84,7 @@ def _record(data: dict[str, Any], folder: Path, with_traces: bool) -> Record:
     if with_traces and any(summary["traces"] for summary in controllers.values()):
         for key, each in _read_arrays(folder / TRACES).items():
             signals[key[:2]][key[2]] = each
+    parameters = {key[1]: each for key, each in episodes.items() if key[0] == "parameters"}
     flights = {}
     for name, summary in controllers.items():
         traces = []
@@ -91,8 +95,11 @@ def _record(data: dict[str, Any], folder: Path, with_traces: bool) -> Record:
         diverged = episodes["diverged", name]
         if any(len(each) != summary["episodes"] for each in (diverged, *metrics.values())):
             raise ValueError(f"{EPISODES} belongs to another run")
-        flights[name] = Flights(metrics, diverged, traces, summary["facts"])
-    parameters = {key[1]: each for key, each in episodes.items() if key[0] == "parameters"}
+        causes = {cause: episodes["causes", name, cause] for cause in summary.get("causes", ())}
+        pilot_s = episodes.get(("pilot_s", name))
+        if pilot_s is None:
+            pilot_s = older_records.pilot_s(data["scenario"], parameters, len(diverged))
+        flights[name] = Flights(metrics, diverged, traces, summary["facts"], pilot_s, causes)
     rebuilt: dict[str, Any] = {
         "gates": [_gate(gate) for gate in data.pop("gates")],
         "flights": flights,

@@ -14,8 +14,9 @@ def render_junit(record: Record) -> bytes:
     cases: list[tuple[str, Verdict, str]] = [
         (wording.gate_name(gate), gate.verdict, wording.outcome(gate)) for gate in record.gates
     ]
-    # A verdict that no gate carries, such as a rig's failure or a fuzzer's find, is a test too.
-    if record.error is not None or record.verdict not in {gate.verdict for gate in record.gates}:
+    # A verdict that no gate carries, such as a rig's failure or a lost episode, is a test too.
+    carried = record.verdict in {gate.verdict for gate in record.gates}
+    if record.error is not None or not carried or wording.has_losses(record):
         cases.append((record.kind, record.verdict, record.headline))
     verdicts = [verdict for _, verdict, _ in cases]
     counts = {

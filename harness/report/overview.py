@@ -22,7 +22,7 @@ def overview(records: Sequence[Record]) -> Section:
         rows.append(row + [_score(record, name, metric) for name in names])
         failed = [wording.outcome(gate) for gate in record.gates if gate.verdict == "fail"]
         if record.verdict in ("fail", "error"):
-            lines = failed or [record.headline]
+            lines = failed + [record.headline] * (not failed or wording.has_losses(record))
             problems += [Text(f"{record.name}: {line}", record.verdict) for line in lines]
     blocks: list[Block] = [Table(["Verdict", "Scenario", "Gates", "Metric", *names], rows)]
     return Section("Summary", [*blocks, *problems])

@@ -1,6 +1,7 @@
 """How every report words a gate."""
 
 from harness.judge.gates import GateResult
+from harness.judge.record import Record
 from harness.report.blocks import Text, interval, number
 from harness.scenario.common import Gate
 
@@ -31,6 +32,11 @@ def measured(gate: GateResult) -> Text:
     while digits < 9 and any(a != b and number(a, digits) == number(b, digits) for a, b in pairs):
         digits += 1
     return Text(number(gate.value, digits), aside=interval(gate.ci95, digits))
+
+
+def has_losses(record: Record) -> bool:
+    """Whether a failed record has lost episodes, which its gates may not mention."""
+    return record.verdict == "fail" and any(e["diverged"] for e in record.controllers.values())
 
 
 def outcome(gate: GateResult) -> str:

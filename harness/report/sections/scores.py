@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.judge.estimates import describe
+from harness.judge.losses import losses_in_words
 from harness.judge.record import Record
 from harness.report.blocks import Block, Section, Table, Text, interval, number
 
@@ -21,7 +22,7 @@ def summary(record: Record) -> Iterator[Section]:
         return
     metrics = measured_metrics(record)
     warnings: list[Block] = [
-        Text(f"{name} diverged in {each['diverged']} of {each['episodes']} episodes.", "fail")
+        Text(f"{losses_in_words(name, each)}.", "fail")
         for name, each in record.controllers.items()
         if each["diverged"]
     ]
