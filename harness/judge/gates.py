@@ -1,13 +1,14 @@
 """Gate verdicts from flights, whatever flew them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from harness.core.flights import Flights
 from harness.judge.estimates import Estimate, Side, describe, estimate, no_estimate
+from harness.judge.failed_episodes import unallowed_failure
 from harness.judge.losses import count_losses, losses_in_words
 from harness.judge.rare_moves import stretch
 from harness.scenario.common import Gate
@@ -37,7 +38,14 @@ class GateResult:
 
 def judge_gates(flights: Mapping[str, Flights], gates: Iterable[Gate]) -> list[GateResult]:
     """Judge each gate on the controllers' flights, which are of the same episodes in order."""
-    return [judge_gate(flights, gate) for gate in gates]
+    gates = list(gates)
+    results = [judge_gate(flights, gate) for gate in gates]
+    return [
+        replace(result, verdict="fail", reason=reason)
+        if (reason := result.reason or unallowed_failure(flights, gates, result.controller))
+        else result
+        for result in results
+    ]
 
 
 def judge_gate(flights: Mapping[str, Flights], gate: Gate) -> GateResult:

@@ -71,7 +71,9 @@ def _fly(world: DeliveryWorld, controller: DeliveryController, traces: bool) -> 
             history.append(_snapshot(world))
     referee = world.referee
     kept = [_trace(world, history, *each) for each in _notable(world).items()] if traces else []
-    return Flights(referee.metrics(), referee.outcome == Outcome.DIVERGED, kept)
+    flights = Flights(referee.metrics(), np.zeros(len(world.episodes), bool), kept)
+    flights.lose(referee.outcome == Outcome.DIVERGED, "an action or the motion was not finite")
+    return flights
 
 
 def _snapshot(world: DeliveryWorld) -> dict[str, Array]:

@@ -109,13 +109,8 @@ class Environment:
 
     @property
     def blew_up(self) -> bool:
-        """Whether MuJoCo met a bad number in this episode, after which it silently starts over."""
-        if not self._mujoco:
-            return False
-        from mujoco import mjtWarning as kind
-
-        bad = kind.mjWARN_BADQPOS, kind.mjWARN_BADQVEL, kind.mjWARN_BADQACC
-        return any(self.gym.data.warning[warning].number for warning in bad)
+        """Whether MuJoCo warned in this episode. It then starts over or drops forces, silently."""
+        return self._mujoco and bool(self.gym.data.warning.number.any())
 
     def _sensed(self, observation: Floats) -> Floats:
         if deviation := self._met.observation_noise:

@@ -5,10 +5,12 @@ import pytest
 
 from harness.control.delivery import delivery_controller
 from harness.core.errors import RigError
+from harness.judge.gates import judge_gates
 from harness.judge.store import read_record
 from harness.report.sections import delivery as section
 from harness.rigs.base import make_rig
 from harness.rigs.delivery import fly_delivery
+from harness.scenario.common import Gate
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
 from harness.sim.delivery_plant import LaggedPlant
@@ -100,9 +102,12 @@ def test_a_hopeless_scenario_fails_and_the_report_says_why(cli, tmp_path):
 
 def test_a_nan_action_fails_the_run_and_is_reported(cli, tmp_path):
     policy = steady_delivery_policy(tmp_path / "nan.onnx", [np.nan, 0, 0])
-    result = cli("run", "delivery", "--set", f"controllers={{rmaddpg: {{policy: {policy}}}}}")
+    sets = ["--set", f"controllers={{rmaddpg: {{policy: {policy}}}}}", "--set", "gates=[]"]
+    result = cli("run", "delivery", *sets, "--out", "nan")
     assert result.returncode == 1
-    assert "diverged" in result.stdout
+    assert "diverged in 1000 of 1000 episodes: an action" in result.stdout
+    (table,) = next(section.summary(read_record(tmp_path / "nan"))).blocks
+    assert table.rows == [["rmaddpg", 0, 0, 0, 0, 1000]]
 
 
 def test_sweep_finds_where_noise_hurts(cli):
@@ -117,3 +122,31 @@ def test_fuzz_writes_failures_that_fail_again(cli, tmp_path):
     assert cli("fuzz", "delivery", *sets, "--budget", "400", "--out", "found").returncode == 1
     failures = list((tmp_path / "found" / "failures").glob("*.yaml"))
     assert {cli("run", failure).returncode for failure in failures} == {1}
+
+
+@pytest.mark.parametrize(
+    ("trouble", "gate", "failure"),
+    [
+        ("noise.gps_m=15", "completion_steps, max: 30", "a separation under 1 m"),
+        ("noise.gps_m=15", "too_close_pct, min: 0", "a separation under 1 m"),
+        ("controllers.rmaddpg.policy=parting.onnx", "min_separation_m, min: 1.5", "a separation"),
+        ("distance_m=50", "min_separation_m, min: 1.5", "no gate allows"),
+        ("distance_m=50", "completion_pct, max: 100", "no gate allows"),
+    ],
+)
+def test_failed_deliveries_that_no_gate_allows_fail_the_gates(
+    tmp_path, monkeypatch, trouble, gate, failure
+):
+    monkeypatch.chdir(tmp_path)
+    steady_delivery_policy("parting.onnx", [0, 0, 0])
+    sets = [trouble, "episodes=100", f"gates=[{{controller: rmaddpg, metric: {gate}}}]"]
+    scenario = load_scenario("delivery", sets)
+    flights = {"rmaddpg": make_rig(scenario).fly(draw(scenario), "rmaddpg", traces=False)}
+    (result,) = judge_gates(flights, scenario.gates)
+    assert result.verdict == "fail"
+    assert failure in result.reason
+
+    allowed = Gate(controller="rmaddpg", metric="completion_pct", min=0)
+    assert {each.verdict for each in judge_gates(flights, [*scenario.gates, allowed])} == {"pass"}
+    anothers = allowed.model_copy(update={"controller": "scripted"})
+    assert judge_gates(flights, [*scenario.gates, anothers])[0].verdict == "fail"

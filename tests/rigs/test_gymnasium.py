@@ -1,6 +1,7 @@
 import json
 
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 
@@ -93,7 +94,7 @@ def test_the_grid_takes_each_pair_of_masses_once(pendulum):
 
 
 def test_a_nan_action_or_exploding_physics_diverges(pendulum, tmp_path):
-    assert fly(pendulum([np.nan] * 4)).diverged.all()
+    assert fly(pendulum([np.nan] * 4)).causes["an action was not finite"].all()
     light = {"bodies": ["torso", "bfoot"], "factor": 0.01}
     keys = {"env": "HalfCheetah-v5", "mass": light, "pushed_bodies": ["bfoot"]}
     cheetah = Environment(pendulum(**keys))
@@ -145,3 +146,49 @@ def test_a_policy_for_another_rate_or_that_samples_is_refused(pendulum, node, lo
 def test_bad_input_is_named(pendulum, keys, message):
     with pytest.raises(InputError, match=message):
         make_rig(pendulum(**keys))
+
+
+def swinging(pendulum, **keys):
+    """Pendulum-v1, whose episodes never terminate."""
+    return pendulum([0, 0, 1], env="Pendulum-v1", pushed_bodies=[], episodes=32, **keys)
+
+
+def at_least(metric, limit):
+    return {"controller": "pilot", "metric": metric, "min": limit}
+
+
+@pytest.mark.parametrize(
+    ("success", "gates"),
+    [
+        ({"steps": 60}, [at_least("success_pct", 80)]),
+        ({"episode_return": -5000}, [at_least("success_pct", 80)]),
+        ({}, [at_least("episode_steps", 55)]),
+        ({"steps": 60}, [at_least("success_pct", 80), at_least("episode_steps", 55)]),
+    ],
+)
+def test_gates_on_which_doing_nothing_is_perfect_are_refused(pendulum, success, gates):
+    with pytest.raises(InputError, match="doing nothing has a perfect"):
+        make_rig(swinging(pendulum, success=success, gates=gates))
+    make_rig(swinging(pendulum, success=success, gates=[*gates, at_least("episode_return", -100)]))
+
+
+def test_survival_may_be_the_only_gate_where_doing_nothing_falls(pendulum):
+    scenario = pendulum(episodes=32, gates=[at_least("episode_steps", 10)])
+    assert fly(scenario).metrics["episode_steps"].min() == 60
+
+
+def test_an_observation_that_is_not_finite_is_a_loss_even_on_the_last_step(pendulum, monkeypatch):
+    scenario = pendulum(max_steps=1, success={"steps": 1})
+    monkeypatch.setattr(Environment, "step", lambda *_: (np.full(4, np.nan), 1.0, False, False))
+    flights = fly(scenario)
+    assert flights.diverged.all()
+    assert not flights.metrics["success_pct"].any()
+
+
+def test_contacts_that_mujoco_had_to_drop_are_a_loss(pendulum):
+    environment = Environment(pendulum())
+    environment.start(Conditions(0))
+    environment.gym.data.warning[mujoco.mjtWarning.mjWARN_CONTACTFULL].number = 1
+    assert environment.blew_up
+    environment.start(Conditions(1))
+    assert not environment.blew_up

@@ -15,3 +15,4 @@ class Metric:
     # "outcome": 0 or 100 in each episode, so its mean is a binomial percentage.
     # "conditional": NaN marks episodes to which it does not apply, and these are left out.
     kind: Literal["value", "outcome", "conditional"] = "value"
+    fails: str = ""  # for an outcome that is a way to fail: the outcome that counts the successes

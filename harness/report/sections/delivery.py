@@ -19,19 +19,20 @@ CAUSES = {
     "too far": "too_far_pct",
     "out of time": "out_of_time_pct",
 }
-_CAUSE_COLOURS = ("#009e73", plots.RED, "#e69f00", plots.GREY)
+_ENDINGS = (*CAUSES, "diverged")
+_CAUSE_COLOURS = ("#009e73", plots.RED, "#e69f00", plots.GREY, plots.INK)
 _DRONES = (("left drone", plots.PALETTE[0]), ("right drone", plots.PALETTE[1]))
 
 
 def summary(record: Record) -> Iterator[Section]:
     if counts := _counts(record):
         rows = [[name, *row] for name, row in counts.items()]
-        yield Section("Outcomes", [Table(["episodes", *CAUSES], rows)])
+        yield Section("Outcomes", [Table(["episodes", *_ENDINGS], rows)])
 
 
 def figures(record: Record) -> Iterator[Section]:
     if counts := _counts(record):
-        columns = zip(CAUSES, np.array(list(counts.values())).T, _CAUSE_COLOURS, strict=True)
+        columns = zip(_ENDINGS, np.array(list(counts.values())).T, _CAUSE_COLOURS, strict=True)
         bars = [plots.bars(list(counts), heights, cause, ink) for cause, heights, ink in columns]
         labelled = [{**each, "texttemplate": "%{y}", "textposition": "auto"} for each in bars]
         chart = plots.chart(labelled, "", "episodes", xaxis={"type": "category"})
@@ -53,6 +54,7 @@ def figures(record: Record) -> Iterator[Section]:
 def _counts(record: Record) -> dict[str, list[int]]:
     return {
         name: [int((flights.metrics[metric] > 0).sum()) for metric in CAUSES.values()]
+        + [int(flights.diverged.sum())]
         for name, flights in record.flights.items()
         if flights.metrics.keys() >= set(CAUSES.values())
     }
