@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,12 @@ import onnxruntime
 import yaml
 
 from firmware_bridge.errors import InputError
+from firmware_bridge.policy_model import read_model
 
 FORMAT = 1
-MAX_POLICY_MB = 256
 NEGATE_YAW = np.array([1, 1, -1], np.float32)
 RATE_INPUTS = ("setpoint_dps", "gyro_dps")
+_TOO_NEW = re.compile(r"(Opset|IR version:) (\d+)\b.*(?:till opset|supported IR version:) (\d+)")
 
 Runner = Callable[[dict[str, Any]], dict[str, Any]]  # one step of a graph, in any runtime
 
@@ -62,16 +64,11 @@ def open_policy(path: Path, task: str | None = None) -> PolicyFile:
     if path.is_dir():
         _check_format(path / "policy.yaml")
         path = path / "policy.onnx"
-    try:
-        if path.stat().st_size > MAX_POLICY_MB << 20:
-            raise InputError(f"{path}: larger than the limit of {MAX_POLICY_MB} MB")
-        model = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+    model = read_model(path)
     try:
         session = cpu_session(model)
     except Exception as error:  # ONNX Runtime's errors have no narrower common base
-        raise InputError(f"{path}: not a self-contained ONNX model: {error}") from None
+        raise InputError(f"{path}: {_why_unreadable(str(error))}") from None
 
     metadata = dict(session.get_modelmeta().custom_metadata_map)
     by_signature = (
@@ -93,6 +90,17 @@ def cpu_session(model: bytes) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # errors arrive as exceptions
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _why_unreadable(said: str) -> str:
+    """ONNX Runtime buries a version that is too new in a paragraph of C++ names."""
+    if match := _TOO_NEW.search(said):
+        what = "IR version" if match[1].startswith("IR") else "opset"
+        return (
+            f"its {what}, {match[2]}, is too new: ONNX Runtime {onnxruntime.__version__} reads up "
+            f"to {match[3]}. Export it with an older one, or upgrade onnxruntime"
+        )
+    return f"not an ONNX model that can be run: {said}"
 
 
 def _check_format(description: Path) -> None:

@@ -82,10 +82,20 @@ def _require_separate_rows(policy: PolicyFile) -> None:
     )
 
 
+def _differ(hz: float, other_hz: float) -> bool:
+    return abs(hz / other_hz - 1) > 1e-3
+
+
 def _policy_hz(policy: PolicyFile, stated_hz: float | None, scenario_hz: float | None) -> float:
     """A policy's filters count in ticks, so at any other rate it is another controller."""
-    if policy.loop_hz and stated_hz and abs(stated_hz / policy.loop_hz - 1) > 1e-3:
+    if policy.loop_hz and stated_hz and _differ(stated_hz, policy.loop_hz):
         raise InputError(f"{policy.path} was made for {policy.loop_hz:g} Hz, not {stated_hz:g}")
+    if policy.loop_hz and scenario_hz and not stated_hz and _differ(scenario_hz, policy.loop_hz):
+        raise InputError(
+            f"{policy.path} was made for {policy.loop_hz:g} Hz, so it cannot fly at the scenario's "
+            f"`loop_hz` of {scenario_hz:g}; to fly it at its own rate beside the others, give this "
+            f"controller `loop_hz: {policy.loop_hz:g}`"
+        )
     loop_hz = policy.loop_hz or stated_hz or scenario_hz
     if loop_hz is None:
         raise InputError(

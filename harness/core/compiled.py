@@ -11,6 +11,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -37,7 +38,7 @@ _INNER: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _ROOT = Path(__file__).resolve().parents[2]
-_IMPORT = re.compile(r"^from ((?:harness|firmware_bridge)\S*) import (\([^)]*|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^ *(?:from +([\w.]+) +)?import +(\([^)]*|.*)", re.MULTILINE)
 
 
 def scalar(function: Function) -> Function:
@@ -69,17 +70,34 @@ def kernel(function: Function) -> Function:
 @cache
 def source_digest(module: str) -> str:
     """A hash of a module of this package and of those that it imports, directly or not."""
-    sources: dict[str, str] = {}
+    imported: set[str] = set()
     pending = [module]
     while pending:
-        name = pending.pop()
-        file = _ROOT / f"{name.replace('.', '/')}.py"
-        if name in sources or not file.is_file():
-            continue
-        sources[name] = file.read_text(encoding="utf-8")
-        for parent, names in _IMPORT.findall(sources[name]):
-            pending += [parent, *(f"{parent}.{child}" for child in re.findall(r"\w+", names))]
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
+        if (name := pending.pop()) not in imported:
+            imported.add(name)
+            pending += _source(name)[1]
+    # The packages around a module run before it, but give it no names.
+    around = {name.rsplit(".", up)[0] for name in imported for up in range(name.count(".") + 1)}
+    sources = [(name, text) for name in sorted(around) if (text := _source(name)[0])]
+    return hashlib.sha256(repr(sources).encode()).hexdigest()[:16]
+
+
+@cache
+def _source(module: str) -> tuple[str, list[str]]:
+    """The text of a module of ours, and the names in its imports, of which some are modules."""
+    if module.partition(".")[0] not in ("harness", "firmware_bridge"):
+        return "", []
+    place = _ROOT / module.replace(".", "/")
+    file = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
+    text = file.read_text(encoding="utf-8") if file.is_file() else ""
+    names = []
+    for parent, listed in _IMPORT.findall(text):
+        children = re.findall(r"\w+(?:\.\w+)*", listed)
+        if parent:
+            parent = resolve_name(parent, module if place.is_dir() else module.rpartition(".")[0])
+            children = [parent, *(f"{parent}.{child}" for child in children)]
+        names += children
+    return text, names
 
 
 def block_dtype(lanes: dict[str, Any], uniform: dict[str, Any] | None = None) -> np.dtype[Any]:

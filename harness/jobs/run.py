@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
+from firmware_bridge.policy_model import model_sha256
 from harness.core.errors import InputError, RigError, suggest
 from harness.core.files import new_output_folder, unused_folder
 from harness.core.flights import PARTIAL_FLIGHT, Flights
@@ -106,19 +107,14 @@ def provenance(scenario: Scenario, rig: str = "builtin") -> dict[str, Any]:
         "versions": {"python": platform.python_version(), **{p: version(p) for p in packages}},
         "machine": f"{platform.system()} {platform.machine()}",
         "policies": {
-            name: _sha256(locate("policy", spec.policy))
+            name: model_sha256(locate("policy", spec.policy))
             for name, spec in scenario.controllers.items()
             if spec.policy is not None
         },
     }
     if sticks := getattr(getattr(scenario, "maneuver", None), "path", None):
-        found["sticks_sha256"] = _sha256(Path(sticks))
+        found["sticks_sha256"] = hashlib.sha256(Path(sticks).read_bytes()).hexdigest()
     return found
-
-
-def _sha256(path: Path) -> str:
-    file = path / "policy.onnx" if path.is_dir() else path
-    return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def fly_and_judge(scenario: Scenario, options: RigOptions) -> Record:
