@@ -80,13 +80,16 @@ class _AutopilotPlant:
         for _ in range(PATH_SAMPLES):
             session.run(STEP_S / PATH_SAMPLES)
             path.append(self._positions_m())
-        for craft, height_m in zip(session.crafts, self._heights_m, strict=True):
+            self._require_level()
+        return self._motion(path)
+
+    def _require_level(self) -> None:
+        for craft, height_m in zip(self._session.crafts, self._heights_m, strict=True):
             craft.require_flying()
             # The rules know nothing of height, and the cameras are simulated at the scenario's.
             off_m = abs(craft.plant.position_m[0, 2] - height_m)
             if off_m > max(_OFF_HEIGHT_M, _OFF_HEIGHT_SHARE * height_m):
                 raise craft.trouble(f"was {off_m:.1f} m off its height")
-        return self._motion(path)
 
     def _setpoint(self, craft: Craft, n: int, command: Command) -> tuple[Floats, float]:
         up_mps = climb_mps(craft, self._heights_m[n])
