@@ -44,9 +44,10 @@ def sweep(
     from harness.jobs.sweep_grid import parse_axes
     from harness.scenario.load import load_scenario
 
+    axes = parse_axes([*over, *(more_axes or [])])
     record, folder = sweep(
-        load_scenario(scenario, sets or []),
-        parse_axes([*over, *(more_axes or [])]),
+        load_scenario(scenario, sets or [], later=axes),
+        axes,
         out=out,
         cluster=cluster,
         workers=workers,

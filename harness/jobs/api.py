@@ -11,7 +11,7 @@ from harness.jobs.fuzz import job as fuzz_job
 from harness.jobs.run import choose_rig, fly_and_judge, prepare, run_all
 from harness.judge.record import Record
 from harness.scenario.common import Scenario
-from harness.scenario.load import changed, from_data, load_scenario
+from harness.scenario.load import changed_by_user, from_data, load_scenario
 
 __all__ = ["Source", "compare", "fuzz", "load", "run", "sweep"]
 
@@ -23,13 +23,20 @@ def load(source: Source, changes: Mapping[str, Any] | None = None) -> Scenario:
     """A checked scenario, with `changes` by dotted path. Raises `InputError` if it is bad."""
     if changes and not (isinstance(changes, Mapping) and all(isinstance(p, str) for p in changes)):
         raise InputError(f"`changes` is a dictionary, as in {{'latency_ms': 3}}, not {changes!r}")
+    scenario = opened(source, changes)
+    return changed_by_user(scenario, changes) if changes else scenario
+
+
+def opened(source: Source, to_change: object) -> Scenario:
+    """A scenario in which the paths that are the keys of `to_change` will yet be set."""
+    later = [str(path) for path in to_change] if isinstance(to_change, Mapping) else []
     if isinstance(source, Mapping):
-        source = from_data(source)
-    elif isinstance(source, str | Path):
-        source = load_scenario(source)
-    elif not isinstance(source, Scenario):
+        return from_data(source, later=later)
+    if isinstance(source, str | Path):
+        return load_scenario(source, later=later)
+    if not isinstance(source, Scenario):
         raise InputError(f"expected a scenario, its file, its name or a dictionary, not {source!r}")
-    return changed(source, changes) if changes else source
+    return source
 
 
 def run(
@@ -52,7 +59,7 @@ def sweep(
     scenario: Source, over: Mapping[str, Iterable[Any]], **options: Any
 ) -> tuple[Record, Path]:
     """Fly a grid; gives the record and folder. Options: `out`, `cluster`, `workers`, `resume`."""
-    return sweep_job.sweep(load(scenario), over, **options)
+    return sweep_job.sweep(opened(scenario, over), over, **options)
 
 
 def fuzz(scenario: Source, *, out: Path | str | None = None, **options: Any) -> tuple[Record, Path]:

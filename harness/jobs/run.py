@@ -12,7 +12,7 @@ from firmware_bridge.policy_model import model_sha256
 from harness.core.errors import InputError, RigError, suggest
 from harness.core.files import new_output_folder, unused_folder
 from harness.core.flights import PARTIAL_FLIGHT, Flights
-from harness.core.shipped import locate, shipped
+from harness.core.shipped import locate, refuse_namesake, shipped
 from harness.jobs.publish import publish
 from harness.judge.record import Record, build_record
 from harness.rigs.base import RIGS, RigOptions, make_rig, rig_class
@@ -40,6 +40,8 @@ def choose_rig(
     """`rig` is a rig's name, a shipped rig file's name, or a rig file."""
     names = {name for name, _ in RIGS}
     if rig.lower() in names:
+        if rig != "builtin":  # which is the default, and so may not have been typed at all
+            refuse_namesake("rig", rig)
         choice = RigChoice(RigOptions(rig.lower(), link, baud, props_off))
     elif rig.lower() in shipped("rig") or Path(rig).is_file():
         path = locate("rig", rig)
@@ -151,7 +153,16 @@ def fly_and_judge(scenario: Scenario, options: RigOptions) -> Record:
         if options.folder is not None:
             publish(record("interrupted"), options.folder)
         raise
-    return record(None)
+    return _naming_the_unjudged(record(None), scenario)
+
+
+def _naming_the_unjudged(record: Record, scenario: Scenario) -> Record:
+    """A pass says nothing about a controller that no gate mentions."""
+    gated = {name for gate in scenario.gates for name in (gate.controller, gate.relative_to)}
+    unjudged = ", ".join(name for name in scenario.controllers if name not in gated)
+    if record.verdict != "pass" or not unjudged:
+        return record
+    return replace(record, headline=f"{record.headline} No gate judges {unjudged}.")
 
 
 def run_all(

@@ -28,6 +28,7 @@ from harness.judge.record import Record, build_record
 from harness.judge.store import RESULT, read_record
 from harness.report.wording import gate_name, subject
 from harness.rigs.base import make_rig
+from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario, to_data
@@ -50,9 +51,9 @@ def sweep(
     Returns the record, whose verdict is `fail` if any cell fails or an axis changes nothing, and
     its folder. `progress` is told how many cells are finished, and of how many.
     """
-    if not isinstance(scenario, Scenario):
-        scenario = load_scenario(scenario)
     axes = checked_axes(over)
+    if not isinstance(scenario, Scenario):
+        scenario = load_scenario(scenario, later=axes)
     scenario, batches = _plan(scenario, axes)
     made_from = fingerprint("sweep", axes, *_distinct_scenarios(batches))
     with open_pool(cluster, workers) as pool:
@@ -102,6 +103,11 @@ def _plan(scenario: Scenario, axes: Axes) -> tuple[Scenario, list[Batch]]:
         batches = plan_batches(trained, axes)
     for each in _distinct_scenarios(batches):
         check_controllers(each)
+        # The record shows only the unswept airframe, so its verdict would not cover this one.
+        if any(path.lower() in ("airframe", "airframe.validated") for path in axes) and (
+            problem := invalid_twin(to_data(each))
+        ):
+            raise InputError(f"--over airframe: {problem}")
     return trained, batches
 
 

@@ -152,6 +152,10 @@ def _varies_by_episode(scenario: Scenario, path: str, values: Sequence[Value]) -
         return False
     try:
         ranged = changed(scenario, {path: {"uniform": [values[0], values[-1]]}})
+        # A key that takes only some numbers, such as a motor's, is checked cell by cell.
+        changed(
+            scenario, {path: float(values[0]) + (float(values[-1]) - float(values[0])) / math.pi}
+        )
     except InputError:
         return False
     return path.lower() in ranges(ranged)

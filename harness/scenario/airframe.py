@@ -1,7 +1,8 @@
 """The schema of an aircraft. The defaults for rotors are those of GymFC's NF1."""
 
 import math
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
@@ -9,9 +10,10 @@ from harness.core.constants import GRAVITY_MPS2
 from harness.scenario.common import FORMAT, Format
 from harness.scenario.fields import (
     KeyProblem,
+    Levels,
+    Needs,
     Number,
     Numbers,
-    PerAxis,
     PerMotor,
     Section,
     Several,
@@ -71,9 +73,9 @@ class Rotor(Section):
 class Turbulence(Section):
     """A random torque that stands for what the model lacks, such as propeller wash."""
 
-    accel_dps2: Annotated[PerAxis, Within(0, 50_000)] = 0.0
+    accel_dps2: Annotated[Levels, Within(0, 50_000)] = 0.0
     """RMS angular acceleration that it gives the bare airframe."""
-    corner_hz: Annotated[PerAxis, Within(0.01, 200)] = 5.0
+    corner_hz: Annotated[Levels, Within(0.01, 200), Needs()] = 5.0
     """Its bandwidth."""
 
 
@@ -97,12 +99,15 @@ class Airframe(Section):
     """Propellers spin the other way ("props out"). Controllers are wired to match."""
     rotor: Rotor = Field(default_factory=Rotor)
     imbalance_pct: Annotated[PerMotor, Within(-90, 200)] = 0.0
-    """Extra thrust of each motor: rear right, front right, rear left, front left."""
+    """Extra thrust of each motor: rear right, front right, rear left, front left.
+
+    One range is drawn for each motor.
+    """
     turbulence: Turbulence = Field(default_factory=Turbulence)
     scale_known: bool = True
     """False for a twin fitted without mass and size, which then refuses a payload."""
     validated: bool | None = None
-    """Whether a twin matched the held-out part of its flight; `tune` refuses one that did not."""
+    """Whether a twin matched the held-out part of its flight; if not, nothing passes on it."""
 
     @model_validator(mode="after")
     def _is_a_body(self) -> "Airframe":
@@ -116,3 +121,13 @@ class Airframe(Section):
                 "no body has one moment so far above the other two together; check the exponents",
             )
         return self
+
+
+def invalid_twin(scenario: Mapping[str, Any]) -> str:
+    """Why nothing that flew this scenario, given as a record holds it, may pass; or nothing."""
+    if scenario.get("airframe", {}).get("validated") is not False:
+        return ""
+    return (
+        "The airframe is a twin that did not match its own flight (`validated: false`), so "
+        "nothing passes on it; fit a longer or livelier log."
+    )

@@ -6,10 +6,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from harness.core.errors import suggest
 from harness.core.metrics import catalogue
+from harness.core.shipped import Located
 from harness.scenario.fields import KeyProblem, Section, Within
 from harness.scenario.training import TrainSettings
 
-FORMAT = 1
+FORMAT = 2
 MAX_EPISODES = 1_000_000
 MAX_FLIGHTS = 5_000_000  # episodes times controllers, whose metrics are all held in memory
 MAX_NAME = 200  # characters
@@ -19,22 +20,26 @@ CONTROLLER_KINDS = ("betaflight", "policy", "train", "scripted", "firmware")
 
 
 def _readable(version: int) -> int:
-    if version != FORMAT:
-        raise ValueError(f"this release reads format {FORMAT}, not {version}; upgrade quad-harness")
-    return version
+    if not 1 <= version <= FORMAT:
+        raise ValueError(
+            f"this release reads formats 1 to {FORMAT}, not {version}; upgrade quad-harness"
+        )
+    return FORMAT  # `scenario.migrate` has rewritten whatever meant something else
 
 
 Format = Annotated[int, AfterValidator(_readable)]
+# Loading has made it an absolute path, or found that it means what ships.
+Reference = Annotated[str, AfterValidator(Located)]
 
 
 class Controller(Section):
     """One of `betaflight`, `policy`, `train`, `scripted` and `firmware`."""
 
-    betaflight: str | None = None
+    betaflight: Reference | None = None
     """`defaults`, a shipped tune, or a `diff` or `dump` file."""
     set: dict[str, int | float | str] = Field(default_factory=dict)
     """Betaflight settings to change, by their CLI names."""
-    policy: str | None = None
+    policy: Reference | None = None
     """A shipped policy, a policy folder or an ONNX file."""
     train: TrainSettings | None = None
     """A policy trained on first use, and cached."""

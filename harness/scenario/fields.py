@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
 
 from pydantic import (
@@ -73,6 +73,7 @@ class Uniform:
     low: float
     high: float
     skew: float = 1.0
+    shared: bool = False  # one draw for all the items of a list, where each would have its own
 
     def at(self, quantile: Any) -> Any:
         """The value below which this share of the draws fall."""
@@ -88,7 +89,8 @@ def plain(value: Any) -> Any:
     """A model, or any part of one, as the data that a file would hold."""
     if isinstance(value, Uniform):
         skew = {} if value.skew == 1 else {"skew": value.skew}
-        return {"uniform": [value.low, value.high], **skew}
+        shared = {"shared": True} if value.shared else {}
+        return {"uniform": [value.low, value.high], **skew, **shared}
     if isinstance(value, tuple):
         return [plain(item) for item in value]
     if isinstance(value, BaseModel):
@@ -129,33 +131,32 @@ def _number(value: Any) -> float | Uniform:
     return Uniform(low, high, skew)
 
 
-_NUMBER_SCHEMA: dict[str, Any] = {
-    "anyOf": [
-        {"type": "number"},
-        {
-            "type": "object",
-            "properties": {
-                "uniform": {
-                    "type": "array",
-                    "items": {"type": "number"},
-                    "minItems": 2,
-                    "maxItems": 2,
-                },
-                "skew": {"type": "number", "minimum": 1, "maximum": 100},
-            },
-            "required": ["uniform"],
-            "additionalProperties": False,
-        },
-    ]
-}
+def _number_schema(**more_of_a_range: Any) -> dict[str, Any]:
+    ends = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
+    skew = {"type": "number", "minimum": 1, "maximum": 100}
+    span = {
+        "type": "object",
+        "properties": {"uniform": ends, "skew": skew, **more_of_a_range},
+        "required": ["uniform"],
+        "additionalProperties": False,
+    }
+    return {"anyOf": [{"type": "number"}, span]}
+
+
+_NUMBER_SCHEMA = _number_schema()
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """Annotation for a list of `count` numbers or ranges; with `or_one`, one may stand for all."""
+    """Annotation for a list of `count` numbers or ranges; with `or_one`, one may stand for all.
+
+    One range is drawn for each item, unless it says `shared: true` or the key is a `level`: the
+    RMS of something that is itself random, and independent, on each axis.
+    """
 
     count: int
     or_one: bool = False
+    level: bool = False
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(
@@ -165,17 +166,28 @@ class Numbers:
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
         items = {"items": _NUMBER_SCHEMA, "minItems": self.count, "maxItems": self.count}
         array = {"type": "array", **items}
-        return {"anyOf": [*_NUMBER_SCHEMA["anyOf"], array]} if self.or_one else array
+        one = _NUMBER_SCHEMA if self.level else _number_schema(shared={"type": "boolean"})
+        return {"anyOf": [*one["anyOf"], array]} if self.or_one else array
 
     def _parse(self, value: Any) -> Any:
         if not isinstance(value, list | tuple):
             if self.or_one:
-                return _number(value)
+                return _number(value) if self.level else self._for_each(value)
             raise ValueError(f"expected a list of {self.count} numbers")
         if len(value) != self.count:
             hint = f"; {DECIMAL_COMMA}" if len(value) > self.count else ""
             raise ValueError(f"expected {self.count} numbers, but found {len(value)}{hint}")
         return tuple(_number(item) for item in value)
+
+    def _for_each(self, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return _number(value)
+        span = _number({key: item for key, item in value.items() if key != "shared"})
+        assert isinstance(span, Uniform)
+        shared = str(value.get("shared", False)).lower()
+        if shared not in ("true", "false"):
+            raise KeyProblem(("shared",), "expected true or false")
+        return replace(span, shared=True) if shared == "true" else (span,) * self.count
 
 
 Number: TypeAlias = Annotated[
@@ -184,6 +196,7 @@ Number: TypeAlias = Annotated[
 Several: TypeAlias = tuple[float | Uniform, ...]
 Three: TypeAlias = Annotated[Several, Numbers(3)]
 PerAxis: TypeAlias = Annotated[float | Uniform | Several, Numbers(3, or_one=True)]
+Levels: TypeAlias = Annotated[float | Uniform | Several, Numbers(3, or_one=True, level=True)]
 PerMotor: TypeAlias = Annotated[float | Uniform | Several, Numbers(4, or_one=True)]
 
 
@@ -208,6 +221,23 @@ class Within:
                 if not self.low <= end <= self.high:
                     raise ValueError(f"{end:,.10g} is outside {self}")
         return value
+
+
+class Needs:
+    """Annotation for a key that has no effect while all of these keys beside it are `off`.
+
+    With none named, they are the section's sizes: its keys that need no other.
+    """
+
+    def __init__(self, *keys: str, off: float = 0) -> None:
+        self.keys, self.off = keys, off
+
+
+@dataclass(frozen=True)
+class AsWritten:
+    """Annotation for a check of what a user writes, which stored scenarios need not meet."""
+
+    problem: Callable[[Any], str | None]
 
 
 def children(value: Any) -> Mapping[str, Any]:

@@ -7,13 +7,16 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import yaml
+from pydantic import BaseModel
 
 from harness.core.errors import InputError, suggest
 from harness.core.files import existing_path
-from harness.core.shipped import Kind, locate, shipped
+from harness.core.shipped import Kind, Located, locate, refuse_namesake, shipped
 from harness.scenario.common import CONTROLLER_KINDS, Scenario
 from harness.scenario.draw import lookup
 from harness.scenario.fields import Location, plain
+from harness.scenario.intent import BY_PATH, check_intent, mark_stored
+from harness.scenario.migrate import states_format_1, upgrade_airframe, upgrade_scenario
 from harness.scenario.reading import Keys, blame, fold_case, parse_yaml, read_keys, validate
 from harness.scenario.tasks import TASKS, task_model
 
@@ -24,8 +27,13 @@ _SHORTHAND = {"imbalance_pct": 4, "height_m": 2, "factor": 2}
 AnyScenario = TypeVar("AnyScenario", bound=Scenario)
 
 
-def load_scenario(source: str | Path, sets: Iterable[str] = ()) -> Scenario:
-    """A scenario file or shipped name, changed by each `PATH=VALUE` of `sets`."""
+def load_scenario(
+    source: str | Path, sets: Iterable[str] = (), later: Iterable[str] = ()
+) -> Scenario:
+    """A scenario file or shipped name, changed by each `PATH=VALUE` of `sets`.
+
+    `later` holds the paths that the caller will yet set, such as a sweep's axes.
+    """
     data = _read(locate("scenario", source), ())
     for assignment in sets:
         path, equals, text = assignment.partition("=")
@@ -36,28 +44,38 @@ def load_scenario(source: str | Path, sets: Iterable[str] = ()) -> Scenario:
             raise InputError(f"{where}: the value is missing; write null to unset a key")
         parts = _parts(path)
         _assign(data, parts, parse_yaml(text, where, numbered=False, path=parts), where)
-        _resolve_references(data, Path(), typed_at=where)
-    return _validated(data)
+        _resolve_references(data, Path())
+    return _as_meant(data, later)
 
 
-def from_data(data: Mapping[str, Any], base: Path = Path()) -> Scenario:
+def from_data(data: Mapping[str, Any], base: Path = Path(), later: Iterable[str] = ()) -> Scenario:
     """A scenario from what a file would hold, such as the `scenario` of a record."""
     keys = _as_keys(data)
-    _resolve_references(keys, base)
+    _take_in(keys, base)
     keys.setdefault("name", "scenario")
-    return _validated(_extended(keys, base, ()))
+    return _as_meant(_extended(keys, base, ()), later)
 
 
 def changed(scenario: AnyScenario, changes: Mapping[str, Any]) -> AnyScenario:
     """A checked copy with new values at some dotted paths."""
-    data = _as_keys(to_data(scenario))
+    return cast(AnyScenario, _validated(_with(scenario, changes)))
+
+
+def changed_by_user(scenario: AnyScenario, changes: Mapping[str, Any]) -> AnyScenario:
+    """The same, but a change that cannot do what it seems to is refused, as it is in `--set`."""
+    return cast(AnyScenario, _as_meant(_with(scenario, changes), ()))
+
+
+def _with(scenario: Scenario, changes: Mapping[str, Any]) -> Keys:
+    data: Keys = _as_keys(scenario)
+    mark_stored(data)
     if any(path.lower().startswith("maneuver") for path in changes) and _flies_file_once(data):
         del data["episodes"]  # counted again, or most of a longer file would go unflown
     for path, value in changes.items():
         parts = _parts(path)
         _assign(data, parts, _as_keys(value, parts), "")
         _resolve_references(data, Path())
-    return cast(AnyScenario, _validated(data))
+    return data
 
 
 def to_data(scenario: Scenario) -> dict[str, Any]:
@@ -80,6 +98,12 @@ def _validated(data: Keys) -> Scenario:
     return validate(task_model(task), data)
 
 
+def _as_meant(data: Keys, later: Iterable[str]) -> Scenario:
+    scenario = _validated(data)
+    check_intent(scenario, data, [_parts(path) for path in later])
+    return scenario
+
+
 def _flies_file_once(data: Keys) -> bool:
     """Whether there is one episode for each piece of a stick file."""
     if _at(data, ("maneuver", "kind")) != "sticks":
@@ -90,7 +114,7 @@ def _flies_file_once(data: Keys) -> bool:
 
 def _read(path: Path, children: tuple[Path, ...]) -> Keys:
     data = read_keys(path)
-    _resolve_references(data, path.parent, typed_at=str(path))
+    _take_in(data, path.parent)
     data.setdefault("name", path.stem)
     return _extended(data, path.parent, (*children, path.resolve()))
 
@@ -99,7 +123,7 @@ def _extended(data: Keys, folder: Path, lineage: tuple[Path, ...]) -> Keys:
     """`data` on top of what it extends. `lineage` is the files that led here."""
     if "extends" not in data:
         return data
-    parent = _locate(data, ("extends",), "scenario", folder)
+    parent = _locate(data, ("extends",), "scenario", folder, lineage)
     if parent.resolve() in lineage:
         raise InputError(blame(data, ("extends",), "these scenarios extend each other in a circle"))
     if len(lineage) > MAX_EXTENDS:
@@ -113,12 +137,17 @@ def _extended(data: Keys, folder: Path, lineage: tuple[Path, ...]) -> Keys:
 
 
 def _merge(base: Keys, update: Keys, parent: Location = ()) -> Keys:
+    newest = 1 + max([0, *base.rank.values()])
     for key, value in update.items():
         old, at = base.get(key), (*parent, key)
         if isinstance(old, Keys) and isinstance(value, Keys) and not _replaces(old, value, at):
             _merge(old, value, at)
         else:
             base[key], base.where[key] = value, update.where.get(key, update.start)
+            if parent != ("controllers",):
+                base.rank[key] = update.rank.get(key, newest)
+            elif old is None:  # a controller's rank is that of its name
+                base.rank[key] = newest
     return base
 
 
@@ -151,6 +180,8 @@ def _assign(data: Keys, parts: tuple[str, ...], value: Any, where: str) -> None:
                 held = f"{'.'.join(parts[:depth])} has items 0 to {len(node) - 1}"
                 raise InputError(f"{where or '.'.join(parts)}: {held}")
             key = int(part)
+        elif parts[:depth] != ("controllers",) or key not in node:
+            node.rank[key] = BY_PATH
         if depth == len(parts) - 1:
             node[key] = value
             if isinstance(node, Keys):
@@ -160,6 +191,8 @@ def _assign(data: Keys, parts: tuple[str, ...], value: Any, where: str) -> None:
         if parts[depth + 1].isdecimal() and not isinstance(child, list) and part != "controllers":
             child = child if child is not None else _default_at(data, parts[: depth + 1], where)
             if not isinstance(child, list):
+                if isinstance(child, Keys):
+                    child.pop("shared", None)
                 child = [copy.deepcopy(child) for _ in range(_SHORTHAND.get(part, 3))]
         elif not isinstance(child, Keys | list):
             child = Keys(where)
@@ -179,6 +212,8 @@ def _default_at(data: Keys, parts: tuple[str, ...], where: str) -> Any:
 
 def _as_keys(value: Any, at: tuple[str, ...] = ()) -> Any:
     """A Python value as reading a file would give it, if it were written at `at`."""
+    if isinstance(value, BaseModel):  # not as JSON, which would forget what is `Located`
+        value = value.model_dump(by_alias=True, exclude_none=True)
     value = value.tolist() if isinstance(value, np.ndarray) else plain(value)
     if isinstance(value, Mapping):
         keys = Keys()
@@ -188,7 +223,7 @@ def _as_keys(value: Any, at: tuple[str, ...] = ()) -> Any:
             keys[key] = _as_keys(item, (*at, key))
         return keys
     if isinstance(value, Path):
-        # With "./", so that a shipped name does not win over the user's own file.
+        # With "./", so that it cannot be taken for a shipped name.
         return str(value) if len(value.parts) > 1 else f"./{value}"
     return [_as_keys(item, (*at, "")) for item in value] if isinstance(value, list) else value
 
@@ -199,23 +234,40 @@ def _at(data: Any, location: Location) -> Any:
     return data
 
 
-def _locate(data: Keys, location: Location, kind: Kind, base: Path) -> Path:
+def _locate(
+    data: Keys, location: Location, kind: Kind, base: Path, besides: tuple[Path, ...] = ()
+) -> Path:
     try:
-        return locate(kind, str(_at(data, location)), base)
+        return locate(kind, str(_at(data, location)), base, besides)
     except InputError as error:
         raise InputError(blame(data, location, str(error))) from None
 
 
-def _resolve_references(data: Keys, base: Path, typed_at: str | None = None) -> None:
+def _take_in(data: Keys, base: Path) -> None:
+    """Bring one file's own keys to the present format, and find the files that they name."""
+    # As `to_data` and `to_yaml` write it, with nothing left to look up.
+    resolved = {"format", "name", "task", "episodes"} <= data.keys() and not any(
+        isinstance(data.get(key), str) for key in ("extends", "airframe")
+    )
+    if resolved or states_format_1(data):
+        mark_stored(data)
+    upgrade_scenario(data)
+    _resolve_references(data, base, settled=resolved)
+
+
+def _resolve_references(data: Keys, base: Path, *, settled: bool = False) -> None:
     """Read the airframe in, and make the paths of other files absolute.
 
-    A name that a user wrote at `typed_at` must not be both a shipped one and a file of theirs.
+    If the scenario is `settled`, a shipped name in it is known to mean what ships.
     """
     if isinstance(data.get("airframe"), str):
         file = _locate(data, ("airframe",), "airframe", base)
-        data["airframe"] = read_keys(file)
-        data.where["airframe"] = data["airframe"].start
-        data["airframe"].setdefault("name", file.stem)
+        airframe = data["airframe"] = read_keys(file)
+        data.where["airframe"] = airframe.start
+        airframe.setdefault("name", file.stem)
+        if states_format_1(airframe) or "validated" in airframe:
+            mark_stored(airframe)
+        upgrade_airframe(airframe)
     if isinstance(path := _at(data, ("maneuver", "path")), str):
         found = existing_path(path, base)  # if not, `--set` or a child may yet replace it
         data["maneuver"]["path"] = str(found.resolve() if found else (base / path).absolute())
@@ -226,19 +278,21 @@ def _resolve_references(data: Keys, base: Path, typed_at: str | None = None) -> 
             reference = _at(data, location)
             if not isinstance(reference, str):
                 continue
-            if kind == "tune" and reference.lower() == "defaults":
-                resolved = "defaults"
-            else:
-                file = _locate(data, location, kind, base)
-                named = shipped(kind).get(reference.lower()) == file
-                written = _at(data, location[:-1]).where.get(keys[-1], "")
-                theirs = (base / reference).exists() and not (base / reference).samefile(file)
-                if theirs and typed_at is not None and written.startswith(typed_at):
-                    both = f"'{reference}' is both a shipped {kind} and one of yours"
-                    hint = f"write ./{reference} for yours, or rename it"
-                    raise InputError(blame(data, location, f"{both}; {hint}"))
-                resolved = reference.lower() if named else str(file.resolve())
+            try:
+                resolved = _settle(kind, Located(reference) if settled else reference, base)
+            except InputError as error:
+                raise InputError(blame(data, location, str(error))) from None
             _at(data, location[:-1])[keys[-1]] = resolved
+
+
+def _settle(kind: Kind, reference: str, base: Path) -> Located:
+    """The name of what ships, or else an absolute path."""
+    name = reference.lower()
+    if kind == "tune" and name == "defaults":
+        refuse_namesake(kind, reference, base)
+        return Located(name)
+    file = locate(kind, reference, base)
+    return Located(name if shipped(kind).get(name) == file else file.resolve())
 
 
 _CONTROLLER_FILES: tuple[tuple[Location, Kind], ...] = (

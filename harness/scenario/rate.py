@@ -12,7 +12,16 @@ from harness.scenario.airframe import Airframe
 from harness.scenario.common import Scenario
 from harness.scenario.draw import lookup
 from harness.scenario.faults import MAX_DURATION_S, Faults, Seconds, Timed
-from harness.scenario.fields import KeyProblem, Number, PerAxis, Section, Three, Within, bounds
+from harness.scenario.fields import (
+    KeyProblem,
+    Levels,
+    Needs,
+    Number,
+    Section,
+    Three,
+    Within,
+    bounds,
+)
 from harness.scenario.maneuver import Maneuver
 
 # GymFC's step task: rest, one target, rest.
@@ -46,15 +55,15 @@ class Payload(Section):
     """A solid box fixed to the aircraft."""
 
     mass_g: Annotated[Number, Within(0, 100_000)] = 0.0
-    offset_mm: Annotated[Three, Within(-2000, 2000)] = (0.0, 0.0, 0.0)
+    offset_mm: Annotated[Three, Within(-2000, 2000), Needs()] = (0.0, 0.0, 0.0)
     """Its centre, from the airframe's centre of mass: forward, left, up."""
-    size_mm: Annotated[Three, Within(0, 2000)] = (70.0, 35.0, 35.0)
-    release_s: Annotated[Number | None, Within(0, MAX_DURATION_S)] = None
+    size_mm: Annotated[Three, Within(0, 2000), Needs()] = (70.0, 35.0, 35.0)
+    release_s: Annotated[Number | None, Within(0, MAX_DURATION_S), Needs()] = None
     """When it is dropped. Default: never."""
 
 
 class Noise(Section):
-    gyro_dps: Annotated[PerAxis, Within(0, 500)] = 0.0
+    gyro_dps: Annotated[Levels, Within(0, 500)] = 0.0
     """Standard deviation of white noise in each gyro sample."""
     motor_pct: Annotated[Number, Within(0, 100)] = 0.0
     """Each millisecond, each command gets a uniform draw of ± this share of full scale."""

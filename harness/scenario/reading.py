@@ -38,6 +38,7 @@ class Keys(dict[str, Any]):
         super().__init__()
         self.start = where
         self.where: dict[str, str] = {}
+        self.rank: dict[str, float] = {}  # higher for a key that was written later; by default 0
 
 
 class _Builder:

@@ -1,12 +1,12 @@
 """Which scenarios a command line names."""
 
 import glob
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness.core.errors import InputError
-from harness.core.files import existing_path
-from harness.core.shipped import shipped
+from harness.core.shipped import locate, shipped
 from harness.scenario.common import Scenario
 from harness.scenario.load import load_scenario
 from harness.scenario.reading import read_keys
@@ -14,31 +14,27 @@ from harness.scenario.reading import read_keys
 # Shipped scenarios that are not a check of what ships: an example for `fuzz` that is meant to
 # break, those that train first, and one that needs firmware.
 _LEFT_OUT_OF_ALL = ("robustness", "train_", "mujoco_", "autopilot_")
-_SCENARIO_KEYS = {"extends", "controllers", "maneuver"}  # no airframe, rig or bench file has one
-# Of a folder that a command wrote, whose scenarios are a fuzz's failures or a training's request.
-_OUTPUT_MARKS = ("result.json", "request.yaml", ".claimed")
+# No airframe, rig or bench file has one of these.
+_SCENARIO_KEYS = {"extends", "controllers", "maneuver", "airframe", "episodes"}
+_OUTPUT_MARKS = ("result.json", "request.yaml", ".claimed")  # of a folder that a command wrote
 
 
 def select(sources: Sequence[str], every_shipped: bool, sets: Sequence[str]) -> list[Scenario]:
     """Load them all, and report the problems of all together. A folder stands for its files."""
-    names: list[str | Path] = []
+    names: list[Path] = []
+    problems = []
     if every_shipped:
-        names += [name for name in shipped("scenario") if not name.startswith(_LEFT_OUT_OF_ALL)]
+        every = shipped("scenario")
+        names += [path for name, path in every.items() if not name.startswith(_LEFT_OUT_OF_ALL)]
     for source in sources:
-        path = None if source in shipped("scenario") else existing_path(source)
-        if path and path.is_dir():
-            # Unlike `Path.rglob`, this follows links to folders and stays out of hidden ones.
-            inside = glob.iglob("**", root_dir=path, recursive=True)  # noqa: PTH207
-            found = (path / name for name in inside)
-            files = [file for file in found if _is_yaml(file) and is_scenario_of(path, file)]
-            if not files:
-                raise InputError(f"{source}: no .yaml scenario in this folder")
-            names += sorted(files)
-        else:
-            names.append(source)
-    if not names:
+        try:
+            path = locate("scenario", source)
+            names += _scenarios_in(path) if path.is_dir() else [path]
+        except InputError as error:
+            problems.append(str(error))
+    if not names and not problems:
         raise InputError("name a scenario, or give --all; `harness list` shows what ships")
-    scenarios, problems = [], []
+    scenarios = []
     for name in names:
         try:
             scenarios.append(load_scenario(name, sets))
@@ -49,22 +45,42 @@ def select(sources: Sequence[str], every_shipped: bool, sets: Sequence[str]) -> 
     return scenarios
 
 
-def _is_yaml(file: Path) -> bool:
-    return file.suffix.lower() in (".yaml", ".yml")
+def _scenarios_in(folder: Path) -> list[Path]:
+    # Unlike `Path.rglob`, this follows links to folders and stays out of hidden ones.
+    inside = glob.iglob("**", root_dir=folder, recursive=True)  # noqa: PTH207
+    found = [folder / name for name in inside if name.lower().endswith((".yaml", ".yml"))]
+    for failures in sorted({file.parent for file in found if _is_fuzz_failure(folder, file)}):
+        print(f"Left out {failures}, which a fuzz wrote; name it to fly it.", file=sys.stderr)
+    if files := sorted(file for file in found if is_scenario_of(folder, file)):
+        return files
+    raise InputError(f"{folder}: no .yaml scenario in this folder")
 
 
 def is_scenario_of(folder: Path, file: Path) -> bool:
     """Any file of the folder itself, and in its subfolders those that read as scenarios."""
     inside = file.relative_to(folder)
     # Hidden ones are an editor's locks, macOS's `._NAME` companions, or other tools' settings.
-    if any(part.startswith(".") for part in inside.parts):
+    if any(part.startswith(".") for part in inside.parts) or _is_fuzz_failure(folder, file):
         return False
     subfolders = inside.parents[:-1]
     if not subfolders:
         return True
-    if any((folder / sub / mark).exists() for sub in subfolders for mark in _OUTPUT_MARKS):
-        return False
     try:
-        return not _SCENARIO_KEYS.isdisjoint(read_keys(file))
+        keys = read_keys(file)
     except InputError:
         return True  # loading it says what is wrong
+    # Commands write only ungated ones besides: a training's request, and a twin's scenario.
+    ungated = keys.get("gates") == [] and "extends" not in keys
+    if ungated and any(_is_output(folder / sub) for sub in subfolders):
+        return False
+    return not _SCENARIO_KEYS.isdisjoint(keys)
+
+
+def _is_fuzz_failure(folder: Path, file: Path) -> bool:
+    """Whether it is one, in a fuzz's results somewhere below `folder`."""
+    below = len(file.relative_to(folder).parts) > 2
+    return below and file.parent.name == "failures" and _is_output(file.parents[1])
+
+
+def _is_output(folder: Path) -> bool:
+    return any((folder / mark).exists() for mark in _OUTPUT_MARKS)

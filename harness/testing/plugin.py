@@ -19,13 +19,15 @@ if TYPE_CHECKING:
     from harness.jobs.api import Source
     from harness.judge.record import Record
 
+_PATTERNS = ["scenarios/*.yaml", "scenarios/*.yml", "*.scenario.yaml", "*.scenario.yml"]
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini(
         "harness_scenarios",
         "Patterns of the scenario files to collect",
         type="args",
-        default=["scenarios/*.yaml", "scenarios/*.yml", "*.scenario.yaml", "*.scenario.yml"],
+        default=_PATTERNS,
     )
     parser.addoption(
         "--harness-out", metavar="FOLDER", type=Path, help="Keep each scenario's report here."
@@ -37,12 +39,23 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> ScenarioFi
     folded = file_path.with_suffix(file_path.suffix.lower())
     named = folded.suffix in (".yaml", ".yml") and parent.session.isinitpath(file_path)
     patterns, above_root = parent.config.getini("harness_scenarios"), parent.config.rootpath.parents
-    for folder in file_path.parents:
-        if folder not in above_root and any(map((folder / folded.name).match, patterns)):
-            from harness.scenario.select import is_scenario_of
+    folders = [
+        folder
+        for folder in file_path.parents
+        if folder not in above_root and any(map((folder / folded.name).match, patterns))
+    ]
+    if not (named or folders):
+        return None
+    from harness.testing.recognise import is_ours
 
-            named = named or is_scenario_of(folder, file_path)
-    return ScenarioFile.from_parent(parent, path=file_path) if named else None
+    # Patterns that a project set are meant for scenarios. Ours may match another tool's files.
+    if (patterns == _PATTERNS or not folders) and not is_ours(file_path):
+        return None
+    from harness.scenario.select import is_scenario_of
+
+    if named or any(is_scenario_of(folder, file_path) for folder in folders):
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
 
 
 class ScenarioFile(pytest.File):
@@ -83,9 +96,13 @@ class GateTest(pytest.Item):
     def runtest(self) -> None:
         from harness.report.wording import outcome
 
-        gate = self._file.record.gates[self._position]
+        record = self._file.record
+        gate = record.gates[self._position]
         if gate.verdict != "pass":
             pytest.fail(outcome(gate), pytrace=False)
+        # A failure that no gate carries, such as an ungated controller's lost aircraft.
+        if record.verdict != "pass" and all(each.verdict == "pass" for each in record.gates):
+            pytest.fail(record.headline, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"gate {self.name}"
@@ -99,19 +116,24 @@ def fly_controller(
     `controller` is a name in the scenario, or a description such as `{"policy": "mine.onnx"}`.
     """
     from harness.core.errors import suggest
+    from harness.jobs.api import opened
+    from harness.scenario.airframe import invalid_twin
 
-    loaded = harness.load(scenario)
+    loaded = opened(scenario, changes)
     if isinstance(controller, str) and controller not in loaded.controllers:
         raise harness.InputError(
             f"no controller '{controller}'; {suggest(controller, loaded.controllers)}"
         )
     name = controller if isinstance(controller, str) else "controller"
     only = {name: loaded.controllers[controller] if isinstance(controller, str) else controller}
-    record = harness.run(
-        harness.load(loaded, {"controllers": only, "gates": [], **(changes or {})})
-    )
+    alone = harness.load(loaded, {"controllers": only, "gates": [], **(changes or {})})
+    if others := [each for each in alone.controllers if each != name]:
+        raise harness.InputError(f"`changes` is for '{others[0]}', but what flies is '{name}'")
+    record = harness.run(alone)
     if record.error is not None:
         raise harness.RigError(record.error)
+    if problem := invalid_twin(record.scenario):
+        raise harness.InputError(problem)
     return record.flights[name]
 
 

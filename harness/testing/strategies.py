@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from harness.core.arrays import Floats32
 from harness.core.inputs import RateInputs
+from harness.core.shipped import shipped
 from harness.jobs.api import Source, load
 from harness.jobs.fuzz.space import Space
 from harness.scenario.common import Scenario
@@ -49,10 +50,10 @@ def rate_scenarios(
     """One ungated episode on the 550 g quad, with any plausible load, noise, latency and sticks."""
     offset_mm = [draw(_between(-20, 20)), draw(_between(-20, 20)), draw(_between(-60, 0))]
     pilot = st.just({"kind": "pilot", "duration_s": duration_s})
+    payload = {"payload.mass_g": draw(_between(0, 250)), "payload.offset_mm": offset_mm}
     return load(
         {
-            "airframe": "nf1_550g",
-            "payload": {"mass_g": draw(_between(0, 250)), "offset_mm": offset_mm},
+            "airframe": shipped("airframe")["nf1_550g"],
             "maneuver": draw(pilot | stick_moves(duration_s)),
             "noise": {"gyro_dps": draw(_between(0, 4)), "motor_pct": draw(_between(0, 10))},
             "latency_ms": draw(st.integers(0, 6)),
@@ -61,7 +62,8 @@ def rate_scenarios(
             "seed": draw(st.integers(0, 2**32)),
             "controllers": controllers or {"betaflight": {"betaflight": "defaults"}},
             "gates": [],
-        }
+        },
+        payload,
     )
 
 

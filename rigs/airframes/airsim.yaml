@@ -1,6 +1,6 @@
 # The default multirotor of AirSim, in the air of its default origin, 122 m above the sea.
 # Thrust is linear in the command. Its rotors have no inertia and feel no airspeed.
-format: 1
+format: 2
 mass_g: 1000
 inertia_kg_m2: [0.00672, 0.00804, 0.01428]
 arm_mm: [160.87, 160.87]

@@ -1,6 +1,6 @@
 # NF1's rotors and arms at the mass that Zhai et al. flew. They publish nothing else about that
 # aircraft, so its inertia and centre of mass are assumed.
-format: 1
+format: 2
 mass_g: 550
 inertia_kg_m2: [1.08e-3, 1.47e-3, 2.18e-3]
 arm_mm: [80.5, 70]

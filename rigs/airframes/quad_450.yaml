@@ -1,6 +1,6 @@
 # A generic 450 mm quadrotor on 10-inch propellers, the size that PX4's and ArduCopter's default
 # gains are made for. The figures are typical ones, not measurements of any aircraft.
-format: 1
+format: 2
 mass_g: 1500
 inertia_kg_m2: [0.02, 0.02, 0.035]
 arm_mm: [160, 160]

@@ -75,7 +75,7 @@ def test_files_as_people_save_them_load_alike(load, saved):
         ("latency_ms: 2", "loop_hz: {uniform: [500, 900]}", ":5: loop_hz: this cannot be a range"),
         ("latency_ms: 2", "episodes: 31", ":5: episodes: gates need at least 32"),
         ("latency_ms: 2", "episodes: 2000000", ":5: episodes: 2,000,000 is outside 1 to 1,000,000"),
-        ("latency_ms: 2", "format: 2", ":5: format: this release reads format 1"),
+        ("latency_ms: 2", "format: 3", ":5: format: this release reads formats 1 to 2"),
         ("latency_ms: 2", "task: rates", ":5: task: unknown task 'rates'"),
         ("latency_ms: 2", "\tlatency_ms: 2", ":5: not valid YAML"),
         ("latency_ms: 2", "faults: {wind: {start_s: 40}}", "start_s: this is never reached"),

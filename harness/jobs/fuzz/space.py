@@ -10,11 +10,13 @@ from pydantic import BaseModel
 from harness.core.arrays import Floats, Ints
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw, lookup, ranges
+from harness.scenario.faults import motor_at
 from harness.scenario.fields import Uniform, bounds
 from harness.scenario.load import changed
 from harness.scenario.maneuver import Move
 from harness.scenario.rate import STEPS_DURATION_S, RateScenario
 
+_MOTOR = "faults.motor.index"
 _MOVES = 5
 _MOVE_S = 0.4
 _CENTRED_S = 1.5  # for the aircraft to come to rest in
@@ -67,6 +69,8 @@ class Space:
         """A scenario that flies just this point."""
         fixed = dict(zip(self.paths, values.tolist(), strict=True))
         if isinstance(self.scenario, RateScenario):
+            if _MOTOR in fixed:
+                fixed[_MOTOR] = motor_at(fixed[_MOTOR])
             fixed |= _without_late_events(self.scenario, fixed)
         return changed(self.scenario, {**fixed, "episodes": 1, "first_episode": index, **changes})
 

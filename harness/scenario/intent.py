@@ -1,0 +1,98 @@
+"""Refuse a valid scenario that would not fly what its author evidently meant.
+
+These checks need to know what was written, and in which order, which a `Scenario` no longer does.
+Each key has a rank: 0 in a file, more in each file that extends it, and most if set by its path.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+from pydantic import BaseModel
+
+from harness.core.errors import InputError
+from harness.scenario.common import Scenario
+from harness.scenario.fields import AsWritten, Needs, bounds
+from harness.scenario.reading import Keys, blame
+
+STORED = -1  # the rank of what was accepted before, or was written by a command
+BY_PATH = math.inf
+
+DottedPath = tuple[str, ...]
+Problems = Iterator[tuple[DottedPath, str]]
+
+
+def mark_stored(data: Keys) -> None:
+    for key, value in data.items():
+        data.rank[key] = STORED
+        if isinstance(value, Keys):
+            mark_stored(value)
+
+
+def check_intent(scenario: Scenario, data: Keys, later: Sequence[DottedPath]) -> None:
+    """`data` is what the scenario was made from, and `later` holds paths that will yet be set."""
+    problems = [*_misspelt_controllers(scenario, data["controllers"])]
+    problems += _idle_keys(scenario, data, (), later)
+    if problems:
+        raise InputError("\n".join(blame(data, *problem) for problem in problems))
+
+
+def _misspelt_controllers(scenario: Scenario, written: Keys) -> Problems:
+    """One that was added under nearly the name of another, and that no gate mentions."""
+    gated = {name for gate in scenario.gates for name in (gate.controller, gate.relative_to)}
+    rank = {name: max(written.rank.get(name, 0), 0) for name in written}
+    for name in (name for name in written if name not in gated):
+        meant = [old for old in written if rank[old] < rank[name] and _is_slip(name, old)]
+        if meant:
+            yield (
+                ("controllers", name),
+                f"no such controller; did you mean '{meant[0]}'? To add one, give it a gate or "
+                "a name that is less alike",
+            )
+
+
+def _is_slip(typed: str, name: str) -> bool:
+    a, b = typed.casefold(), name.casefold()
+    if a != b and re.sub(r"\d", "", a) == re.sub(r"\d", "", b):
+        return False  # one of a numbered series
+    alike = sum(block.size for block in SequenceMatcher(None, a, b).get_matching_blocks())
+    return alike > 0 and max(len(a), len(b)) - alike <= (1 if len(b) < 5 else 2)
+
+
+def _idle_keys(
+    section: BaseModel, written: Keys, at: DottedPath, later: Sequence[DottedPath]
+) -> Problems:
+    """Those that were written but can have no effect, unless they were switched off afterwards."""
+    marks = {key: field.metadata for key, field in type(section).model_fields.items()}
+    sizes = [key for key in marks if not any(isinstance(mark, Needs) for mark in marks[key])]
+
+    def is_set_later(key: str) -> bool:
+        return any(all(a == b for a, b in zip(path, (*at, key), strict=False)) for path in later)
+
+    for key, value in section:
+        if isinstance(value, BaseModel) and isinstance(written.get(key), Keys):
+            yield from _idle_keys(value, written[key], (*at, key), later)
+        rank = written.rank.get(key, 0)
+        if written.get(key) is None or rank == STORED:
+            continue
+        for mark in marks[key]:
+            if isinstance(mark, AsWritten) and (problem := mark.problem(value)):
+                yield (*at, key), problem
+            if not isinstance(mark, Needs):
+                continue
+            needed = mark.keys or sizes
+            if any(not _is_only(getattr(section, k), mark.off) or is_set_later(k) for k in needed):
+                continue
+            newest = max(written.rank.get(each, 0) for each in needed)
+            if newest <= rank and newest != BY_PATH:
+                names = " and ".join(f"`{each}`" for each in needed)
+                state = f"{names} {'is' if len(needed) == 1 else 'are'} {mark.off:g}"
+                yield (*at, key), f"this has no effect while {state}; change that, or delete this"
+                break
+
+
+def _is_only(value: Any, number: float) -> bool:
+    items = value if isinstance(value, tuple) else [value]
+    return all(bounds(item) == (number, number) for item in items)

@@ -1,0 +1,55 @@
+"""Which YAML files are scenarios. pytest asks in every project, and a scenario may be broken.
+
+So this looks at words and not at structure, and imports nothing slow.
+"""
+
+import difflib
+import re
+from pathlib import Path
+
+from harness.core.files import MEGABYTE, existing_path
+from harness.core.shipped import shipped
+
+_KEYS = {
+    *("airframe", "maneuver", "controllers", "gates", "controller", "metric"),
+    *("betaflight", "policy", "scripted"),
+}
+_TELLING = _KEYS - {"controller", "metric", "policy"}  # which other tools use as well
+_ENOUGH = 3
+
+
+def is_ours(file: Path) -> bool:
+    """Whether it reads as a scenario, or has a trace of one and lies beside one that does."""
+    if _reads_as_scenario(file, ()):
+        return True
+    beside = (each for each in file.parent.iterdir() if each.suffix.lower() in (".yaml", ".yml"))
+    return not {"extends", *_TELLING}.isdisjoint(_words(file)) and any(
+        _reads_as_scenario(each, ()) for each in beside
+    )
+
+
+def _reads_as_scenario(file: Path, children: tuple[Path, ...]) -> bool:
+    words = _words(file)
+    if len(_KEYS & words.keys()) >= _ENOUGH and not _TELLING.isdisjoint(words):
+        return True
+    if words.get("airframe", "").lower() in shipped("airframe"):
+        return True
+    if not (parent := words.get("extends")) or file.resolve() in children:
+        return False
+    path = existing_path(parent, file.parent)
+    if path and path.is_file():
+        return _reads_as_scenario(path, (*children, file.resolve()))
+    name = Path(parent).stem.lower()
+    return bool(difflib.get_close_matches(name, shipped("scenario"), cutoff=0.8))
+
+
+def _words(file: Path) -> dict[str, str]:
+    """Each key at any depth, with the text after it."""
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(MEGABYTE).replace(b"\0", b"")  # so that UTF-16 is read too
+    except OSError:
+        return {}
+    text = re.sub(r"(?m)(^|\s)#.*", "", data.decode(errors="ignore"))
+    pairs = re.findall(r"""\b(\w+)["']?[ \t]*:(?=([^\r\n,}]{0,300}))""", text)
+    return {key.lower(): value.strip().strip("\"'") for key, value in reversed(pairs)}
