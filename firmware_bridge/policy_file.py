@@ -16,6 +16,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.policy_model import read_model
 
 FORMAT = 1
+REJECTED = "rejected"  # the folder of an export that did not pass, and the mark in its metadata
 NEGATE_YAW = np.array([1, 1, -1], np.float32)
 RATE_INPUTS = ("setpoint_dps", "gyro_dps")
 _TOO_NEW = re.compile(r"(Opset|IR version:) (\d+)\b.*(?:till opset|supported IR version:) (\d+)")
@@ -43,6 +44,10 @@ class PolicyFile:
     inputs: dict[str, int]  # widths, by name
     outputs: dict[str, int]  # the signature's, then any others that have one row an episode
     session: Any  # ONNX Runtime on one CPU thread; threads may share it
+
+    @property
+    def rejected(self) -> bool:
+        return REJECTED in self.session.get_modelmeta().custom_metadata_map
 
     def run(self, feeds: dict[str, Any]) -> dict[str, Any]:
         return dict(zip(self.outputs, self.session.run(list(self.outputs), feeds), strict=True))

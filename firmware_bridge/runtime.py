@@ -59,6 +59,8 @@ def load_policy(
     if runtime not in RUNTIMES:
         raise InputError(f"no runtime '{runtime}'; expected one of: {', '.join(RUNTIMES)}")
     file = open_policy(path)
+    if file.rejected:
+        raise InputError(f"{file.path}: this export did not pass its check, so no device runs it")
     loop_hz = _loop_hz(file, loop_hz)
     run: Runner = file.run
     name, processor = ONNX_RUNTIME, "CPU"

@@ -42,8 +42,8 @@ def export(
 ) -> None:
     """Turn a policy into ONNX, TensorRT or C, and check it by flying it.
 
-    Exits 1 if it flies over 5 % worse than the policy, and 3 if it cannot be flown here. The files
-    are then under rejected/.
+    Exits 1 if it fails the scenario's gates or flies over 5 % worse than the policy, and 3 if it
+    cannot be flown here. The files are then under rejected/.
     """
     require_extra("export", "onnx", *(["emx_onnx_cgen"] if to is Target.c else []))
     from harness.jobs.export.job import export as export_policy

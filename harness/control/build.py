@@ -12,6 +12,7 @@ from harness.core.betaflight import Tune, scenario_tune
 from harness.core.errors import InputError
 from harness.core.shipped import locate
 from harness.scenario.rate import RateScenario
+from harness.scenario.tunes import tune_notes
 
 DEFAULT_LOOP_HZ = 1000.0
 SLOWEST_LOOP_HZ = 50
@@ -30,11 +31,13 @@ class RateDesign:
         try:
             if spec.betaflight is not None:
                 tune = scenario_tune(spec.betaflight, spec.set)
-                # The direction of the propellers is the airframe's wiring, not a matter of tune.
+                notes = tune_notes(scenario, tune)
+                # A tune that does not give the propellers' direction is wired to match.
                 reversed_yaw = "ON" if self.yaw_reversed else "OFF"
                 self.tune = tune.changed({"yaw_motors_reversed": reversed_yaw})
                 self.loop_hz = spec.loop_hz or scenario.loop_hz or DEFAULT_LOOP_HZ
                 self.facts |= self.tune.facts()
+                self.facts["warnings"] += notes
             elif spec.policy is not None:
                 self.policy = open_policy(locate("policy", spec.policy), scenario.task)
                 self.loop_hz = _policy_hz(self.policy, spec.loop_hz, scenario.loop_hz)

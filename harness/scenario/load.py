@@ -17,8 +17,10 @@ from harness.scenario.draw import lookup
 from harness.scenario.fields import Location, plain
 from harness.scenario.intent import BY_PATH, check_intent, mark_stored
 from harness.scenario.migrate import states_format_1, upgrade_airframe, upgrade_scenario
+from harness.scenario.rate import RateScenario
 from harness.scenario.reading import Keys, blame, fold_case, parse_yaml, read_keys, validate
 from harness.scenario.tasks import TASKS, task_model
+from harness.scenario.tunes import PROPELLERS, RATES, following_tunes, left_open
 
 MAX_EXTENDS = 20
 # One number here stands for a list of this many, so `--set` may address one of them.
@@ -58,12 +60,23 @@ def from_data(data: Mapping[str, Any], base: Path = Path(), later: Iterable[str]
 
 def changed(scenario: AnyScenario, changes: Mapping[str, Any]) -> AnyScenario:
     """A checked copy with new values at some dotted paths."""
-    return cast(AnyScenario, _validated(_with(scenario, changes)))
+    return _still_open(scenario, changes, _validated(_with(scenario, changes)))
 
 
 def changed_by_user(scenario: AnyScenario, changes: Mapping[str, Any]) -> AnyScenario:
     """The same, but a change that cannot do what it seems to is refused, as it is in `--set`."""
-    return cast(AnyScenario, _as_meant(_with(scenario, changes), ()))
+    return _still_open(scenario, changes, _as_meant(_with(scenario, changes), ()))
+
+
+def _still_open(old: AnyScenario, changes: Iterable[str], new: Scenario) -> AnyScenario:
+    """A copy spells every key out, but those that the user has not written still follow tunes."""
+    if isinstance(old, RateScenario) and isinstance(new, RateScenario):
+        paths = [_parts(path) for path in changes]
+        keys = left_open(old) - {key for parts in paths for key in (parts[0], ".".join(parts))}
+        if ("airframe",) in paths:
+            keys = keys - {PROPELLERS} | left_open(new)
+        new = following_tunes(new, keys)
+    return cast(AnyScenario, new)
 
 
 def _with(scenario: Scenario, changes: Mapping[str, Any]) -> Keys:
@@ -87,6 +100,11 @@ def to_yaml(scenario: Scenario) -> str:
     """A scenario file that leaves out what has its default value."""
     data = scenario.model_dump(mode="json", exclude_defaults=True)
     stated = {"format": scenario.format, "name": scenario.name, "task": scenario.task}
+    if isinstance(scenario, RateScenario):  # left out, these would be taken from a tune
+        if RATES not in left_open(scenario):
+            data.setdefault("rates", {})
+        if PROPELLERS not in left_open(scenario):
+            data["airframe"].setdefault("yaw_reversed", False)
     stated |= {"episodes": scenario.episodes, **data}
     return yaml.safe_dump(stated, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
@@ -95,7 +113,10 @@ def _validated(data: Keys) -> Scenario:
     task = data["task"] = str(data.get("task", "rate_tracking")).lower()
     if task not in TASKS:
         raise InputError(blame(data, ("task",), f"unknown task '{task}'; {suggest(task, TASKS)}"))
-    return validate(task_model(task), data)
+    scenario = validate(task_model(task), data)
+    if isinstance(scenario, RateScenario):
+        return following_tunes(scenario, left_open(scenario))
+    return scenario
 
 
 def _as_meant(data: Keys, later: Iterable[str]) -> Scenario:

@@ -81,10 +81,11 @@ class RateScenario(Scenario):
     payload: Payload = Field(default_factory=Payload)
     maneuver: Maneuver = Field(default_factory=lambda: Maneuver.model_validate({}))
     rates: Rates = Field(default_factory=Rates)
+    """For all controllers. Default: those of the scenario's tunes, if one has its own."""
     noise: Noise = Field(default_factory=Noise)
     faults: Faults = Field(default_factory=Faults)
     loop_hz: Annotated[float | None, Within(50, 8000)] = None
-    """The rate of controllers without one of their own. Default: 1000, but not for a policy."""
+    """The rate of controllers without one of their own. Default: 1000, or a policy's own."""
     link_hz: Annotated[Number, Within(15, 1000)] = 250.0
     """Radio frames a second."""
     latency_ms: Annotated[Number, Within(0, 100)] = 1.0

@@ -12,7 +12,7 @@ from harness.jobs.export import precision
 from harness.jobs.export.c_source import CompiledC, c_compiler
 from tests.firmware_bridge import graphs
 
-SHORT = ("--set", "episodes=32", "--set", "maneuver.duration_s=3")
+SHORT = ("--set", "episodes=32", "--set", "maneuver.duration_s=3", "--set", "gates=[]")
 
 
 @pytest.fixture

@@ -232,7 +232,7 @@ def test_the_changes_alone_are_not_flown_as_a_tune(tune, cli, name):
 
 
 @pytest.mark.parametrize("command", ["run", "tune"])
-@pytest.mark.parametrize("name", ["Roll_rc_rate", "pid_process_denom", "yaw_motors_reversed"])
+@pytest.mark.parametrize("name", ["Roll_rc_rate", "pid_process_denom"])
 def test_setting_what_the_scenario_decides_is_refused(tune, cli, command, name):
     done = cli(command, "quad.yaml", "--set", f"controllers.mine.set.{name}=1")
     assert (done.returncode, "has no effect" in done.stderr) == (2, True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.core.betaflight.header import BLACKBOX_START
 from harness.core.betaflight.settings import AXES, parse_setting
 from harness.core.betaflight.tune import APPLY_REMARK, SIMULATION_ONLY, UNDO_REMARK, Tune
-from harness.core.betaflight.unmodelled import is_watched
+from harness.core.betaflight.unmodelled import LAYOUT, is_inactive, is_watched
 from harness.core.betaflight.versions import Version
 from harness.core.errors import InputError
 from harness.core.files import read_text
@@ -49,16 +49,23 @@ _REPLACED_BY = {
     **dict.fromkeys(("rates_type", "quickrates_rc_expo", "deadband", "yaw_deadband"), "rates"),
     **{f"{a}_{part}": "rates" for a in AXES for part in ("rc_rate", "srate", "expo", "rate_limit")},
     "pid_process_denom": "loop_hz",
-    "yaw_motors_reversed": "airframe.yaw_reversed",
 }
 
 
 def scenario_tune(reference: str, overrides: Mapping[str, object]) -> Tune:
-    """A controller's `betaflight:` with its `set:`, which must not name what would do nothing."""
+    """A controller's `betaflight:` with its `set:`, if a scenario can fly them as they are."""
     for name in overrides:
         if key := _REPLACED_BY.get(name.lower()):
             raise InputError(f"set.{name} has no effect in a scenario, where `{key}` decides it")
-    return load_tune(reference, overrides)
+    tune = load_tune(reference, overrides)
+    for name, usual in LAYOUT.items():
+        if not is_inactive(name, value := tune.others.get(name, usual)):
+            raise InputError(
+                f"it has {name} = {value}, but only a quad X is simulated, with motors in "
+                "Betaflight's order that turn one way; to fly these gains on one, give the "
+                f'controller `set: {{{name}: "{usual}"}}`'
+            )
+    return tune
 
 
 def load_tune(reference: str | Path, overrides: Mapping[str, object] | None = None) -> Tune:
@@ -110,6 +117,7 @@ def parse_tune(text: str, source: str) -> Tune:
         if line in ("batch start", "defaults", "defaults nosave"):
             assigned.clear()
             selected.clear()
+            name, value = "yaw_motors_reversed", "off"  # which a whole listing says by silence
         elif line == "simplified_tuning apply":
             raise InputError(
                 f"{source}:{number}: the firmware works out this command's gains; "

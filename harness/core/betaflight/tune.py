@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from harness.core.betaflight.settings import Settings, parse_setting
-from harness.core.betaflight.unmodelled import EMERGENCY, is_inactive, unmodelled
+from harness.core.betaflight.unmodelled import EMERGENCY, LAYOUT, is_inactive, unmodelled
 from harness.core.betaflight.versions import SCOPES, Version
 
 SIMULATION_ONLY = "FOR SIMULATION ONLY. Never paste this into an aircraft."
@@ -34,11 +34,18 @@ class Tune:
         """What the model flies."""
         return self.version.to_model(self.values)
 
+    @property
+    def props_out(self) -> bool | None:
+        """None if it does not say, like a log's header or a few lines written by hand."""
+        stated = self.stated.get("yaw_motors_reversed")
+        return None if stated is None else bool(stated == "ON")
+
     def changed(self, changes: Mapping[str, object]) -> "Tune":
         """A copy with `set NAME = VALUE` applied, in the names of the tune's own version."""
         lowered = {name.lower(): value for name, value in changes.items()}
+        layout = {name: str(lowered.pop(name)).upper() for name in LAYOUT if name in lowered}
         checked = {n: parse_setting(self.version.specs, n, value) for n, value in lowered.items()}
-        return replace(self, stated={**self.stated, **checked})
+        return replace(self, stated={**self.stated, **checked}, others={**self.others, **layout})
 
     def differences(self, other: "Tune") -> dict[str, Any]:
         return {name: value for name, value in self.values.items() if value != other.values[name]}

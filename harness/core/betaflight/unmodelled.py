@@ -23,11 +23,15 @@ _INACTIVE = {
     "gyro_hardware_lpf": "NORMAL",
     "mixer": "QUADX",
     "mixer_type": "LEGACY",
+    "motor_output_reordering": "0,1,2,3",
     "pid_at_min_throttle": "ON",
     "rc_smoothing_type": "FILTER",
     "tpa_curve_type": "CLASSIC",
     "yaw_type": "RUDDER",
 }
+# These say which motor is where, or let motors run backwards. The simulated aircraft is a quad X,
+# so at another value the tune is not approximated, but flown on another aircraft.
+LAYOUT = {name: _INACTIVE[name] for name in ("mixer", "motor_output_reordering", "feature_3d")}
 _AIRMODE = "28"  # its number among the modes that a switch can turn on
 # On by default, but they act only in a crash or a runaway.
 EMERGENCY = {"yaw_spin_recovery": "AUTO", "runaway_takeoff_prevention": "ON"}
@@ -60,6 +64,8 @@ def is_inactive(name: str, value: str) -> bool:
     if name.startswith("aux_"):  # mode, channel, and the range in which the mode is on
         words = value.split()
         return words[0] != _AIRMODE or words[2:3] == words[3:4]
+    if name == "motor_output_reordering":  # of all the board's outputs, of which a quad uses four
+        value = ",".join(value.replace(" ", "").split(",")[:4])
     return _INACTIVE.get(name) == value
 
 
@@ -77,7 +83,7 @@ def unmodelled(version: Version, values: Mapping[str, Any], others: Mapping[str,
     found = []
     for name, value in (EMERGENCY | dict(others)).items():
         if name in EMERGENCY or name in _INACTIVE:
-            if value != _INACTIVE.get(name, "OFF"):
+            if value != "OFF" if name in EMERGENCY else not is_inactive(name, value):
                 found.append(f"{name} = {value}")
         elif name.startswith("aux_"):
             if not is_inactive(name, value) and values["feature_airmode"] == "OFF":

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from firmware_bridge import runtime_tensorrt
-from firmware_bridge.policy_file import PolicyFile, Runner, cpu_session, open_policy
+from firmware_bridge.policy_file import REJECTED, PolicyFile, Runner, cpu_session, open_policy
 from firmware_bridge.runtime import ENGINE, ONNX_RUNTIME
 from firmware_bridge.runtime_cuda import Gpu
 from harness.core.arrays import Floats32
@@ -30,7 +30,6 @@ from harness.scenario.draw import draw
 from harness.scenario.load import to_data
 
 CALIBRATION_EPISODES = 32
-REJECTED = "rejected"
 
 
 @dataclass
@@ -72,7 +71,8 @@ def export(
         episodes = draw(trial.scenario)
         flights[ORIGINAL] = trial.fly(episodes, lambda: reference, threads=True)
         flights[EXPORT] = trial.fly(episodes, lambda: agreement.watching(run), threads=made.threads)
-        flights[EXPORT].facts = {"runtime": runtime}
+        flights[EXPORT].facts |= {"kind": "policy", "runtime": runtime}
+        flights |= trial.fly_baselines(episodes)
         details["largest_difference"] = agreement.command_gap
         details["largest_state_difference"] = agreement.state_gap
         differs = agreement.problem() if precision == "fp32" else ""
@@ -84,16 +84,17 @@ def export(
         flights,
         trial.gates,
         scenario=to_data(trial.scenario),
-        provenance=provenance(trial.scenario) | {"policies": {ORIGINAL: original.sha256}},
+        provenance=provenance(trial.scenario),
         error=error,
         verdict="fail" if differs else "ungated",
         headline=differs,
     )
-    kept = folder if record.verdict == "pass" else folder / REJECTED
+    passed = record.verdict == "pass"
+    kept = folder if passed else folder / REJECTED
     kept.mkdir(exist_ok=True)
     files = {}
     for name, content in made.files.items():
-        write_whole(kept / name, content)
+        write_whole(kept / name, content if passed else _unfit(name, content))
         digest = hashlib.sha256((kept / name).read_bytes()).hexdigest()
         files[(kept / name).relative_to(folder).as_posix()] = digest
     record = replace(record, details=plain(details | {"files": files}))
@@ -101,9 +102,26 @@ def export(
     return record, folder
 
 
+def _unfit(name: str, content: str | bytes) -> str | bytes:
+    """A file that can be studied but not flown by mistake, wherever it is copied to.
+
+    An engine needs no mark: it is loaded only beside the very graph that it was built from.
+    """
+    if isinstance(content, str):
+        return f'#error "This export did not pass its check. Do not fly it."\n{content}'
+    if name == ENGINE:
+        return content
+    model = onnx.load_model_from_string(content)
+    model.metadata_props.add(key=REJECTED, value="true")
+    return model.SerializeToString()
+
+
 def _graph(original: PolicyFile, trial: Trial, precision: str) -> onnx.ModelProto:
     """The policy for the trial's rate and propellers, at this precision."""
     model = onnx.load_model_from_string(original.model)
+    if original.rejected:  # this check decides anew
+        stated = {each.key: each.value for each in model.metadata_props if each.key != REJECTED}
+        onnx.helper.set_model_props(model, stated)
     if original.loop_hz is None:
         model.metadata_props.add(key="loop_hz", value=repr(trial.loop_hz))
     if trial.yaw_reversed != original.yaw_reversed:

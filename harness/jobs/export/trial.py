@@ -3,19 +3,24 @@
 import math
 from collections.abc import Callable, Sequence
 from threading import Event
+from typing import Any
 
 from firmware_bridge.delivery import STEP_S
 from firmware_bridge.policy_file import PolicyFile, Runner
+from firmware_bridge.policy_model import model_sha256
 from harness.control.build import RateDesign
 from harness.control.delivery import OnnxDelivery
 from harness.control.policy import PolicyController
 from harness.core.compiled import LANES
 from harness.core.errors import InputError
 from harness.core.flights import Flights, join
+from harness.core.shipped import locate
 from harness.core.threads import in_threads
+from harness.jobs.run import with_trained_policies
+from harness.rigs.base import make_rig
 from harness.rigs.delivery import fly_delivery
 from harness.rigs.stepped import fly_stepped
-from harness.scenario.common import MIN_GATED_EPISODES, Gate
+from harness.scenario.common import MIN_GATED_EPISODES, Gate, Scenario
 from harness.scenario.draw import Episodes
 from harness.scenario.load import changed, load_scenario
 from harness.scenario.rate import RateScenario
@@ -41,7 +46,7 @@ _CHECKS = {
 
 
 class Trial:
-    """A scenario with the policy in place of its controllers, and the export's own gates."""
+    """A scenario with the export in place of the controller that it tests."""
 
     def __init__(self, policy: PolicyFile, scenario: str | None, sets: Sequence[str]) -> None:
         if policy.task not in _CHECKS:
@@ -55,12 +60,14 @@ class Trial:
             raise InputError(
                 f"{loaded.name} is a {loaded.task} task, but this is a {policy.task} policy"
             )
-        same = {"policy": policy.path.resolve()}
-        gates = [{"controller": EXPORT, "relative_to": ORIGINAL, **limit} for limit in limits]
-        pair = {"controllers": {ORIGINAL: same, EXPORT: same}, "gates": []}
-        self.scenario = changed(loaded, pair)
+        controllers, own_gates = _in_place_of(policy, loaded)
+        self.scenario = with_trained_policies(
+            changed(loaded, {"controllers": controllers, "gates": []})
+        )
         # Kept apart: comparing two graphs is fair even if a fault comes too late for both.
-        self.gates = [Gate.model_validate(gate) for gate in gates]
+        gates = [{"controller": EXPORT, "relative_to": ORIGINAL, **limit} for limit in limits]
+        self.gates = [Gate.model_validate(gate) for gate in gates] + own_gates
+        self._rig = make_rig(self.scenario)  # which checks the baselines
         if 1 < loaded.episodes < MIN_GATED_EPISODES:
             raise InputError(f"episodes: checking an export takes {MIN_GATED_EPISODES} or more")
         self._policy = policy
@@ -69,6 +76,12 @@ class Trial:
             self.loop_hz = RateDesign(self.scenario, ORIGINAL).loop_hz
         else:
             self.yaw_reversed, self.loop_hz = policy.yaw_reversed, 1 / STEP_S
+
+    def fly_baselines(self, episodes: Episodes) -> dict[str, Flights]:
+        """The controllers that the scenario's gates compare with."""
+        names = [name for name in self.scenario.controllers if name not in (ORIGINAL, EXPORT)]
+        with self._rig as rig:
+            return {name: rig.fly(episodes, name, traces=False) for name in names}
 
     def fly(self, episodes: Episodes, runner: Callable[[], Runner], *, threads: bool) -> Flights:
         """`runner` gives each batch its step, which is flown as it is, with nothing negated."""
@@ -85,3 +98,42 @@ class Trial:
         size = max(math.ceil(len(episodes) / count), LANES)
         batches = [episodes.subset(slice(at, at + size)) for at in range(0, len(episodes), size)]
         return join(in_threads(fly, batches) if threads else [fly(batch) for batch in batches])
+
+
+def _in_place_of(policy: PolicyFile, scenario: Scenario) -> tuple[dict[str, Any], list[Gate]]:
+    """The controllers to fly, and the scenario's gates as they apply to the export.
+
+    It stands for this very policy if the gates name it, or else for the policies that they test,
+    or else for whatever they test.
+    """
+    specs = scenario.controllers
+    tested = {gate.controller for gate in scenario.gates}
+    named = tested | {gate.relative_to for gate in scenario.gates}
+    learned = {name for name, spec in specs.items() if spec.kind in ("policy", "train")}
+    itself = {
+        name
+        for name, spec in specs.items()
+        if spec.policy is not None and model_sha256(locate("policy", spec.policy)) == policy.sha256
+    }
+    replaced = itself & named or learned & tested or learned & named or tested
+    loop_hz = next((spec.loop_hz for name, spec in specs.items() if name in itself), None)
+    same = {"policy": policy.path.resolve(), "loop_hz": loop_hz}
+    controllers: dict[str, Any] = {ORIGINAL: same, EXPORT: same}
+
+    def baseline(name: str | None) -> str | None:
+        if name is None:
+            return None
+        flown_as = f"{name} in the scenario" if name in (ORIGINAL, EXPORT) else name
+        controllers[flown_as] = specs[name]
+        return flown_as
+
+    gates = []
+    for gate in scenario.gates:
+        if gate.controller in replaced:
+            names = {"controller": EXPORT, "relative_to": baseline(gate.relative_to)}
+        elif gate.relative_to in replaced:
+            names = {"controller": baseline(gate.controller), "relative_to": EXPORT}
+        else:
+            continue
+        gates.append(gate.model_copy(update=names))
+    return controllers, list(dict.fromkeys(gates))

@@ -13,7 +13,7 @@ def summary(record: Record) -> Iterator[Section]:
     changes = [
         f"{gate.metric} by {100 * (gate.value - 1):+.2f} %"
         for gate in record.gates
-        if record.error is None and math.isfinite(gate.value)
+        if record.error is None and gate.relative_to == "original" and math.isfinite(gate.value)
     ]
     if changes:
         runtime = record.controllers["export"]["facts"]["runtime"]
