@@ -11,6 +11,7 @@ import numpy as np
 from harness.core.arrays import Floats
 from harness.core.errors import InputError, suggest
 from harness.core.flights import Flights
+from harness.jobs.regressions import dropped_gates, new_failures
 from harness.judge.changes import mean_changes
 from harness.judge.estimates import describe
 from harness.judge.gates import Verdict
@@ -48,7 +49,8 @@ def compare(
     """Compare two records or result folders; the verdict is `fail` if any metric got worse.
 
     `pairs` maps controllers of `before` to those of `after`; by default, names are matched. Two
-    rigs, two logs or two bench checks are shown side by side, with the verdict `ungated`.
+    rigs, two logs or two bench checks are shown side by side, with the verdict `ungated`. More
+    lost episodes, or a gate that newly fails, fail any comparison.
     """
     if not 0 <= tolerance_pct < math.inf:
         raise InputError("--tolerance-pct is a percentage, from 0")
@@ -72,6 +74,13 @@ def compare(
         raise _refusal(f"{episodes} episodes would hide a change; fly {MIN_GATED_EPISODES} or more")
     else:
         verdict, headline = _conclude(changes, tolerance_pct)
+    side_by_side = verdict == "ungated"
+    failures = new_failures(old, new, matched, alike=not side_by_side)
+    if failures:
+        more = f" ({len(failures) - 1} more below.)" if len(failures) > 1 else ""
+        verdict, headline = "fail", f"{failures[0]}{more} {headline}"
+    elif new.verdict == "fail":
+        headline += " Both results fail by themselves."
     shown = {
         f"{name} ({side})": replace(record.flights[name], traces=record.flights[name].traces[:1])
         for pair in matched.items()
@@ -86,10 +95,12 @@ def compare(
         provenance={"before": _origin(old), "after": _origin(new)},
         details={
             "sides": sides,
+            "side_by_side": side_by_side,
             "episodes": episodes,
             "paired": paired,
             "tolerance_pct": tolerance_pct,
             "changes": [vars(change) for change in changes],
+            "new_failures": failures,
             "notes": list(_notes(old, new, matched, paired or episodes == 1)),
         },
         verdict=verdict,
@@ -131,7 +142,7 @@ def _samples(old: Flights, new: Flights) -> Iterator[tuple[str, Floats, Floats, 
     """Each metric's values, NaN where they cannot be used, and whether it is worse outright."""
     if old.diverged.any() or new.diverged.any():
         a, b = (np.where(each.diverged, 100.0, 0.0) for each in (old, new))
-        yield _DIVERGED, a, b, not old.diverged.any()
+        yield _DIVERGED, a, b, bool(b.sum() > a.sum())
     for metric, values in old.metrics.items():
         a, b = (
             np.where(np.isfinite(each) & ~flights.diverged, each, np.nan)
@@ -232,10 +243,8 @@ def _notes(old: Record, new: Record, matched: dict[str, str], paired: bool) -> I
     for names, record, which in ((matched, old, "first"), (matched.values(), new, "second")):
         if left := [name for name in record.flights if name not in names]:
             yield f"Not compared, from the {which} run: {', '.join(left)}."
-    passed = {gate_name(gate) for gate in old.gates if gate.verdict == "pass"}
-    for gate in new.gates:
-        if gate.verdict == "fail" and gate_name(gate) in passed:
-            yield f"This gate passed in the first run and fails in the second: {gate_name(gate)}."
+    if dropped := dropped_gates(old, new, matched):
+        yield f"Gates that only the first has: {'; '.join(map(gate_name, dropped))}."
 
 
 def _rig(record: Record) -> str:

@@ -7,7 +7,7 @@ import pytest
 from harness.core.errors import InputError
 from harness.jobs.compare import compare
 from harness.jobs.publish import publish
-from tests.judge.flights import errors, flights, record, trace
+from tests.judge.flights import errors, flights, gate, record, trace
 
 SCENARIO = {"task": "rate_tracking", "seed": 0, "payload": {"mass_g": 100}}
 NOISE = errors(seed=1) ** 0.02
@@ -143,3 +143,51 @@ def test_a_renamed_controller_is_not_dropped_from_the_comparison():
     with pytest.raises(InputError, match="the second has no mine"):
         compare(old, new)
     assert compare(old, new, pairs={"mine": "mine_v2"}).verdict == "fail"
+
+
+def gated(values, *limits, controller="a", **more):
+    gates = [gate(controller=controller, max=limit, stat="worst") for limit in limits]
+    return run(values, controller=controller, gates=gates, **more)
+
+
+def one_bad_episode():
+    """Too little for the means to show."""
+    return np.r_[9.0, errors()[1:]]
+
+
+@pytest.mark.parametrize(
+    "where", [{}, {"scenario": {"seed": 5}}, {"provenance": {"rig": "gymfc"}}], ids=str
+)
+def test_one_more_lost_episode_fails_whatever_the_tolerance(where, tmp_path):
+    fewer, more = run(diverged=[0, 1]), run(diverged=[0, 1, 2], **where)
+    result = compare(fewer, more, tolerance_pct=1000)
+    assert (result.verdict, "3 of 128 episodes, from 2" in result.headline) == ("fail", True)
+    assert compare(more, fewer).verdict != "fail"
+    assert "Both results fail" in compare(more, fewer).headline
+    publish(result, tmp_path)
+
+
+def test_a_lost_log_or_a_lost_new_controller_fails():
+    whole, crashed = (run([2.0], kind="log", diverged=lost) for lost in ([], [0]))
+    assert (compare(whole, crashed).verdict, compare(crashed, whole).verdict) == ("fail", "ungated")
+    kept = flights(errors(), diverged=[0])
+    before = record({"a": kept}, scenario=SCENARIO)
+    assert compare(before, record({"a": kept, "b": kept}, scenario=SCENARIO)).verdict == "fail"
+
+
+@pytest.mark.parametrize("name", ["a", "renamed"])
+@pytest.mark.parametrize("limits", [[8], [10], []], ids=["kept", "loosened", "dropped"])
+def test_a_gate_that_passed_still_holds_the_second_run(limits, name):
+    before = gated(errors(), 8)
+    result = compare(before, gated(one_bad_episode(), *limits, controller=name))
+    assert (result.verdict, outcomes(result)) == ("fail", {"mae_dps": "same"})
+    assert f"{name} worst mae_dps <= 8" in result.headline
+    assert compare(before, gated(errors(), *limits, controller=name)).verdict == "pass"
+
+
+def test_only_a_failure_that_is_new_fails():
+    failing = gated(errors(), 0.1)
+    assert compare(failing, gated(errors(), 0.1, controller="renamed")).verdict == "pass"
+    assert compare(failing, gated(errors(), 0.1, 0.2)).verdict == "fail"
+    assert compare(run(), run(verdict="fail", headline="Its twin is invalid.")).verdict == "fail"
+    assert compare(*(gated([x], 3, kind="log") for x in (2.0, 4.0))).verdict == "fail"

@@ -12,21 +12,26 @@ _TONES: dict[str, Tone] = {"worse": "fail", "better": "pass", "tolerated": "", "
 def summary(record: Record) -> Iterator[Section]:
     details = record.details
     changed = details["changes"]  # without a verdict, the size of every difference is the result
-    if record.verdict != "ungated":
+    if not _side_by_side(record):
         outcomes = ("worse", "better", "tolerated")
         changed = [each for outcome in outcomes for each in changed if _outcome(each) == outcome]
-    blocks: list[Block] = [_table(record, changed)] if changed else []
+    blocks: list[Block] = [Text(each, "fail") for each in details.get("new_failures", [])[1:]]
+    blocks += [_table(record, changed)] if changed else []
     if details["episodes"] == 1:
         blocks.append(Text("Single episodes are compared by value: there is no interval.", "muted"))
     blocks += [Text(note, "error") for note in details["notes"]]
-    yield Section("Changes" if record.verdict != "ungated" else "Differences", blocks)
+    yield Section("Differences" if _side_by_side(record) else "Changes", blocks)
 
 
 def figures(record: Record) -> Iterator[Section]:
     same = [change for change in record.details["changes"] if _outcome(change) == "same"]
-    if same and record.verdict != "ungated":
+    if same and not _side_by_side(record):
         about = "An interval shows how large a change could be and still have gone unseen."
         yield Section("Within noise", [Text(about, "muted"), _table(record, same)])
+
+
+def _side_by_side(record: Record) -> bool:
+    return record.verdict == "ungated" or bool(record.details.get("side_by_side"))
 
 
 def _outcome(change: dict[str, Any]) -> str:
