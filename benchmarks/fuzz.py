@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import harness
 from harness.core.arrays import Floats
 from harness.core.flights import Flights
-from harness.jobs.fuzz.checks import Check
+from harness.jobs.fuzz.checks import Check, Flown
 from harness.jobs.fuzz.search import Arena, search
 from harness.jobs.fuzz.space import Points, Space
 from harness.scenario.common import Gate
@@ -67,8 +67,11 @@ def flights_to_find(margin: Margin, seed: int) -> int:
     check = Check("planted", Gate(controller="betaflight", metric="mae_dps", max=0))
     arena = Arena(Space(harness.load("robustness", eight)), "betaflight", [check], True)
 
-    def fly(batches: Sequence[tuple[Arena, Points]]) -> list[Flights]:
-        return [Flights({"mae_dps": margin(p.values)}, np.zeros(len(p), bool)) for _, p in batches]
+    def fly(batches: Sequence[tuple[Arena, Points]]) -> list[Flown]:
+        return [
+            {"betaflight": Flights({"mae_dps": margin(p.values)}, np.zeros(len(p), bool))}
+            for _, p in batches
+        ]
 
     return search([arena], fly, GIVE_UP, seed)
 

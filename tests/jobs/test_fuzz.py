@@ -6,6 +6,7 @@ import pytest
 
 import harness
 from benchmarks.fuzz import PLANTED, flights_to_find
+from harness.jobs.fuzz.checks import checks_for
 from harness.jobs.fuzz.shrink import shrink
 from harness.jobs.fuzz.space import Space, stick_space
 from harness.scenario.fields import bounds
@@ -131,11 +132,57 @@ def test_the_searched_sticks_meet_the_fault_and_have_time_to_settle_after_it(sta
     assert searched.maneuver.duration_s >= latest_s + 1.5
 
 
-def test_a_ratio_gate_is_named_as_not_checked(tmp_path):
-    scenario = harness.load("nominal", {"maneuver.duration_s": 2})
-    options = {"budget": 100, "sticks": False, "workers": 1}
-    record, _ = harness.fuzz(scenario, controllers="raearl", out=tmp_path / "a", **options)
-    assert len(record.details["gates_left_out"]) == 2
-    assert all(gate in record.headline for gate in record.details["gates_left_out"])
-    record, _ = harness.fuzz(scenario, controllers="betaflight", out=tmp_path / "b", **options)
-    assert "Not checked" not in record.headline
+def soft_against_stock(limit, metric="mae_dps", **more):
+    soft = {"betaflight": "defaults", "set": {"p_roll": 30, "f_roll": 0, "f_pitch": 0}}
+    return small(
+        controllers={"soft": soft, "stock": {"betaflight": "defaults"}},
+        gates=[{"controller": "soft", "metric": metric, "relative_to": "stock", "max": limit}],
+        episodes=32,
+        **{"maneuver__duration_s": 2, **more},
+    )
+
+
+QUICK = {"budget": 100, "sticks": False, "workers": 1}
+
+
+def test_a_ratio_gate_is_judged_and_its_failure_flies_again_with_the_baseline(tmp_path):
+    record, folder = harness.fuzz(soft_against_stock(1.1), out=tmp_path, **QUICK)
+    (failure,) = record.details["failures"]
+    assert (record.verdict, failure["cause"]) == ("fail", "mae_dps / stock over 1.1")
+    (again,) = harness.run(folder / failure["file"]).gates
+    assert (again.verdict, again.value) == ("fail", pytest.approx(failure["value"]))
+
+
+@pytest.mark.parametrize(
+    ("names", "verdict"), [([], "pass"), (["soft"], "ungated"), (["stock"], "ungated")]
+)
+def test_a_pass_needs_every_controller(tmp_path, names, verdict):
+    record, _ = harness.fuzz(soft_against_stock(100), controllers=names, out=tmp_path, **QUICK)
+    assert record.verdict == verdict
+    assert bool(record.details["gates_left_out"]) == (names == ["stock"])
+
+
+def test_a_gate_that_no_flight_can_judge_fails(tmp_path):
+    record, _ = harness.fuzz(soft_against_stock(2, "out_of_range_pct"), out=tmp_path, **QUICK)
+    assert (record.verdict, "out_of_range_pct / stock" in record.headline) == ("fail", True)
+
+
+def test_a_lost_baseline_fails_even_if_it_is_not_searched(tmp_path):
+    scenario = soft_against_stock(100)
+    broken = {"policy": constant_policy(tmp_path / "nan.onnx", np.nan)}
+    scenario = harness.load(scenario, {"controllers": {**scenario.controllers, "stock": broken}})
+    record, _ = harness.fuzz(scenario, controllers="soft", out=tmp_path / "out", **QUICK)
+    (failure,) = record.details["failures"]
+    assert (record.verdict, failure["controller"], failure["cause"]) == (
+        "fail",
+        "stock",
+        "diverges",
+    )
+
+
+def test_a_way_to_fail_that_no_gate_allows_is_searched_for():
+    steps = {"controller": "rmaddpg", "metric": "completion_steps", "max": 20}
+    checks = checks_for(
+        harness.load("delivery", {"gates": [steps]}), "rmaddpg", sticks_centre=False
+    )
+    assert "too_close_pct over 0" in {check.cause for check in checks}

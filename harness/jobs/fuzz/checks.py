@@ -1,5 +1,6 @@
 """What counts as a failure of one episode, and how near an episode came to it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from harness.core.arrays import Floats
 from harness.core.flights import Flights
 from harness.core.metrics import catalogue
-from harness.judge.gates import MOST_THROTTLE_ERROR_PCT
+from harness.judge.failed_episodes import unlimited_failures
 from harness.scenario.common import Gate, Scenario
 from harness.scenario.rate import RateScenario
+
+Flown = Mapping[str, Flights]  # the same episodes, by controller
 
 DIVERGES = "diverges"
 OSCILLATION_DPS = 30.0
@@ -21,34 +24,59 @@ class Check:
     cause: str
     gate: Gate  # one that `run` fails for such an episode
 
-    def margin(self, flights: Flights) -> Floats:
-        """Above zero where an episode fails, and greater the nearer or worse."""
-        values = flights.metrics.get(self.gate.metric, np.full(len(flights.diverged), np.nan))
+    @property
+    def controllers(self) -> list[str]:
+        """Those that must fly an episode for it to be judged."""
+        return [name for name in (self.gate.controller, self.gate.relative_to) if name is not None]
+
+    def margin(self, flown: Flown) -> Floats:
+        """Above zero where an episode fails, and greater the nearer or worse.
+
+        It is minus infinity where the check says nothing about the episode.
+        """
+        gate, flights = self.gate, [flown[name] for name in self.controllers]
+        lost = np.any([each.diverged for each in flights], axis=0)
+        measured = np.array(
+            [each.metrics.get(gate.metric, np.full(len(lost), np.nan)) for each in flights]
+        )
+        values = measured[0]
         if self.cause == DIVERGES:
             # Nothing measures how near divergence was, but large errors lead there.
-            return np.where(flights.diverged, 1, -1 / (1 + np.nan_to_num(np.abs(values))))
-        excess = (self.gate.min or 0) - values if self.gate.max is None else values - self.gate.max
-        applies = catalogue()[self.gate.metric].kind != "conditional"
-        excess = np.where(np.isnan(values), np.inf if applies else -np.inf, excess)
-        return np.where(flights.diverged, -np.inf, excess)  # that is a cause of its own
+            return np.where(lost, 1, -1 / (1 + np.nan_to_num(np.abs(values))))
+        if gate.relative_to is not None:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                values = values / np.where(measured[1] < 0, np.nan, measured[1])
+        excess = (gate.min or 0) - values if gate.max is None else values - gate.max
+        excess = np.where(np.isnan(excess), -np.inf, excess)
+        if catalogue()[gate.metric].kind != "conditional":
+            excess = np.where(np.isnan(measured).any(axis=0), np.inf, excess)
+        return np.where(lost, -np.inf, excess)  # that is a cause of its own
+
+
+def gate_check(gate: Gate) -> Check:
+    """A gate's limit, held for each episode."""
+    ratio = "" if gate.relative_to is None else f" / {gate.relative_to}"
+    side = f"under {gate.min:.12g}" if gate.max is None else f"over {gate.max:.12g}"
+    return Check(f"{gate.metric}{ratio} {side}", gate.model_copy(update={"stat": "worst"}))
+
+
+def loss_check(scenario: Scenario, controller: str) -> Check:
+    metrics = catalogue(*scenario.metric_groups)
+    always = next(name for name, metric in metrics.items() if metric.kind != "conditional")
+    # The metric only guides the search. No flight is under this limit, so only a loss fails it.
+    return Check(DIVERGES, Gate(controller=controller, metric=always, min=-1e9))
 
 
 def checks_for(scenario: Scenario, controller: str, *, sticks_centre: bool) -> list[Check]:
-    """The controller's absolute limits, and the properties that every flight should have."""
-    metrics = catalogue(*scenario.metric_groups)
-    always = next(name for name, metric in metrics.items() if metric.kind != "conditional")
-    # No flight is under this limit, so only divergence fails it.
-    checks = [Check(DIVERGES, Gate(controller=controller, metric=always, min=-1e9))]
-    for gate in scenario.gates:
-        if gate.controller == controller and gate.relative_to is None:
-            side = f"under {gate.min:g}" if gate.max is None else f"over {gate.max:g}"
-            checks.append(Check(f"{gate.metric} {side}", gate.model_copy(update={"stat": "worst"})))
+    """The controller's gates, and the properties that every flight should have."""
+    gates = [gate for gate in scenario.gates if gate.controller == controller]
+    if gates:
+        metrics = catalogue(*scenario.metric_groups).values()
+        unlimited = unlimited_failures(metrics, gates, controller)
+        gates += [Gate(controller=controller, metric=each.name, max=0) for each in unlimited]
+    checks = [loss_check(scenario, controller), *map(gate_check, gates)]
     if isinstance(scenario, RateScenario):
         properties = [("motors out of range", "out_of_range_pct", 0.0)]
-        if scenario.controllers[controller].kind == "policy":
-            properties.append(
-                ("ignores the throttle", "throttle_error_pct", MOST_THROTTLE_ERROR_PCT)
-            )
         if scenario.scores_at_least_s(1):
             properties.append(("oscillates", "oscillation_dps", OSCILLATION_DPS))
         if sticks_centre:

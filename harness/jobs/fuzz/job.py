@@ -10,7 +10,7 @@ from harness.core.errors import InputError, suggest
 from harness.core.files import file_name, write_whole
 from harness.core.flights import Flights
 from harness.core.metrics.rate import STEP_METRICS
-from harness.jobs.fuzz.checks import checks_for
+from harness.jobs.fuzz.checks import DIVERGES, Flown, checks_for, gate_check
 from harness.jobs.fuzz.search import Arena, Finding, search, shrink_all
 from harness.jobs.fuzz.space import Points, Space, stick_space
 from harness.jobs.journal import Journal, open_journal
@@ -18,13 +18,13 @@ from harness.jobs.parcel import fingerprint
 from harness.jobs.pool import Pool, open_pool
 from harness.jobs.publish import publish
 from harness.jobs.run import RigChoice, prepare, provenance
-from harness.judge.gates import judge_gate
+from harness.judge.gates import Verdict, judge_gate
 from harness.judge.intervals import percentage_interval
 from harness.judge.record import Record, build_record
 from harness.judge.store import read_record
 from harness.report.wording import gate_name
 from harness.rigs.base import make_rig
-from harness.scenario.common import Scenario
+from harness.scenario.common import Gate, Scenario
 from harness.scenario.draw import draw
 from harness.scenario.load import to_data, to_yaml
 from harness.scenario.rate import RateScenario
@@ -67,12 +67,16 @@ def fuzz(
         name = file_name(f"{number}-{finding.arena.controller[:24]}-{finding.check.cause}")
         failure, flights[name] = _write_failure(finding, journal.folder, name)
         failures.append(failure)
-    rates = {arena.controller: _failure_rate(arena) for arena in arenas if arena.as_written}
-    headline = _headline(len(failures), searched, rates)
-    if left_out := [
-        gate_name(g) for g in scenario.gates if g.relative_to and g.controller in rates
-    ]:
-        headline += f" Not checked, since `fuzz` leaves ratios to `run`: {'; '.join(left_out)}."
+    rates = {
+        arena.controller: _failure_rate(arena)
+        for arena in arenas
+        if arena.unguided and arena.as_written
+    }
+    causes = {arena.controller: arena.judged for arena in arenas if arena.as_written}
+    unjudged = [
+        g for g in scenario.gates if gate_check(g).cause not in causes.get(g.controller, ())
+    ]
+    verdict, headline = _conclude(scenario, len(failures), searched, rates, unjudged)
     record = build_record(
         scenario.name,
         "fuzz",
@@ -84,12 +88,12 @@ def fuzz(
             "flights": searched,
             "shrinking_flights": fly.flights - searched,
             "checks": sorted({check.cause for arena in arenas for check in arena.checks}),
-            "gates_left_out": left_out,
+            "gates_left_out": [gate_name(gate) for gate in unjudged],
             "unguided": rates,
             "failures": failures,
             "warnings": fly.warnings,
         },
-        verdict="fail" if failures else "pass",
+        verdict=verdict,
         headline=headline,
     )
     publish(record, journal.folder)
@@ -116,30 +120,30 @@ class _Flyer:
         self._batches = self.flights = 0
         self.warnings: dict[str, list[str]] = {}  # by controller
 
-    def __call__(self, batches: Sequence[tuple[Arena, Points]]) -> list[Flights]:
+    def __call__(self, batches: Sequence[tuple[Arena, Points]]) -> list[Flown]:
         tasks = {
-            str(number): (a.space.scenario, a.controller, points.index, a.space.overrides(points))
+            str(number): (a.space.scenario, a.controllers, points.index, a.space.overrides(points))
             for number, (a, points) in enumerate(batches, self._batches)
         }
         self._batches += len(batches)
         self.flights += sum(len(points) for _, points in batches)
         unflown = {piece: task for piece, task in tasks.items() if not self._journal.has(piece)}
         for piece, flights in self._pool.map(_fly_points, unflown):
-            self._journal.save(piece, {"": flights})
-        flown = [self._journal.load(piece)[""] for piece in tasks]
-        for (arena, _), flights in zip(batches, flown, strict=True):
-            self.warnings[arena.controller] = flights.facts.get("warnings", [])
+            self._journal.save(piece, flights)
+        flown: list[Flown] = [self._journal.load(piece) for piece in tasks]
+        for (arena, _), each in zip(batches, flown, strict=True):
+            self.warnings[arena.controller] = each[arena.controller].facts.get("warnings", [])
         return flown
 
 
 def _fly_points(
-    scenario: Scenario, controller: str, index: Ints, overrides: Mapping[str, Floats]
-) -> Flights:
-    alone = scenario.model_copy(
-        update={"controllers": {controller: scenario.controllers[controller]}, "gates": []}
-    )
+    scenario: Scenario, names: list[str], index: Ints, overrides: Mapping[str, Floats]
+) -> dict[str, Flights]:
+    controllers = {name: scenario.controllers[name] for name in names}
+    alone = scenario.model_copy(update={"controllers": controllers, "gates": []})
+    episodes = draw(alone, index, overrides=overrides)
     with make_rig(alone) as rig:
-        return rig.fly(draw(alone, index, overrides=overrides), controller, traces=False)
+        return {name: rig.fly(episodes, name, traces=False) for name in names}
 
 
 def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[dict[str, Any], Flights]:
@@ -158,13 +162,13 @@ def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[dict[str,
         changes = {
             "name": name,
             "description": f"{controller}: {check.cause}. Needs {needs or 'only this episode'}.",
-            "controllers": {controller: space.scenario.controllers[controller]},
-            "gates": [check.gate],
+            "controllers": {each: space.scenario.controllers[each] for each in check.controllers},
+            "gates": [] if check.cause == DIVERGES else [check.gate],
         }
         scenario = space.one_episode(values, finding.index, changes)
         with make_rig(scenario) as rig:
-            flights = rig.fly(draw(scenario), controller)
-        result = judge_gate({controller: flights}, check.gate)
+            flown = {each: rig.fly(draw(scenario), each) for each in check.controllers}
+        result = judge_gate(flown, check.gate)
         if result.verdict == "fail":
             break
     file = Path("failures", f"{name}.yaml")
@@ -174,6 +178,7 @@ def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[dict[str,
         "file": file.as_posix(),
         "controller": controller,
         "cause": check.cause,
+        "lost_because": flown[controller].cause(0),
         "metric": check.gate.metric,
         "value": result.value,
         "episode": finding.index,
@@ -182,7 +187,7 @@ def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[dict[str,
         "failing_flights": arena.failures[check.cause],
         "repeats_alone": result.verdict == "fail",
     }
-    return failure, replace(flights, facts={})
+    return failure, replace(flown[controller], facts={})
 
 
 def _failure_rate(arena: Arena) -> dict[str, Any]:
@@ -191,12 +196,25 @@ def _failure_rate(arena: Arena) -> dict[str, Any]:
     return {**counts, "failure_pct": rate.value, "at_most_pct": rate.high}
 
 
-def _headline(failures: int, flights: int, rates: Mapping[str, Mapping[str, Any]]) -> str:
+def _conclude(
+    scenario: Scenario,
+    failures: int,
+    flights: int,
+    rates: Mapping[str, Mapping[str, Any]],
+    unjudged: list[Gate],
+) -> tuple[Verdict, str]:
+    """A pass is for the whole scenario: every controller searched, and every gate judged."""
     if failures:
-        return f"Found {failures} way{'s' * (failures > 1)} to fail in {flights:,} flights."
+        return "fail", f"Found {failures} way{'s' * (failures > 1)} to fail in {flights:,} flights."
+    if never := [gate_name(gate) for gate in unjudged if gate.controller in rates]:
+        return "fail", f"None of {flights:,} flights gave a value for: {'; '.join(never)}."
     loosest = max(rates.values(), key=lambda rate: rate["at_most_pct"])
-    return (
+    bound = (
         f"No failure in {flights:,} flights. From {loosest['flights']:,} unguided ones for each "
         f"controller, the failure rate is at most {loosest['at_most_pct']:.2g} % "
         "(upper end of the 95 % interval)."
     )
+    if left_out := [name for name in scenario.controllers if name not in rates]:
+        skipped = "; ".join([*left_out, *map(gate_name, unjudged)])
+        return "ungated", f"{bound} That is no pass for the scenario. Not searched: {skipped}."
+    return "pass", bound

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harness.core.arrays import Floats, Ints
-from harness.core.flights import Flights
-from harness.jobs.fuzz.checks import Check
+from harness.jobs.fuzz.checks import DIVERGES, Check, Flown, loss_check
 from harness.jobs.fuzz.climb import Climber
 from harness.jobs.fuzz.shrink import Shrinking, shrink
 from harness.jobs.fuzz.space import Points, Space
@@ -29,6 +28,12 @@ class Arena:
     unguided_failures: int = 0
     witnesses: dict[str, Points] = field(default_factory=dict)  # by cause
     failures: dict[str, int] = field(default_factory=dict)
+    judged: set[str] = field(default_factory=set)  # the causes that applied to some flight
+
+    @property
+    def controllers(self) -> list[str]:
+        """Its own, and then the baselines of its ratios."""
+        return list(dict.fromkeys(name for check in self.checks for name in check.controllers))
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,14 @@ class Finding:
     trail: list[Floats]  # ever simpler points that fail
 
 
-Fly = Callable[[Sequence[tuple[Arena, Points]]], list[Flights]]
+Fly = Callable[[Sequence[tuple[Arena, Points]]], list[Flown]]
 
 
-def search(arenas: Sequence[Arena], fly: Fly, budget: int, seed: int) -> int:
-    """Fill in each arena's failures, and return the number of flights made."""
+def search(arenas: list[Arena], fly: Fly, budget: int, seed: int) -> int:
+    """Fill in each arena's failures, and return the number of flights made.
+
+    A baseline that is lost gains an arena, which holds that failure and is not searched.
+    """
     rng = np.random.default_rng(seed)
     climbers = [
         {check.cause: Climber(arena.space.low, arena.space.high, rng) for check in arena.checks}
@@ -82,8 +90,9 @@ def search(arenas: Sequence[Arena], fly: Fly, budget: int, seed: int) -> int:
         if not plans:
             break
         batches = [(arenas[at], Points.join([p for _, p in parts])) for at, parts in plans]
-        for (at, parts), (arena, points), flights in zip(plans, batches, fly(batches), strict=True):
-            _learn(arena, climbers[at], parts, points, flights)
+        for (at, parts), (arena, points), flown in zip(plans, batches, fly(batches), strict=True):
+            _learn(arena, climbers[at], parts, points, flown)
+            _note_lost_baselines(arenas, arena, points, flown)
     return spent
 
 
@@ -92,12 +101,14 @@ def _learn(
     climbers: dict[str, Climber],
     parts: list[tuple[str | None, Points]],
     points: Points,
-    flights: Flights,
+    flown: Flown,
 ) -> None:
     asked_by = np.array([cause or "" for cause, part in parts for _ in range(len(part))])
     failed = np.zeros(len(points), bool)
     for check in arena.checks:
-        margins, cause = check.margin(flights), check.cause
+        margins, cause = check.margin(flown), check.cause
+        if (margins > -np.inf).any():
+            arena.judged.add(cause)
         guided = asked_by == cause
         rows = guided | (asked_by == "")
         climbers[cause].tell(points[rows], margins[rows], guided=bool(guided.any()))
@@ -112,6 +123,19 @@ def _learn(
                 arena.witnesses[cause] = points[ranked[picks]]
     arena.unguided += int((asked_by == "").sum())
     arena.unguided_failures += int(failed[asked_by == ""].sum())
+
+
+def _note_lost_baselines(arenas: list[Arena], arena: Arena, points: Points, flown: Flown) -> None:
+    """A lost baseline gives no ratio, and no search of its own may come to that episode."""
+    space = arena.space
+    for name in arena.controllers[1:]:
+        if len(lost := np.flatnonzero(flown[name].diverged)):
+            own = next((a for a in arenas if a.space is space and a.controller == name), None)
+            if own is None:
+                own = Arena(space, name, [loss_check(space.scenario, name)], arena.as_written)
+                arenas.append(own)
+            own.failures[DIVERGES] = own.failures.get(DIVERGES, 0) + len(lost)
+            own.witnesses.setdefault(DIVERGES, points[lost[:_WITNESSES]])
 
 
 @dataclass
@@ -165,10 +189,10 @@ def shrink_all(arenas: Sequence[Arena], fly: Fly) -> list[Finding]:
             )
             for group in groups
         ]
-        for group, flights in zip(groups, fly(batches), strict=True):
+        for group, flown in zip(groups, fly(batches), strict=True):
             start = 0
             for job, candidates in group:
-                job.advance(job.check.margin(flights)[start : start + len(candidates)])
+                job.advance(job.check.margin(flown)[start : start + len(candidates)])
                 start += len(candidates)
 
     findings: dict[tuple[int, str, frozenset[int]], Finding] = {}

@@ -16,7 +16,9 @@ def summary(record: Record) -> Iterator[Section]:
             [
                 failure["file"],
                 Text(failure["cause"], "fail", "" if failure["repeats_alone"] else _MARGINAL),
-                "" if failure["cause"] == "diverges" else failure["value"],
+                failure.get("lost_because", "")
+                if failure["cause"] == "diverges"
+                else failure["value"],
                 ", ".join(f"{p} = {v['value']:g}" for p, v in failure["parameters"].items())
                 or f"only episode {failure['episode']}",
             ]
