@@ -50,9 +50,9 @@ def tune(
 ) -> None:
     """Search for a Betaflight tune for a scenario.
 
-    By default it starts from the scenario's own tune, moves no gain by more than 30 %, weakens no
-    filter, and writes apply.txt and undo.txt for the aircraft's CLI. Exits 1, writing no tune, if
-    it finds none that is stable and within the limit of motor activity.
+    By default it starts from the scenario's own tune, moves no gain by more than 30 % and weakens
+    no filter. From an aircraft's own `diff all`, it writes apply.txt and undo.txt for its CLI.
+    Exits 1, writing no tune, if it finds none that is stable and within the activity limit.
     """
     if not 0.1 <= activity <= 10:
         raise InputError("--activity must be from 0.1 to 10")

@@ -201,7 +201,8 @@ def test_a_worse_tune_is_not_offered_when_the_start_keeps_the_rules(tune, monkey
 
 def test_a_worse_tune_is_offered_only_with_the_rule_that_the_start_breaks(tune, monkeypatch):
     monkeypatch.setattr(job, "choose", lambda *_: Tune())
-    Path("busy.txt").write_text(Tune().changed({"p_roll": 60, "p_pitch": 62, "p_yaw": 90}).text())
+    busy = Tune().changed({"p_roll": 60, "p_pitch": 62, "p_yaw": 90})
+    Path("busy.txt").write_text(f"{busy.text()}profile 0\n".replace("\n", " MSP API: 1.46\n", 1))
     headline = json.loads(tune("--generations", 1, "--from", "busy.txt").stdout)["headline"]
     assert "breaks a rule: start motor_activity / defaults is 1." in headline
     assert Path("out/apply.txt").exists()
@@ -236,3 +237,26 @@ def test_the_changes_alone_are_not_flown_as_a_tune(tune, cli, name):
 def test_setting_what_the_scenario_decides_is_refused(tune, cli, command, name):
     done = cli(command, "quad.yaml", "--set", f"controllers.mine.set.{name}=1")
     assert (done.returncode, "has no effect" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--controller", "stock"],
+        ["--from", "defaults"],
+        ["--from", "written.txt"],
+        ["--set", "controllers.mine.set.p_pitch=40"],
+    ],
+    ids=" ".join,
+)
+def test_nothing_is_offered_for_pasting_unless_the_aircrafts_values_are_known(
+    tune, monkeypatch, options
+):
+    monkeypatch.setattr(job, "choose", lambda start, *_: start.changed({"i_yaw": 79}))
+    monkeypatch.setattr(Rules, "gates", lambda _: [])
+    monkeypatch.setattr(job, "_errors_dps", lambda _: (1, 2))
+    monkeypatch.setattr(job, "generations", lambda *_: iter(()))
+    Path("written.txt").write_text(parse_tune(MINE, "").text())
+    record = json.loads(tune(*options).stdout)
+    assert "i_yaw" in record["details"]["changes"] and "nothing to paste" in record["headline"]
+    assert [path.name for path in Path("out").glob("*.txt")] == ["tune.txt"]

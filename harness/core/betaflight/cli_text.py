@@ -24,6 +24,8 @@ _SET = re.compile(r"set (\w+) ?= ?(.*)|(\w+) set to (.*)")  # the second answers
 _SELECT = re.compile(r"(profile|rateprofile) ([0-9]{1,2})")
 _FEATURE = re.compile(r"feature (-?)(\w+)")
 _LISTED = re.compile(r"(mixer|rxrange [0-3]|aux [0-9]+) (\w.*)")
+# apply.txt and undo.txt open their batch above the version line. It starts no new listing.
+_OPENS_CHANGES = re.compile(r"^batch start(?=\s+#\s*betaflight\s*/)", re.I | re.M)
 _LAST_LINES = ("save", "batch end", "# restore original rateprofile selection")
 
 # The scope of a setting that the model does not read, from how its name starts.
@@ -102,7 +104,7 @@ def parse_tune(text: str, source: str) -> Tune:
 
     What comes before the version line is ignored, and so is a listing that another follows.
     """
-    lines = list(enumerate(text.splitlines(), 1))
+    lines = list(enumerate(_OPENS_CHANGES.sub("", text).splitlines(), 1))
     version, start = _find_version(lines, source)
     _require_whole(lines[start:], source)
     selected: dict[str, int] = {}

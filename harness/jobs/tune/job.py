@@ -22,7 +22,7 @@ from harness.jobs.run import provenance
 from harness.jobs.tune.rules import Rules
 from harness.jobs.tune.search import Generation, choose, generations
 from harness.jobs.tune.space import Space
-from harness.jobs.tune.texts import tune_files, without_sliders
+from harness.jobs.tune.texts import is_listing, tune_files, without_sliders
 from harness.jobs.tune.trials import Trials
 from harness.judge.gates import GateResult, judge_gates
 from harness.judge.record import Record, build_record
@@ -68,6 +68,8 @@ def tune(
         if options.start
         else scenario_tune(spec.betaflight or "", spec.set)
     )
+    reference = options.start or spec.betaflight or ""
+    on_aircraft = is_listing(reference) and not start.differences(load_tune(reference))
     loop_hz = spec.loop_hz or scenario.loop_hz or DEFAULT_LOOP_HZ
     space = Space(start, full=options.full)
     if len(space.knobs) < 2:
@@ -117,16 +119,24 @@ def tune(
     tuned = replace(tuned, simulation_only=options.full or start.simulation_only)
     flights["tuned"].facts["warnings"] += _unlike_flown(scenario, start)
     passed = all(gate.verdict == "pass" for gate in judge_gates(flights, gates))
-    files = tune_files(start, tuned, options.command, rules.caveat()) if passed else {}
+    files = {}
+    if passed:
+        files = tune_files(start, tuned, options.command, rules.caveat(), on_aircraft=on_aircraft)
     for name, text in files.items():
         write_whole(folder / name, text)
     headline = _headline(flights, tuned, start, broken) if passed else _NO_TUNE
+    if passed and not (on_aircraft or tuned.simulation_only):
+        headline += _NOTHING_TO_PASTE
     result = record(tuned, flights, files=files, headline=f"{headline} {rules.caveat()}".strip())
     publish(result, folder)
     return result, folder
 
 
 _NO_TUNE = "No tune was written: the best that the search found is not shown to keep the rules."
+_NOTHING_TO_PASTE = (
+    " There is nothing to paste, since it did not start from what an aircraft holds:"
+    " for that, give the whole output of the aircraft's `diff all` as --from."
+)
 
 
 def _starting_controller(scenario: RateScenario, options: Options) -> Controller:
