@@ -4,7 +4,6 @@ A request is the scenario with one controller, `{train: SETTINGS}`. In that form
 saved for resuming, hashed for the cache and sent to a cluster like any other scenario.
 """
 
-import hashlib
 import importlib
 import json
 import shutil
@@ -87,7 +86,7 @@ def trained_policy(scenario: Scenario, settings: TrainSettings, *, quiet: bool =
     request = request_for(scenario, settings)
     # These choose and label the scored episodes, which training does not use.
     unlabelled = {"name": NAME, "description": "", "episodes": 1, "first_episode": 0}
-    key = fingerprint(request.model_copy(update=unlabelled), _training_code(), _libraries())
+    key = fingerprint(request.model_copy(update=unlabelled), _libraries())
     folder = cache_folder("policies") / key[:24]
     if not (folder / "policy.onnx").exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -118,14 +117,6 @@ def train_several(
 def _trained_files(request: Scenario) -> dict[str, bytes]:
     folder = trained_policy(request, settings_of(request))
     return {name: (folder / name).read_bytes() for name in _RESULTS}
-
-
-def _training_code() -> str:
-    """A hash of what decides a training, beyond the simulator that `fingerprint` covers."""
-    root = Path(__file__).resolve().parents[1]
-    files = sorted(file for part in ("learn", "envs") for file in (root / part).rglob("*.py"))
-    files.append(root.parent / "firmware_bridge" / "delivery.py")  # what a drone observes
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _libraries() -> dict[str, str]:

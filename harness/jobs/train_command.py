@@ -140,8 +140,6 @@ def _report(request: Scenario, folder: Path) -> Record:
     episodes = draw(scenario)
     with make_rig(scenario) as rig:
         flights = {name: rig.fly(episodes, name) for name in controllers}
-    diverged = int(flights[NAME].diverged.sum())
-    trouble = f" It diverged in {diverged} of {len(episodes)} episodes." if diverged else ""
     record = build_record(
         request.name,
         "train",
@@ -154,7 +152,8 @@ def _report(request: Scenario, folder: Path) -> Record:
             "policy": yaml.safe_load(read_text(folder / "policy.yaml", 10)),
             "curves": json.loads(read_text(folder / CURVES, 100)),
         },
-        headline=f"Trained; `harness run` judges it as {{policy: {folder}}}.{trouble}",
+        headline=f"Trained; `harness run` judges it as {{policy: {folder}}}.",
+        only_shown=flights.keys() - {NAME},
     )
     publish(record, folder)
     return record

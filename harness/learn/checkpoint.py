@@ -68,7 +68,8 @@ def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
     try:
         with safe_open(path, "pt") as file:  # type: ignore[no-untyped-call, unused-ignore]
             names, metadata = file.keys(), file.metadata() or {}
-            tensors = {name: file.get_tensor(name) for name in names}
+            # Copied, because a tensor's alignment in the file would decide how products round.
+            tensors = {name: file.get_tensor(name).clone() for name in names}
     except (OSError, SafetensorError) as error:
         raise InputError(f"{path}: cannot be read as safetensors ({error})") from None
     if metadata.get("format", str(FORMAT)) != str(FORMAT):

@@ -83,8 +83,16 @@ class Session:
         """
         path = self.folder / "checkpoints" / f"{file_name(name)}.safetensors"
         first = self._restore(path, keep) if path.exists() else 0
-        if first >= iterations:
-            return
+        if first < iterations:
+            yield from self._iterate(name, range(first, iterations), path, keep)
+        if iterations:
+            # What follows draws the same numbers, whether this phase was flown or only restored.
+            torch.manual_seed(self.seed(name, "after"))
+
+    def _iterate(
+        self, name: str, left: range, path: Path, keep: Mapping[str, Stateful]
+    ) -> Iterator[int]:
+        iterations = left.stop
         path.parent.mkdir(exist_ok=True)
         saved_at = time.monotonic()
         with (
@@ -92,7 +100,7 @@ class Session:
             SummaryWriter(self.folder / "tensorboard") as board,
             self._progress(name, iterations) as show,
         ):
-            for iteration in range(first, iterations):
+            for iteration in left:
                 torch.manual_seed(self.seed(name, iteration))
                 yield iteration
                 done = iteration + 1

@@ -3,9 +3,11 @@
 import signal
 
 import pytest
+import torch
 
 from harness.core.errors import InputError
 from harness.jobs.train import request_for, train
+from harness.learn.checkpoint import read_checkpoint, write_checkpoint
 from harness.learn.session import Session
 from harness.scenario.load import load_scenario
 from harness.scenario.training import TrainSettings
@@ -13,8 +15,10 @@ from harness.scenario.training import TrainSettings
 # Episodes so short that some end, and others are under way, at each interruption.
 RATE = ("train_dual_nf1", ["maneuver.duration_s=0.21", "settle_s=0"])
 PENDULUM = ("mujoco_pendulum", ["max_steps=20", "success={}"])
+DELIVERY = ("delivery", [])
 WARM = {"envs": 4, "warm_start_steps": 700, "plant_updates": 1}
 DUAL = {"robust_steps": 600, "logged_steps": 1, "detector_updates": 2, "gate_generations": 0}
+GATED = {"logged_steps": 1, "detector_updates": 2, "gate_generations": 2}
 
 
 def request(task, **recipe):
@@ -30,6 +34,10 @@ def interrupt_every_update(monkeypatch):
         return add_row(*arguments)
 
     monkeypatch.setattr("harness.learn.dual.rate.FLIGHT_S", 0.02)
+    monkeypatch.setattr("harness.learn.dual.gymnasium.FLIGHT_STEPS", 10)
+    few = {"ROUND_STEPS": 200, "CHECK_EPISODES": 4, "BATCH_EPISODES": 8}
+    for name, value in (few | {"IMITATION_UPDATES": 2, "TD3_UPDATES": 2}).items():
+        monkeypatch.setattr(f"harness.learn.rmaddpg.trainer.{name}", value)
     return lambda: monkeypatch.setattr(Session, "_add_row", interrupted)
 
 
@@ -40,6 +48,9 @@ def interrupt_every_update(monkeypatch):
         (RATE, {"algorithm": "dual", "steps": 10_000, "dual": DUAL, **WARM}),
         (PENDULUM, {"algorithm": "raearl", "steps": 700, "envs": 2}),
         (PENDULUM, {"algorithm": "sac", "steps": 250, "envs": 2}),
+        (PENDULUM, {"algorithm": "dual_td3", "steps": 200, "envs": 2, "dual": GATED}),
+        (RATE, {"algorithm": "backprop", "steps": 2500, "envs": 4, "start_from": "raearl_nf1"}),
+        (DELIVERY, {"algorithm": "rmaddpg", "warm_start_steps": 400, "steps": 400}),
     ],
 )
 def test_the_weights_are_the_same(tmp_path, interrupt_every_update, task, recipe):
@@ -65,3 +76,9 @@ def test_a_checkpoint_of_another_recipe_is_named(tmp_path, interrupt_every_updat
         train(request(RATE, algorithm="backprop", steps=800, envs=4), tmp_path, quiet=True)
     with pytest.raises(InputError, match="another recipe"):
         train(request(RATE, algorithm="backprop", steps=800, envs=8), tmp_path, quiet=True)
+
+
+def test_restored_tensors_are_aligned_as_new_ones_are(tmp_path):
+    """Matrix products round differently on memory that is aligned differently."""
+    write_checkpoint(tmp_path / "state", [torch.ones(3, size).T for size in range(1, 9)])
+    assert {each.data_ptr() % 64 for each in read_checkpoint(tmp_path / "state")} == {0}

@@ -113,7 +113,7 @@ def fly(
             now |= {"action": action.flatten(1), "reward": _tensor(REWARD_SCALE * reward)}
             for name, values in now.items():
                 if name not in kept:
-                    kept[name] = torch.empty(count, MAX_STEPS, *values.shape[1:])
+                    kept[name] = torch.zeros(count, MAX_STEPS, *values.shape[1:])
                 kept[name][rows, step] = values
     if replay is not None:
         replay.add(**kept, domain=_domain(world), length=torch.from_numpy(world.referee.steps))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -86,13 +86,20 @@ def train(session: Session) -> Trained:
 class School:
     def __init__(self, session: Session, curriculum: Curriculum, actor: Actor) -> None:
         self._session, self._curriculum, self._actor = session, curriculum, actor
-        self._replay = Replay(REPLAY_EPISODES)  # soon refilled, so checkpoints leave it out
+        self._replay = Replay(REPLAY_EPISODES)
         self._episodes = ROUND_STEPS // 10
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"replay": self._replay.state_dict(), "episodes": self._episodes}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._replay.load_state_dict(state["replay"])
+        self._episodes = state["episodes"]
 
     def imitate(self, rounds: int) -> None:
         """DAgger (Ross et al. 2011): the actor soon flies, and is told what it should have done."""
         optimiser = torch.optim.Adam(self._actor.parameters(), fused=True)
-        keep: dict[str, Stateful] = {"actor": self._actor, "optimiser": optimiser}
+        keep: dict[str, Stateful] = {"actor": self._actor, "optimiser": optimiser, "school": self}
         for done in self._session.phase("imitation", rounds, keep):
             self._gather("imitation", done, advised=max(0.0, 1 - 10 * done / rounds))
             _set_rate(optimiser, IMITATION_RATE * min(1, 1.5 * (1 - done / rounds)))
@@ -114,7 +121,7 @@ class School:
         alone = min(CRITIC_ALONE_ROUNDS, rounds // 2)
         if not (settings.warm_start_steps or settings.start_from):
             alone = 0
-        for done in self._session.phase("maddpg", rounds, {"learner": learner}):
+        for done in self._session.phase("maddpg", rounds, {"learner": learner, "school": self}):
             self._gather("maddpg", done)
             left, ramp = 1 - done / rounds, min(1, max(0, done + 1 - alone) / RAMP_ROUNDS)
             _set_rate(learner.actor_optimiser, settings.learning_rate * left * ramp)
