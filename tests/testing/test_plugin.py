@@ -1,9 +1,11 @@
 import subprocess
 import sys
 
+import pytest
 from hypothesis import given, settings
 
 import harness
+from harness.testing.recognise import is_ours
 from harness.testing.strategies import episodes_of
 
 SCENARIO = """\
@@ -34,6 +36,43 @@ def test_pytest_makes_a_test_of_each_gate(tmp_path):
     assert "typo.scenario.yaml:3: episode: unknown key" in done.stdout
     assert "2 failed, 2 passed, 1 error" in done.stdout
     assert sorted(path.name for path in (tmp_path / "kept").iterdir()) == ["calm", "late"]
+
+
+UNRELATED = {
+    "load.yaml": "name: checkout\nsteps: [{get: /cart}]",
+    "child.yaml": "extends: load.yaml\npayload: {user: 1}",
+    "k8s.yaml": "controllers: [ingress]\n---\npolicy: Always",
+    "template.yaml": "{% for user in users %}\n- {{ user }}",
+    "list.scenario.yaml": "- 1\n- 2",
+}
+
+
+def test_an_unrelated_project_is_left_alone(tmp_path):
+    (tmp_path / "scenarios").mkdir()
+    for name, text in UNRELATED.items():
+        (tmp_path / "scenarios" / name).write_text(text)
+    (tmp_path / "test_own.py").write_text(
+        "import sys\ndef test_own(): assert 'harness.scenario' not in sys.modules"
+    )
+    done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        SCENARIO.replace("controllers", "controlers").replace("nf1", "[").encode(),
+        SCENARIO.encode("utf-16"),
+        b"Extends: 'nominl'  # with more latency\r\nlatency_ms: 4",
+        b"airframe: nf1",
+    ],
+    ids=range(4),
+)
+def test_a_broken_scenario_is_still_collected(tmp_path, broken):
+    (tmp_path / "a.yaml").write_bytes(broken)
+    (tmp_path / "b.yaml").write_text("extends: ./missing.yaml")
+    (tmp_path / "c.yaml").write_text(UNRELATED["load.yaml"])
+    assert [is_ours(tmp_path / f"{name}.yaml") for name in "abc"] == [True, True, False]
 
 
 def test_the_fixture_flies_a_named_or_described_controller(fly):
