@@ -17,7 +17,7 @@ def replay(
     trace: Annotated[
         Path, typer.Argument(metavar="TRACE", help="A .csv or .csv.gz trace, or a flight log.")
     ],
-    csv: Annotated[Path, typer.Option(metavar="FILE", help="Where to write; .gz compresses.")],
+    csv: Annotated[Path, typer.Option(metavar="FILE", help="A new file to write; .gz compresses.")],
     betaflight: Annotated[
         str | None,
         typer.Option(
@@ -38,11 +38,8 @@ def replay(
     """Feed recorded sticks and gyro to a controller, open loop."""
     if (betaflight is None) == (policy is None):
         raise InputError("give either --betaflight or --policy")
-    for source in (trace, Path(betaflight or policy or "")):
-        if csv.exists() and source.exists() and csv.samefile(source):
-            raise InputError(f"--csv is the file to write, and would overwrite {source}")
-    if csv.exists() and not csv.is_file():
-        raise InputError(f"--csv is the file to write, but {csv} is a folder, a pipe or a device")
+    if csv.exists():
+        raise InputError(f"--csv: {csv} exists, and nothing is overwritten; give a new name")
 
     from harness.jobs.replay import replay_betaflight, replay_policy
 

@@ -45,7 +45,10 @@ def score_file(path: Path, index: int | None = None) -> ScoredFile:
             continue
         notes = list(log.notes.values())
         if log.trace is not None:
-            notes.append("has no setpoint, nor the sticks and rates of an acro flight to give one")
+            notes.append(
+                "it has no setpoint, and sticks give one only in acro mode, under rates that the "
+                "header states"
+            )
         if "unreadable" in log.notes or (log.trace and not find_airborne(log.trace).why_not):
             unscored_flights.append(log.index)
         skipped.append({"index": log.index, "cut": "cut" in log.notes, "notes": notes})

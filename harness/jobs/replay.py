@@ -10,7 +10,7 @@ from harness.control.betaflight.configure import throttle_curve
 from harness.control.betaflight.playback import COLUMNS, play, read_sticks
 from harness.control.betaflight.rc import LOWEST_CHANNEL_US
 from harness.core.arrays import Array, Floats32
-from harness.core.betaflight import Settings, Tune, load_tune, tune_from_header
+from harness.core.betaflight import Settings, load_tune
 from harness.core.betaflight.settings import AXES
 from harness.core.errors import InputError
 from harness.core.flights import Trace
@@ -26,8 +26,9 @@ from harness.jobs.replay_input import (
     read_trace,
 )
 from harness.logs.blackbox_signals import header_rates
+from harness.logs.flown_tune import flown_tune
 from harness.logs.log import Log
-from harness.logs.read import is_log, pick_flight, pick_log, read_log
+from harness.logs.read import is_log, pick_flight, pick_log, read_log, require_sticks
 from harness.logs.table_writer import write_table
 
 if TYPE_CHECKING:
@@ -69,11 +70,18 @@ def replay_betaflight(path: Path, reference: str, flight: int | None = None) -> 
     """`reference` is `defaults`, a tune, or the log itself for the tune in its header."""
     logged = _logged(path, flight)
     own = logged and Path(reference).exists() and Path(reference).samefile(path)
-    tune: Tune = tune_from_header(logged[0].header) if logged and own else load_tune(reference)
+    if logged and own:
+        require_sticks(path, *logged)
+        try:
+            tune = flown_tune(*logged)
+        except InputError as error:
+            raise InputError(f"{path}: log {logged[0].index}: {error}") from None
+    else:
+        tune = load_tune(reference)
     settings, notes = tune.settings, list(tune.facts()["warnings"])
     if logged:
         settings = settings.changed({"pid_process_denom": 1})
-        recording = from_log(path, *logged, settings, None)
+        recording = from_log(path, *logged, settings, settings.rate_curve(), None)
     else:
         recording = read_trace(path)
     if recording.gyro_is_filtered:
@@ -103,7 +111,16 @@ def replay_policy(path: Path, reference: str, flight: int | None = None) -> Repl
 
     policy = open_policy(locate("policy", reference), "rate_tracking")
     settings, logged = Settings(), _logged(path, flight)
-    recording = from_log(path, *logged, settings, policy.loop_hz) if logged else read_trace(path)
+    rates = None
+    if logged:
+        if "header_damaged" in logged[0].notes:
+            cause = logged[0].notes["header_damaged"]
+            raise InputError(f"{path}: log {logged[0].index}: its rates are unknown: {cause}")
+        rates = header_rates(logged[0].header) if "sticks" in logged[1].signals else None
+        curve = rates or settings.rate_curve()
+        recording = from_log(path, *logged, settings, curve, policy.loop_hz)
+    else:
+        recording = read_trace(path)
     loop_hz = policy.loop_hz or recording.sample_hz
     every = round(recording.sample_hz / loop_hz)
     if abs(every * loop_hz / recording.sample_hz - 1) > 0.01:
@@ -111,7 +128,7 @@ def replay_policy(path: Path, reference: str, flight: int | None = None) -> Repl
             f"{path}: {recording.sample_hz:g} Hz is not a multiple of the policy's {loop_hz:g} Hz"
         )
     sticks_us, setpoint_dps = read_sticks(settings, recording.channels_us[:, :3])
-    if logged and "sticks" in logged[1].signals and (rates := header_rates(logged[0].header)):
+    if rates:
         setpoint_dps = rates.setpoint_dps(sticks_us / STICK_US)
     channel = np.minimum(recording.channels_us[:, 3], 2000).astype(int)
     command = throttle_curve(settings)[channel - LOWEST_CHANNEL_US]

@@ -12,8 +12,10 @@ from harness.core.betaflight import Settings
 from harness.core.betaflight.settings import AXES
 from harness.core.errors import InputError
 from harness.core.flights import Trace
+from harness.core.rates import RateCurve
 from harness.logs.blackbox_signals import header_link_hz
 from harness.logs.log import Log, latest
+from harness.logs.read import acro_sticks, require_sticks
 from harness.logs.table import read_table
 
 CHANNELS = tuple(f"rc_{name}" for name in (*AXES, "throttle"))
@@ -87,12 +89,19 @@ def read_trace(path: Path) -> Recording:
 
 
 def from_log(
-    path: Path, log: Log, trace: Trace, settings: Settings, sample_hz: float | None
+    path: Path,
+    log: Log,
+    trace: Trace,
+    settings: Settings,
+    rates: RateCurve,
+    sample_hz: float | None,
 ) -> Recording:
-    """A log at its own rate or `sample_hz`, with the channels that give `settings` its sticks."""
+    """A log at its own rate or `sample_hz`, with the channels that give `settings` its sticks.
+
+    Where the pilot's sticks did not give the setpoint, those are used that do under `rates`.
+    """
     signals, notes = trace.signals, list(log.notes.values())
-    if "throttle" not in signals or not {"sticks", "setpoint_dps"} & signals.keys():
-        raise InputError(f"{path}: log {log.index} lacks the throttle, or both sticks and setpoint")
+    require_sticks(path, log, trace)
     if trace.t_s[-1] < 0.2:
         raise InputError(f"{path}: log {log.index} is too short to replay")
     steps = np.diff(trace.t_s)
@@ -108,13 +117,11 @@ def from_log(
     def nearest(values: Array) -> Floats:
         return np.nan_to_num(latest(trace.t_s, values, t_s + 0.5 / sample_hz))
 
-    if "sticks" in signals:
-        sticks = nearest(signals["sticks"])
-    else:
-        sticks = settings.rate_curve().nearest_sticks(nearest(signals["setpoint_dps"]))
+    sticks = nearest(acro_sticks(signals, rates))
+    if "sticks" not in signals:
         notes.append("no sticks were logged; these are the ones that ask for the logged setpoint")
-    if np.any(signals.get("levelling", False)):
-        notes.append("the log has angle or horizon mode in it; its sticks are replayed as acro")
+    elif "off_curve" in signals:
+        notes.append("for that time, the sticks are the ones that ask for the logged setpoint")
     channels_us = channels_for(settings, sticks, nearest(signals["throttle"]))
     frame = _likely_frames(channels_us[:, :3], sample_hz / header_link_hz(log.header))
     return Recording(

@@ -83,7 +83,7 @@ def find_airborne(trace: Trace) -> Airborne:
     if lasts_s[in_air].sum() < SHORTEST_FLIGHT_S:
         why = f"it is airborne for under {SHORTEST_FLIGHT_S:g} s"
         return Airborne(nothing, 0.0, [], why if in_air.any() else "it never takes off")
-    knocked = _after_impacts(trace.signals, step_s) & in_air
+    knocked = after_impacts(trace.signals, step_s) & in_air
     if knocked.sum() > MOST_IMPACT_SHARE * in_air.sum():
         knocked = nothing
     scored = in_air & ~knocked
@@ -129,7 +129,7 @@ def _landed(
     return any((last - first) * step_s > 1.0 for first, last in resting)
 
 
-def _after_impacts(signals: dict[str, Array], step_s: float) -> Bools:
+def after_impacts(signals: dict[str, Array], step_s: float) -> Bools:
     """The samples from just before each impact until the aircraft has recovered."""
     knocked = np.zeros(len(signals["rate_dps"]), bool)
     if "setpoint_dps" not in signals:

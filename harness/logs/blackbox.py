@@ -2,22 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from harness.core.arrays import Array, Bools, Floats
 from harness.core.betaflight.header import BLACKBOX_START
 from harness.logs import blackbox_frames as frames
-from harness.logs.blackbox_signals import FIELDS, MODES, blackbox_log, header_numbers
+from harness.logs.blackbox_modes import FAILSAFE_PHASE, MODES
+from harness.logs.blackbox_signals import FIELDS, blackbox_log, header_numbers
 from harness.logs.log import Log
 
 END = b"E\xffEnd of log"
 MOST_FIELDS = 256
+_SLOW_FIELDS = (MODES, FAILSAFE_PHASE)
 
 # The second alternative steps over a damaged line, so that the settings after it are not lost.
 _HEADER = re.compile(rb"(?:H [^\n]*\n|[^\n]{0,1000}\n(?=H [\w .]+:)){0,2000}")
 _HEADER_LINE = re.compile(r"^H ([^:\n]+):(.*)$", re.MULTILINE)
+# A name may hold any character. Elsewhere, control characters are frames or damage.
+_WHOLE_LINE = re.compile(r"H (?:\w+ name:.*|[\w .\[\]-]+:[^\x00-\x08\x0e-\x1f\ufffd]*)")
+_DAMAGED_LINE = "damaged line"  # a key of the header, if it has one
 _ENCODINGS = {0, 1, *range(3, 11)}
 # Predictors that stand for a constant: its header, or its value.
 _CONSTANTS: dict[int, str | int] = {
@@ -43,6 +48,7 @@ class Decoded:
     columns: dict[str, Array]  # the logged integers, by field name
     damaged: int  # places where frames had to be dropped
     lost_share: float  # of the bytes
+    adjusted_s: dict[int, float] = field(default_factory=dict)  # each kind's first, by number
 
 
 def read_blackbox(data: bytes) -> list[Log]:
@@ -60,7 +66,11 @@ def read_blackbox(data: bytes) -> list[Log]:
         if decoded.damaged:
             places = "1 place" if decoded.damaged == 1 else f"{decoded.damaged} places"
             notes["damaged"] = f"damaged in {places}, where frames were dropped"
-        log = blackbox_log(index, "blackbox", header, decoded.t_s, decoded.columns, notes)
+        if len(decoded.t_s) and _DAMAGED_LINE in header:
+            notes["header_damaged"] = "its header is cut or damaged"
+        log = blackbox_log(
+            index, "blackbox", header, decoded.t_s, decoded.columns, notes, decoded.adjusted_s
+        )
         logs.append(replace(log, lost_share=decoded.lost_share))
     return logs
 
@@ -75,6 +85,9 @@ def split_logs(data: bytes) -> Iterator[tuple[dict[str, str], bytes, bool]]:
         assert lines is not None  # the pattern also matches nothing
         text = lines.group().decode(errors="replace")
         header = {name.strip(): value.strip() for name, value in _HEADER_LINE.findall(text)}
+        whole = all(map(_WHOLE_LINE.fullmatch, text.split("\n")[:-1]))
+        if not whole or data.startswith(b"H ", lines.end()):
+            header[_DAMAGED_LINE] = ""
         end = data.find(END, lines.end(), stop)
         payload = data[lines.end() : end if end >= 0 else stop]
         if end < 0 and payload.endswith(b"\xff" * 8):
@@ -102,10 +115,15 @@ def decode_frames(
     kept = ["loopIteration", "time", *sorted(fields.intersection(names[2:]))]
 
     data = np.frombuffer(payload + bytes(frames.padding(encodings.shape[1])), np.uint8)
-    out = np.empty((payload.count(b"I") + payload.count(b"P"), len(kept) + 2), np.int32)
     wanted = np.array([names.index(name) for name in kept], np.int64)
+    slow = {name: at for at, name in enumerate(_names(header, "S")) if name in _SLOW_FIELDS}
+    wanted_slow = np.array(list(slow.values()), np.int64)
+    kept += slow
+    out = np.empty((payload.count(b"I") + payload.count(b"P"), len(kept) + 1), np.int32)
+    adjusted = np.full(frames.ADJUSTMENTS, -1, np.int64)
+    layout = kinds, counts, encodings, predictors, constants, motor_0
     count, damaged, skipped = frames.decode(
-        data, len(payload), kinds, counts, encodings, predictors, constants, motor_0, wanted, out
+        data, len(payload), *layout, wanted, wanted_slow, out, adjusted
     )
     rows = out[:count]
     keep, time_us = _in_sequence(rows[:, 0], rows[:, 1], rows[:, -1] == 1)
@@ -113,10 +131,13 @@ def decode_frames(
         damaged = max(damaged, int(np.count_nonzero(np.diff(keep.astype(int), prepend=1) < 0)))
         rows = rows[keep]
     columns = {name: rows[:, column] for column, name in enumerate(kept) if column >= 2}
-    if _names(header, "S")[:1] == [MODES]:
-        columns[MODES] = rows[:, -2]
+    adjusted_s = {
+        number: float(time_us[row:][keep[row:]][0] / 1e6)
+        for number, row in enumerate(adjusted.tolist())
+        if row >= 0 and keep[row:].any()
+    }
     kept_share = (1 - skipped / max(len(payload), 1)) * (keep.mean() if count else 1)
-    return Decoded(time_us[keep] / 1e6, columns, damaged, float(1 - kept_share))
+    return Decoded(time_us[keep] / 1e6, columns, damaged, float(1 - kept_share), adjusted_s)
 
 
 def _names(header: dict[str, str], letter: str) -> list[str]:
@@ -155,12 +176,12 @@ def _predictions(header: dict[str, str], count: int, width: int) -> tuple[Array,
     for kind, letter in enumerate("IP"):
         row = _per_field(header, f"Field {letter} predictor", count, {*_CONSTANTS, *_FROM_VALUES})
         predictors[kind, :count] = row
-        for field, predictor in enumerate(row):
+        for position, predictor in enumerate(row):
             source = _CONSTANTS.get(predictor, 0)
             numbers = header_numbers(header, source) if isinstance(source, str) else [source]
             if not numbers:
                 raise HeaderError(f"its header lacks '{source}', which its frames refer to")
-            constants[kind, field] = numbers[0]
+            constants[kind, position] = numbers[0]
     return predictors, constants
 
 

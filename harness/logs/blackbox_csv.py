@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.core.constants import GRAVITY_MPS2
 from harness.core.errors import InputError
+from harness.logs.blackbox_modes import FAILSAFE_PHASE, MODES
 from harness.logs.blackbox_signals import FIELDS, blackbox_log
 from harness.logs.log import Log
 from harness.logs.table import read_table
@@ -28,7 +29,9 @@ _UNITS = {
 
 def read_blackbox_csv(path: Path, start: str) -> Log:
     """`start` is the file's text, at least as far as the columns' names."""
-    table = read_table(path, ["time", *_GYRO], sorted(FIELDS.difference(_GYRO)))
+    # `blackbox_decode` turns these into words, which name other modes than the firmware's.
+    flags = [name for name in (MODES, FAILSAFE_PHASE) if f"{name} (flags)" not in start]
+    table = read_table(path, ["time", *_GYRO], sorted(FIELDS.difference(_GYRO)), flags)
     header = _explorer_header(start.splitlines()[: max(table.lines[0] - 2, 0)], table.delimiter)
     columns = dict(table.columns)
     for name, values in table.columns.items():
@@ -41,12 +44,10 @@ def read_blackbox_csv(path: Path, start: str) -> Log:
         columns[name] = values * factors[found[1].lower()]
         if name.startswith("accSmooth"):
             header["acc_1G"] = str(_COUNTS_A_G)
-    # Only Explorer's export has a header. Throttle, which starts at 1000, shows the resolution.
-    if "rcCommand[3]" in columns:
-        header["blackbox_high_resolution"] = str(int(np.median(columns["rcCommand[3]"]) > 5000))
+    columns |= {name: columns[name].astype(np.int64) for name in flags if name in columns}
     time_us = columns.pop("time")
     table.require(np.diff(time_us, prepend=-np.inf) >= 0, "time", "must not go backwards")
-    return blackbox_log(1, "blackbox_csv", header, time_us / 1e6, columns, {})
+    return blackbox_log(1, "blackbox_csv", header, time_us / 1e6, columns, {}, {})
 
 
 def _explorer_header(lines: list[str], delimiter: str) -> dict[str, str]:

@@ -26,6 +26,8 @@ LAST, LINE, AVERAGE, MOTOR_0, INCREMENT, LAST_TIME = 1, 2, 3, 5, 6, 10
 # Event types, which the documentation leaves to the firmware.
 SYNC_BEEP, ADJUSTMENT, RESUME, DISARM, FLIGHT_MODE, IMU_FAILURE = 0, 13, 14, 15, 30, 40
 
+ADJUSTMENTS = 128  # kinds that an event can name; a higher number marks a float
+
 TIME = 1  # the field after `loopIteration`
 LONGEST_STEP_US = 500_000  # between a P frame and the frame before it
 
@@ -225,17 +227,21 @@ def decode(
     constants: Array,
     motor_0: int,
     wanted: Array,
+    wanted_slow: Array,
     out: Array,
+    adjusted: Array,
 ) -> tuple[int, int, int]:
     """Decode `data[:end]`, and count the main frames, the damaged places and the bytes skipped.
 
     `kinds` gives each byte's frame kind, or −1. `counts`, `encodings`, `predictors` and
-    `constants` have a row per kind. A row of `out` gets the `wanted` fields, then the first field
-    of the latest slow frame, then 1 for an I frame.
+    `constants` have a row per kind. A row of `out` gets the `wanted` fields, then `wanted_slow`
+    of the latest slow frame, then 1 for an I frame. `adjusted`, which starts at −1, gets the row
+    that follows the first in-flight adjustment of each kind.
     """
     values = np.zeros(encodings.shape[1] + 8, np.int64)
     history = np.zeros((2, encodings.shape[1]), np.int64)
-    at = frames = damaged = skipped = modes = 0
+    slow = np.zeros(len(wanted_slow), np.int64)
+    at = frames = damaged = skipped = 0
     lost = False  # after damage, only an I frame can be trusted
     predictable = False
     while at < end and frames < len(out):
@@ -265,11 +271,18 @@ def decode(
                 history[0, field] = values[field]
             for column in range(len(wanted)):
                 out[frames, column] = values[wanted[column]]
-            out[frames, len(wanted)] = modes
-            out[frames, len(wanted) + 1] = kind == INTRA
+            for column in range(len(slow)):
+                out[frames, len(wanted) + column] = slow[column]
+            out[frames, len(wanted) + len(slow)] = kind == INTRA
             frames += 1
             lost, predictable = False, True
         elif kind == SLOW:
-            modes = _extend_sign(values[0], 32)
+            for column in range(len(slow)):
+                slow[column] = _extend_sign(values[wanted_slow[column]], 32)
+        elif kind == EVENT and data[at + 1] == ADJUSTMENT:
+            # Every rate, gain and profile is a whole number from 0 up.
+            number, value = data[at + 2], _unzigzag(_variable(data, at + 3)[0])
+            if number < ADJUSTMENTS and value >= 0 and adjusted[number] < 0:
+                adjusted[number] = frames
         at = after
     return frames, damaged, skipped

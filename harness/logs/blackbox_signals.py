@@ -7,10 +7,9 @@ import numpy as np
 
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.rates import STICK_US, RateCurve, RatesType
-from harness.logs.log import Log, new_trace
+from harness.logs.blackbox_modes import SET_THE_THROTTLE, assisting_modes, first_changes
+from harness.logs.log import OFF_THE_CURVE, Log, new_trace
 
-MODES = "flightModeFlags"
-ANGLE_OR_HORIZON = 0b110  # bits of MODES
 _WIDTHS = dict.fromkeys(("gyroADC", "gyroUnfilt", "debug", "accSmooth", "setpoint"), 3)
 _WIDTHS |= {"rcCommand": 4, "eRPM": 4, "motor": 5}  # a fifth motor means that it is not a quad
 FIELDS = frozenset(
@@ -23,6 +22,18 @@ _RATES_TYPES: tuple[RatesType, ...] = ("BETAFLIGHT", "RACEFLIGHT", "KISS", "ACTU
 _GYRO_SCALED = [6]  # the `debug_mode` that logged the raw gyro before it had a field
 _PT3_CORRECTION = 1.961459177
 _USUAL_LINK_HZ = 250.0
+_HIGH_RESOLUTION = "blackbox_high_resolution"
+# Lines that the firmware writes from a release on, each with one that it writes earlier. They show
+# a header that lost whole lines, where a default would otherwise stand in for a setting.
+_ALWAYS_WRITTEN = {
+    "deadband": ((3, 1), "Firmware date"),
+    "yaw_deadband": ((3, 1), "Firmware date"),
+    "rate_limits": ((4, 0), "Firmware date"),
+    "rates_type": ((4, 2), "rates"),
+    "motor_poles": ((4, 3), "dshot_bidir"),
+    "motor_output_limit": ((4, 3), "Firmware date"),
+    _HIGH_RESOLUTION: ((4, 4), "Firmware date"),
+}
 
 
 def header_numbers(header: dict[str, str], *keys: str) -> list[float]:
@@ -92,17 +103,24 @@ def blackbox_log(
     t_s: Floats,
     columns: dict[str, Array],
     notes: dict[str, str],
+    adjusted_s: dict[int, float],
 ) -> Log:
-    """A log from its fields' logged values. `notes` is added to."""
+    """A log from its fields' logged values and its in-flight adjustments. `notes` is added to."""
     trace = None
     if len(t_s) and _stack(columns, "gyroADC", 3) is None:
         notes["unreadable"] = "the gyro (gyroADC) was not logged"
+    elif len(t_s) and (line := _lost_scale(header, columns)):
+        notes["unreadable"] = f"its header lacks '{line}', which gives the unit of its rates"
     elif len(t_s):
+        if form == "blackbox" and (lost := _lost_lines(header)):
+            notes["header_damaged"] = f"its header is cut or damaged, and lacks {', '.join(lost)}"
         signals = _gyro_and_sticks(header, columns) | _motors_and_sensors(header, columns)
+        if "header_damaged" in notes and not header_numbers(header, "motor_poles"):
+            signals.pop("rpm", None)
+        _mark_changes(header, t_s, columns, adjusted_s, signals, notes)
         rates = header_rates(header)
-        # In angle mode the setpoint comes from the attitude, which is not logged.
-        acro = "sticks" in signals and not np.any(signals.get("levelling", False))
-        if "setpoint_dps" not in signals and acro and rates:
+        known = "sticks" in signals and not notes.keys() & {*OFF_THE_CURVE, "header_damaged"}
+        if "setpoint_dps" not in signals and known and rates:
             signals["setpoint_dps"] = _setpoint_from_sticks(header, t_s, signals["sticks"], rates)
             notes["setpoint_from_sticks"] = "its setpoint is worked out from sticks and rates"
         for name in {"rate_dps", "setpoint_dps"} & signals.keys():
@@ -114,6 +132,63 @@ def blackbox_log(
     if trace is None and "unreadable" not in notes:
         notes["empty"] = "holds no frames"
     return Log(index, form, header.get("Firmware revision", ""), trace, header, notes)
+
+
+def _lost_lines(header: dict[str, str]) -> list[str]:
+    version = betaflight_version(header) or (0, 0)
+    return [
+        line
+        for line, (since, earlier) in _ALWAYS_WRITTEN.items()
+        if version >= since and earlier in header and not header_numbers(header, line)
+    ]
+
+
+def _lost_scale(header: dict[str, str], columns: dict[str, Array]) -> str:
+    """The header line without which the logged rates have no unit, if it is missing."""
+    version = betaflight_version(header)
+    if version and version < (3, 1) and not header.keys() & {"gyro_scale", "gyro.scale"}:
+        return "gyro_scale"
+    shown = "rcCommand[3]" in columns or header_numbers(header, _HIGH_RESOLUTION)
+    if version and version >= (4, 4) and "setpoint[0]" in columns and not shown:
+        return _HIGH_RESOLUTION
+    return ""
+
+
+def _resolution(header: dict[str, str], columns: dict[str, Array]) -> int:
+    """Counts for a unit. The throttle, which starts at 1000, shows it whatever the header lacks."""
+    if "rcCommand[3]" in columns:
+        return 10 if np.median(columns["rcCommand[3]"]) > 5000 else 1
+    return 10 if header_number(header, _HIGH_RESOLUTION, 0) == 1 else 1
+
+
+def _mark_changes(
+    header: dict[str, str],
+    t_s: Floats,
+    columns: dict[str, Array],
+    adjusted_s: dict[int, float],
+    signals: dict[str, Array],
+    notes: dict[str, str],
+) -> None:
+    """Add to `signals` and `notes` where the flight was not acro under the header's settings."""
+    version = betaflight_version(header)
+    modes = assisting_modes(version, columns)
+    off_curve = list(modes.values())
+    if modes:
+        notes["assisted"] = f"it was flown with {' and '.join(modes)}"
+    automatic = [modes[name] for name in SET_THE_THROTTLE if name in modes]
+    if automatic and {"throttle", "motors"} <= signals.keys():
+        idle, top = header_motor_range(header)
+        given = np.clip((signals["motors"].mean(axis=1) - idle) / max(top - idle, 0.01), 0, 1)
+        # The throttle stick may be down all the way home, which must not read as a landing.
+        signals["throttle"] = np.maximum(signals["throttle"], given * np.any(automatic, axis=0))
+    rates_s, gains_s = first_changes(version, adjusted_s)
+    if rates_s is not None:
+        notes["rates_changed"] = f"its rates were changed in flight, at {rates_s - t_s[0]:.1f} s"
+        off_curve.append(t_s >= rates_s)
+    if gains_s is not None:
+        notes["gains_changed"] = f"its tune was changed in flight, at {gains_s - t_s[0]:.1f} s"
+    if off_curve:
+        signals["off_curve"] = np.any(off_curve, axis=0)
 
 
 def _stack(columns: dict[str, Array], name: str, width: int) -> Floats32 | None:
@@ -133,7 +208,7 @@ def _gyro_scale(header: dict[str, str]) -> float:
 
 
 def _gyro_and_sticks(header: dict[str, str], columns: dict[str, Array]) -> dict[str, Array]:
-    resolution = 10 if header_number(header, "blackbox_high_resolution", 0) == 1 else 1
+    resolution = _resolution(header, columns)
     signals: dict[str, Array] = {}
     for signal, name, scale in (
         ("rate_dps", "gyroADC", _gyro_scale(header)),
@@ -154,8 +229,6 @@ def _gyro_and_sticks(header: dict[str, str], columns: dict[str, Array]) -> dict[
         travel = (resolution * (STICK_US - deadband)).astype(np.float32)
         signals["sticks"] = np.clip(command[:, :3] / travel, -1, 1)
         signals["throttle"] = np.clip(command[:, 3] / (1000 * resolution) - 1, 0, 1)
-    if MODES in columns:
-        signals["levelling"] = columns[MODES] & ANGLE_OR_HORIZON != 0
     return signals
 
 
@@ -183,11 +256,10 @@ def _setpoint_from_sticks(
     from scipy.signal import lfilter
 
     setpoint = rates.setpoint_dps(sticks)
-    # As in `rc_smoothing_active_cutoffs_ff_sp_thr:60,60,93`.
+    # As in `rc_smoothing_active_cutoffs_ff_sp_thr:60,60,93`, which from 2025.12 lacks the first.
     key = next((key for key in header if key.startswith("rc_smoothing_active_cutoffs_")), "")
-    cutoff_hz = dict(zip(key.split("_")[4:], header_numbers(header, key), strict=False)).get(
-        "sp", 0
-    )
+    from_last = zip(key.split("_")[::-1], header_numbers(header, key)[::-1], strict=False)
+    cutoff_hz = dict(from_last).get("sp", 0)
     if cutoff_hz <= 0 or len(t_s) < 2 or header_number(header, "rc_smoothing", 1) == 0:
         return setpoint
     w = 2 * np.pi * _PT3_CORRECTION * cutoff_hz * max(float(np.median(np.diff(t_s))), 1e-6)

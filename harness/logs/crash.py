@@ -4,6 +4,7 @@ import numpy as np
 
 from harness.core.flights import DIVERGED_DPS, DIVERGED_MS, Trace
 from harness.logs.airborne import AFTER_IMPACT_S, Airborne, durations_s, powered, runs
+from harness.logs.fall import fall_s
 
 # Turned through unasked, at over DIVERGED_DPS. In eight real flights, bumps and landings reached
 # 11 degrees, and the three crashes 370 to 870.
@@ -23,7 +24,7 @@ def crash_s(trace: Trace, airborne: Airborne, *, cut: bool) -> float | None:
     """When the aircraft crashed, if it did.
 
     That is a tumble in a flight's last second or in time that is not scored, or a log that ends in
-    a spin, or one that is `cut` at an impact, as when the battery is thrown off.
+    a spin, or one that is `cut` at an impact, as when the battery is thrown off, or a fall.
     """
     t_s, signals = trace.t_s, trace.signals
     rate = signals["rate_dps"]
@@ -40,4 +41,4 @@ def crash_s(trace: Trace, airborne: Airborne, *, cut: bool) -> float | None:
             return float(t_s[start + np.argmax(thrown[start:stop])])
     if cut and airborne.impacts_s and t_s[-1] - airborne.impacts_s[-1] < AFTER_IMPACT_S:
         return airborne.impacts_s[-1]
-    return None
+    return fall_s(trace)

@@ -11,7 +11,7 @@ from harness.core.files import read_bytes
 from harness.core.flights import Trace
 from harness.core.rates import RateCurve
 from harness.logs.airborne import Airborne, find_airborne
-from harness.logs.log import TLOG_RECORD, Log
+from harness.logs.log import DATAFLASH_START, OFF_THE_CURVE, TLOG_RECORD, Log
 
 MAX_LOG_MB = 1024
 _START_BYTES = 1 << 16
@@ -37,7 +37,7 @@ def read_log(path: Path) -> list[Log]:
         case "dataflash" | "dataflash_text" as form:
             from harness.logs.dataflash import read_dataflash
 
-            return [read_dataflash(path, binary=form == "dataflash")]
+            return [read_dataflash(path, data, binary=form == "dataflash")]
         case "blackbox":
             from harness.logs.blackbox import read_blackbox
 
@@ -62,7 +62,7 @@ def _recognise(data: bytes) -> str | None:
     start = data[:_START_BYTES]
     signs = {
         "ulog": start.startswith(b"ULog\x01\x12\x35"),
-        "dataflash": b"\xa3\x95\x80\x80\x59FMT" in start,  # the format of all formats
+        "dataflash": DATAFLASH_START in start,
         "dataflash_text": b"FMT, 128, 89," in start,
         "blackbox": BLACKBOX_START in data,  # other data may come first
         "blackbox_csv": b"gyroadc[" in start.lower(),
@@ -104,18 +104,29 @@ def flight_sticks(path: Path, index: int | None, rates: RateCurve) -> tuple[Floa
     """Time [T] from take-off to landing, and roll, pitch, yaw and throttle [T, 4]."""
     log, trace, airborne = pick_flight(path, read_log(path), index)
     signals = {name: values[airborne.span()] for name, values in trace.signals.items()}
-    if "throttle" not in signals or not {"sticks", "setpoint_dps"} & signals.keys():
-        raise InputError(f"{path}: log {log.index} lacks the throttle, or both sticks and setpoint")
+    require_sticks(path, log, trace)
     t_s = trace.t_s[airborne.span()]
     sticks = np.column_stack([acro_sticks(signals, rates), signals["throttle"]])
     return t_s - t_s[0], sticks.astype(np.float64)
+
+
+def require_sticks(path: Path, log: Log, trace: Trace) -> None:
+    """Refuse a log that does not show what the aircraft was asked to do."""
+    where, signals = f"{path}: log {log.index}", trace.signals
+    if "throttle" not in signals or not {"sticks", "setpoint_dps"} & signals.keys():
+        raise InputError(f"{where} lacks the throttle, or both sticks and setpoint")
+    causes = [log.notes[key] for key in OFF_THE_CURVE if key in log.notes]
+    if causes and "setpoint_dps" not in signals:
+        raise InputError(
+            f"{where} has no setpoint, and its sticks do not give one: {'; '.join(causes)}"
+        )
 
 
 def acro_sticks(signals: dict[str, Array], rates: RateCurve) -> Array:
     """The pilot's sticks or, where they did not set the rates, those that ask for the setpoint."""
     if "sticks" not in signals:
         return rates.nearest_sticks(signals["setpoint_dps"])
-    if "setpoint_dps" not in signals or not np.any(signals.get("levelling", False)):
+    if "off_curve" not in signals:
         return signals["sticks"]
     asked = rates.nearest_sticks(signals["setpoint_dps"])
-    return np.where(signals["levelling"][:, None], asked, signals["sticks"])
+    return np.where(signals["off_curve"][:, None], asked, signals["sticks"])

@@ -82,7 +82,7 @@ def score_log(log: Log, trace: Trace) -> Score:
             "gyro_noise_dps": noise_dps(traces[0], "gyro_dps"),
             "filtered_noise_dps": noise_dps(traces[0], "rate_dps"),
         }
-        summary["notes"] += _cautions(log, trace, airborne)
+        summary["notes"] += _cautions(log, airborne)
         values |= _metrics(summary, error[airborne.scored]) | _motor_metrics(log, traces[0])
         diverged = diverged or diverges(trace, airborne)
     metrics = {name: np.array([value], np.float64) for name, value in values.items()}
@@ -114,13 +114,12 @@ def _scored_part(trace: Trace, airborne: Airborne) -> Trace:
     return Trace(trace.t_s[span], signals)
 
 
-def _cautions(log: Log, trace: Trace, airborne: Airborne) -> list[str]:
+def _cautions(log: Log, airborne: Airborne) -> list[str]:
     cautions = []
     if airborne.impacts_s:
         times = ", ".join(f"{time_s:.1f}" for time_s in airborne.impacts_s[:10])
         cautions.append(f"the score leaves out impacts at {times} s")
-    levelling = "levelling" in trace.signals and trace.signals["levelling"][airborne.scored].any()
-    if levelling or not log.format.startswith("blackbox"):
+    if "assisted" in log.notes or not log.format.startswith("blackbox"):
         cautions.append("outside acro mode the setpoint answers gusts, which skews a step response")
     return cautions
 

@@ -43,11 +43,16 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", re.sub(r"\(.*\)", "", cell).strip(' #"\t\xa0').lower())
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """The named columns of a CSV file, which may be gzipped. Others are ignored."""
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), sparse: Sequence[str] = ()
+) -> Table:
+    """The named columns of a CSV file, which may be gzipped. Others are ignored.
+
+    `sparse` columns are optional too, and are 0 where a cell is empty or NaN.
+    """
     lines = _text(path).splitlines()
     header_line, delimiter, names = _find_header(path, lines, required)
-    wanted = [name for name in (*required, *optional) if column_name(name) in names]
+    wanted = [name for name in (*required, *optional, *sparse) if column_name(name) in names]
     for name in wanted:
         if names.count(column_name(name)) > 1:
             raise InputError(f"{path}:{header_line}: two columns are called {name}")
@@ -59,11 +64,12 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     if not rows:
         raise InputError(f"{path}: no rows under the header")
     positions = [names.index(column_name(name)) for name in wanted]
-    values = _plain_numbers(rows, delimiter, positions, len(names))
+    gappy = {at for at, name in zip(positions, wanted, strict=True) if name in sparse}
+    values = _plain_numbers(rows, delimiter, positions, gappy, len(names))
     if values is None:
         values = np.array(
             [
-                _row(row, delimiter, positions, names, f"{path}:{number}")
+                _row(row, delimiter, positions, gappy, names, f"{path}:{number}")
                 for number, row in zip(numbers, rows, strict=True)
             ]
         )
@@ -100,7 +106,7 @@ def _find_header(
 
 
 def _plain_numbers(
-    rows: list[str], delimiter: str, positions: list[int], width: int
+    rows: list[str], delimiter: str, positions: list[int], gappy: set[int], width: int
 ) -> Floats | None:
     """None unless every row is as wide as the header, and has finite numbers in the usual form."""
     if any(row.count(delimiter) != width - 1 for row in rows):
@@ -113,11 +119,12 @@ def _plain_numbers(
         )
     except ValueError:
         return None
+    values[np.isnan(values) & np.isin(positions, list(gappy))] = 0
     return values if len(values) == len(rows) and np.isfinite(values).all() else None
 
 
 def _row(
-    row: str, delimiter: str, positions: list[int], names: list[str], where: str
+    row: str, delimiter: str, positions: list[int], gappy: set[int], names: list[str], where: str
 ) -> list[float]:
     """Slowly, to read the rarer spellings or to name what is wrong."""
     try:
@@ -130,6 +137,8 @@ def _row(
             "with decimal commas, separate the values by semicolons"
         )
     cells += [""] * len(names)
+    for at in gappy:
+        cells[at] = "0" if cells[at].strip().lower() in ("", "nan") else cells[at]
     return [_number(cells[at].strip(), f"{where}: {names[at]}") for at in positions]
 
 

@@ -117,11 +117,14 @@ def _log(index: int, firmware: str, messages: list[Any], notes: dict[str, str]) 
             "shaped target and not its rate loop's input"
         )
     signals = {"rate_dps": rows[:, 4:7] * FRD_TO_FLU, "flying": rows[:, 8] == 1}
+    lost_share = 0.0
     if np.isfinite(rows[:, 1:4]).any():
         signals["setpoint_dps"] = rows[:, 1:4] * FRD_TO_FLU
+        # Some modes send no target. At either end of a flight that would leave no gap to count.
+        lost_share = np.isnan(rows[signals["flying"], 1]).sum() / max(signals["flying"].sum(), 1)
     if np.isfinite(rows[:, 7]).any():
         signals["throttle"] = np.clip(np.nan_to_num(rows[:, 7]), 0, 1)
-    return Log(index, "tlog", firmware, new_trace(rows[:, 0], signals), notes=notes)
+    return Log(index, "tlog", firmware, new_trace(rows[:, 0], signals), {}, notes, lost_share)
 
 
 def _in_degrees(tuning: Array, attitude: Array) -> Array:

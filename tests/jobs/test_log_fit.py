@@ -7,6 +7,7 @@ import yaml
 
 from harness.jobs.fit.airframe import Scale
 from harness.jobs.fit.twin import _problem, fit_twin
+from harness.jobs.replay import replay_betaflight
 from harness.scenario.fields import bounds
 from harness.scenario.load import load_scenario
 from tests.logs import flights
@@ -159,3 +160,21 @@ def test_real_flights_are_reproduced_on_held_out_time(shared, tmp_path, name):
     if "erpm" in name:
         assert "its roll error is 0.6" in record.headline
         assert 25 <= record.details["parameters"]["motor_lag_ms"]["value"] <= 40
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [2, 3, 0, 1]], ids=["props out", "props in"])
+def test_a_logs_own_tune_is_replayed_with_its_propellers(truth, tmp_path, order):
+    fields = {name: values[:4000].copy() for name, values in truth[1].items()}
+    if order[0]:  # the aircraft's mirror image in roll has the other propellers
+        fields["motor"] = fields["motor"][:, order]
+        for name in ("rcCommand", "setpoint", "gyroADC", "gyroUnfilt"):
+            fields[name][:, [0, 2]] *= -1
+    path = saved(tmp_path, fields)
+    outputs = replay_betaflight(path, str(path)).outputs
+    replayed = np.column_stack([outputs[f"motor_{number}"] for number in (1, 2, 3, 4)])
+    yaw = [motors @ [1, -1, -1, 1] for motors in (replayed, fields["motor"])]
+    assert np.corrcoef(yaw)[0, 1] > 0.9
+
+
+def test_the_flown_tune_states_the_propellers(twin):
+    assert "set yaw_motors_reversed = ON" in (twin[1] / "flown.txt").read_text()

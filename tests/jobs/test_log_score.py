@@ -275,3 +275,49 @@ def test_real_flights(cli, shared, name, index, expected):
         index: pytest.approx(expected, abs=0.02)
     }
     assert {each["crash_s"] for each in flights} == {None}
+
+
+def dive(seconds, *, stick_down=True):
+    """From 10 s on, nothing carries the aircraft for `seconds`. Also gives the row after that."""
+    flight, rows = sine_flight(20), slice(5000, 5000 + round(500 * seconds))
+    flight["accSmooth"][rows] *= 0.1
+    if stick_down:
+        flight["motor"][rows], flight["rcCommand"][rows, 3] = 158, 1000
+    return flight, rows.stop
+
+
+def until(flight, row):
+    return {name: values[:row] for name, values in flight.items()}
+
+
+@pytest.mark.parametrize("stick_down", [True, False], ids=["motors at idle", "motors dead"])
+@pytest.mark.parametrize("ending", ["in mid-air", "in an impact", "on the ground"])
+def test_a_flat_fall_is_a_crash_with_no_gate(cli, stick_down, ending):
+    flight, end = dive(1.2, stick_down=stick_down)
+    flight["accSmooth"][end : end + 10, 2] = 8 * 2048
+    flight["gyroADC"][end:] = flight["setpoint"][end:, :3] = 0
+    flight["motor"][end:] = flight["motor"][end - 1]
+    rows = {"in mid-air": 0, "in an impact": 10, "on the ground": 1000}[ending]
+    record = scored(cli, saved(until(flight, end + rows)), status=1)
+    assert record["flights"][0]["crash_s"] == pytest.approx(10, abs=0.1)
+
+
+def test_a_flat_fall_is_a_crash_without_an_accelerometer(cli):
+    flight, end = dive(2)
+    del flight["accSmooth"]
+    assert scored(cli, saved(flight))["flights"][0]["crash_s"] is None
+    assert scored(cli, saved(until(flight, end)), status=1)["flights"][0]["crash_s"]
+
+
+def test_a_dive_that_is_caught_and_a_low_drop_to_land_are_no_crash(cli):
+    caught, end = dive(3)
+    caught["accSmooth"][end : end + 300] *= 4
+    dropped, end = dive(0.4)
+    dropped["accSmooth"][end : end + 10, 2] = 8 * 2048
+    record = scored(cli, saved(caught, until(dropped, end + 10)))
+    assert [flight["crash_s"] for flight in record["flights"]] == [None, None]
+
+
+def test_ardupilot_disarmed_in_the_air_is_a_crash(cli, shared):
+    record = scored(cli, shared / "data/logs/arducopter4.6.2_simulated.bin", status=1)
+    assert record["flights"][0]["crash_s"] == pytest.approx(56.1, abs=0.1)

@@ -110,7 +110,7 @@ def test_a_policy_runs_at_its_own_rate(cli):
     assert motors[2] == pytest.approx((ran["rc_throttle"] - 1050) / 950, abs=1e-3)
     assert motors[3] == pytest.approx(np.arange(len(out) // 2))
 
-    done = cli("replay", TRACE, "--policy", counting_policy("q.onnx", 1500), "--csv", "out.csv")
+    done = cli("replay", TRACE, "--policy", counting_policy("q.onnx", 1500), "--csv", "q.csv")
     assert (done.returncode, "not a multiple" in done.stderr) == (2, True)
 
 
@@ -119,5 +119,13 @@ def test_a_flight_log(cli, shared):
     done = cli("replay", log, "--betaflight", log, "--csv", "out.csv")
     assert (done.returncode, "dyn_idle_min_rpm" in done.stderr) == (0, True)
     assert "link 251 Hz" in done.stdout or "link 250 Hz" in done.stdout
-    done = cli("replay", log, "--policy", counting_policy("p.onnx", 250), "--csv", "out.csv")
+    done = cli("replay", log, "--policy", counting_policy("p.onnx", 250), "--csv", "p.csv")
     assert (done.returncode, "loop 250 Hz" in done.stdout) == (0, True)
+
+
+def test_no_file_is_overwritten(cli):
+    Path("old.csv").write_text("precious")
+    Path("link.csv").symlink_to("old.csv")
+    for name in ("old.csv", "link.csv"):
+        done = cli("replay", TRACE, "--betaflight", "defaults", "--csv", name)
+        assert (done.returncode, Path("old.csv").read_text()) == (2, "precious")

@@ -16,7 +16,7 @@ HEADER = {
     "acc_1G": 2048,
 }
 SLOW = {
-    "name": "flightModeFlags,stateFlags,a,b,c",
+    "name": "flightModeFlags,stateFlags,failsafePhase,rxSignalReceived,rxFlightChannelsValid",
     "predictor": "0,0,0,0,0",
     "encoding": "1,1,7,7,7",
 }
@@ -29,7 +29,7 @@ HOME = {"name": "GPS_home[0],GPS_home[1]", "predictor": "0,0", "encoding": "0,0"
 HOME_POSITION = (473977419, 85455938)
 EVENTS = (
     b"E\x00\x85\x02",  # sync beep
-    b"E\x0d\x05\x49",  # adjustment to a whole number
+    b"E\x0d\x18\x4a",  # adjustment to a whole number, of horizon mode's strength
     b"E\x0d\x85IPIP",  # and to a float, whose bytes look like frames
     b"E\x0e\x80\x01\x90\x4e",  # logging resumed
     b"E\x0f\x04",  # disarmed
@@ -150,8 +150,19 @@ def header_bytes(fields, header):
     return START + "".join(f"H {k}:{v}\n" for k, v in lines.items() if v is not None).encode()
 
 
-def log_pieces(fields, rows, header=None, modes=1):
-    """The header, then each frame's bytes, then the end marker. Every other kind is mixed in."""
+def slow_frame(modes, failsafe_phase=0):
+    return b"S" + encode([modes, 0, failsafe_phase, 1, 1], [1, 1, 7, 7, 7])
+
+
+def adjustment(function, value):
+    return b"E\x0d" + bytes([function]) + variable(zigzag(value))
+
+
+def log_pieces(fields, rows, header=None, modes=1, after=None):
+    """The header, then each frame's bytes, then the end marker. Every other kind is mixed in.
+
+    `after` maps a row to bytes that follow its frames.
+    """
     pieces = [header_bytes(fields, header or {})]
     names = [field.name for field in fields]
     motor_0 = names.index("motor[0]") if "motor[0]" in names else None
@@ -179,12 +190,14 @@ def log_pieces(fields, rows, header=None, modes=1):
         pieces.append((b"I" if intra else b"P") + encode(residuals, [e for _, e in layout]))
         last, older = row, row if intra else last
         if number % 500 == 0:
-            pieces.append(b"S" + encode([modes, 0, 0, 1, 1], [1, 1, 7, 7, 7]))
+            pieces.append(slow_frame(modes))
             pieces.append(b"H" + encode(list(HOME_POSITION), [0, 0]))
         if number % 10 == 3:
             pieces.append(b"G" + encode([40, 12, 73 + number, -80], [1, 1, 0, 0]))
         if number % 7 == 5:
             pieces.append(EVENTS[number // 7 % len(EVENTS)])
+        if after and number in after:
+            pieces.append(after[number])
     return [*pieces, END]
 
 
@@ -199,9 +212,11 @@ def spread(signals):
     return columns
 
 
-def write_log(signals, header=None, *, hz=500, start_us=30_000_000, modes=1):
+def write_log(signals, header=None, *, hz=500, start_us=30_000_000, modes=1, after=None):
     """A whole log of these fields, encoded as Betaflight would."""
     columns = spread(signals)
     count = np.arange(len(next(iter(columns.values()))))
     rows = np.column_stack([2 * count, start_us + count * 1_000_000 // hz, *columns.values()])
-    return b"".join(log_pieces(CLOCK + [firmware_field(n) for n in columns], rows, header, modes))
+    return b"".join(
+        log_pieces(CLOCK + [firmware_field(n) for n in columns], rows, header, modes, after)
+    )

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from harness.core.arrays import Bools, Floats
-from harness.core.betaflight import Tune, load_tune, tune_from_header
+from harness.core.betaflight import Tune, load_tune
 from harness.core.betaflight.header import disagreements
 from harness.core.errors import InputError
 from harness.core.flights import Trace
 from harness.core.rates import RateCurve
 from harness.logs.airborne import Airborne, moving_mean, sample_s
 from harness.logs.blackbox_signals import header_link_hz, header_number
+from harness.logs.flown_tune import header_tune, require_one_tune
 from harness.logs.log import Log
 from harness.logs.read import acro_sticks, pick_flight, read_log
 from harness.logs.twin.flight import HZ, Flight, on_grid
@@ -89,7 +90,8 @@ def read_source(path: Path, index: int | None, betaflight: str | None) -> Source
         )
     needs = {"motors": "the four motors", "setpoint_dps": "the setpoint", "throttle": "rcCommand"}
     if missing := [words for signal, words in needs.items() if signal not in trace.signals]:
-        raise InputError(f"{where}: a twin needs {' and '.join(missing)}, which it lacks")
+        lack = f"a twin needs {' and '.join(missing)}, which it lacks"
+        raise InputError(f"{where}: {'; '.join([lack, *log.notes.values()])}")
     if (sample_hz := 1 / sample_s(trace.t_s)) < SLOWEST_LOG_HZ:
         raise InputError(f"{where}: logged at {sample_hz:.0f} Hz; a twin needs {SLOWEST_LOG_HZ}")
     whole = on_grid(trace, airborne, LONGEST_S)
@@ -100,19 +102,18 @@ def read_source(path: Path, index: int | None, betaflight: str | None) -> Source
 
 
 def _tune(where: str, log: Log, betaflight: str | None) -> Tune:
-    if betaflight is not None:
-        tune = load_tune(betaflight)
+    tune = None if betaflight is None else load_tune(betaflight)
+    try:
+        if tune is None and log.format != "blackbox":
+            raise InputError("a CSV export has no tune; give its `diff all` with --betaflight")
+        if tune is None:
+            return header_tune(log)
+        require_one_tune(log)
         # A newer `diff` would test the twin against a controller that never flew it.
         if different := disagreements(log.header, tune):
             raise InputError(
-                f"{where}: {betaflight} has {'; '.join(different[:4])}; give the tune that flew"
+                f"{betaflight} has {'; '.join(different[:4])}; give the tune that flew"
             )
         return tune
-    if log.format != "blackbox":
-        raise InputError(
-            f"{where}: a CSV export has no tune; give its `diff all` with --betaflight"
-        )
-    try:
-        return tune_from_header(log.header)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None

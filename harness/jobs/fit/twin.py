@@ -1,6 +1,6 @@
 """Fit a twin on the first part of a flight, and validate it on the rest."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from harness.jobs.fit.source import SETTLE_MS, Source, read_source
 from harness.jobs.publish import publish
 from harness.jobs.run import provenance
 from harness.judge.record import Record, build_record
+from harness.logs.flown_tune import with_propellers
 from harness.logs.twin.dynamics import DELAY, LAG, PITCH, ROLL, SPIN_UP, YAW, Dynamics, fit_dynamics
 from harness.logs.twin.flight import HZ
 from harness.logs.twin.residual import fit_turbulence, prediction_error_dps
@@ -57,6 +58,7 @@ def fit_twin(
     except InputError as error:
         raise InputError(f"{path}: log {source.log.index}: no twin fits: {error}") from None
 
+    source = replace(source, tune=with_propellers(source.tune, dynamics.yaw_reversed))
     name = f"{file_name(path.stem)}_twin"
     folder = new_output_folder(out, name)
     files.write_inputs(source, probe, folder)

@@ -16,10 +16,9 @@ from harness.core.arrays import Array, Floats
 from harness.core.compiled import kernel
 from harness.core.errors import InputError
 from harness.logs.twin.flight import HZ, Flight, slope, spectra
+from harness.logs.twin.propellers import MIX, yaw_reversed
 from harness.logs.twin.rotors import Rotor, drive, measure_rotor
 
-# Roll, pitch and yaw for the rear right, front right, rear left and front left motor.
-MIX = np.array([[-1, 1, 1], [-1, -1, -1], [1, 1, -1], [1, -1, 1]], np.float64)
 BAND_EDGES_HZ = np.array([1, 2, 3, 5, 8, 12, 18, 26])
 FEWEST_WINDOWS = 6
 FLATNESS = 0.85  # yaw inertia over the sum of the other two, which is 1 for a flat plate
@@ -93,7 +92,7 @@ def fit_dynamics(flight: Flight, arm_m: float) -> Dynamics:
     if measured:  # all but the delay, which in eRPM includes that of the telemetry
         typical[BEND:DELAY] = np.maximum(astuple(rotor)[2:-1], 1e-3)
         spread[BEND:DELAY] = _MEASURED_SPREAD
-    share, reverse = share / share.mean(), _yaw_reversed(flight)
+    share, reverse = share / share.mean(), yaw_reversed(flight)
     start = Dynamics(typical, spread, rotor, bool(measured), arm_m, volts, hover, share, reverse)
     values, spread = _solve(start, flight, starts)
     if measured:
@@ -196,21 +195,3 @@ def _solve(start: Dynamics, flight: Flight, starts: Array) -> tuple[Floats, Floa
     worse_than_noise = max(2 * found.cost / (len(found.fun) - len(logs)), 1)
     deviation = np.sqrt(worse_than_noise * np.diag(np.linalg.inv(found.jac.T @ found.jac)))
     return np.exp(found.x), np.exp(2 * np.minimum(deviation, _TYPICAL_SPREAD))
-
-
-def _yaw_reversed(flight: Flight) -> bool:
-    """Which way the controller drives the motors against a turn; headers often do not say."""
-    step = HZ // 100
-    rows = np.flatnonzero(flight.valid[:-step] & flight.valid[step:])[::step]
-    signs = []
-    for axis in range(3):
-        rate, setpoint = flight["rate_dps"][:, axis], flight["setpoint_dps"][:, axis]
-        command = flight["motors"] @ MIX[:, axis]
-        # The changes in the P, D and F terms, and the error that changes the I term.
-        causes = np.stack([rate, setpoint, slope(rate), slope(setpoint)], axis=1)
-        causes = np.column_stack([causes[rows + step] - causes[rows], (setpoint - rate)[rows]])
-        gains = np.linalg.lstsq(causes, command[rows + step] - command[rows])[0]
-        signs.append(gains[0] < 0)
-    if not (signs[ROLL] and signs[PITCH]):
-        raise InputError("the motors do not answer roll and pitch as those of a QUADX mixer do")
-    return not signs[YAW]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from harness.core.metrics import meaning
 from harness.judge.estimates import describe
 from harness.judge.losses import losses_in_words
 from harness.judge.record import Record
@@ -62,7 +63,7 @@ def all_metrics(record: Record) -> list[Block]:
             row.append(_mean(record, name, metric))
             if several:
                 row.append(Text(number(_entry(record, name, metric).get("worst")), "muted"))
-        rows.append([*row, Text(describe(metric).meaning, "muted")])
+        rows.append([*row, Text(meaning(metric, record.kind), "muted")])
     about = "Bold is the best, where its interval overlaps no other's."
     notes = (
         [Text(about, "muted")] if any(cell.tone == "best" for row in rows for cell in row) else []
