@@ -1,5 +1,6 @@
 """Say which metrics changed between two stored runs."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -19,7 +20,9 @@ from harness.judge.intervals import Interval
 from harness.judge.record import Record, build_record
 from harness.judge.store import read_record
 from harness.report.wording import gate_name
+from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import MIN_GATED_EPISODES
+from harness.scenario.migrate import upgrade_scenario
 
 ROUNDING_PCT = 0.001  # float32 arithmetic differs by about this much between processors
 # Scenario keys that leave the conditions of flight as they are.
@@ -191,6 +194,8 @@ def _check_comparable(old: Record, new: Record) -> None:
             raise _refusal(f"the {which} is from `harness {command}`, not `run` or `log score`")
         if record.verdict == "error":
             raise _refusal(f"the {which} did not finish: {record.error}")
+        if problem := invalid_twin(record.scenario):
+            raise InputError(f"the {which} result says nothing about an aircraft. {problem}")
     if old.kind != new.kind:
         raise _refusal(f"the first is a {old.kind} and the second a {new.kind}")
     if old.kind != "run":
@@ -201,7 +206,9 @@ def _check_comparable(old: Record, new: Record) -> None:
 
 
 def _conditions(record: Record) -> dict[str, Any]:
-    conditions = {key: value for key, value in record.scenario.items() if key not in _FREE_KEYS}
+    scenario = copy.deepcopy(record.scenario)
+    upgrade_scenario(scenario)
+    conditions = {key: value for key, value in scenario.items() if key not in _FREE_KEYS}
     # A stick file is known by its content, since two checkouts keep it in different places.
     if digest := record.provenance.get("sticks_sha256"):
         conditions["maneuver"] = {**conditions["maneuver"], "path": f"a file of hash {digest[:12]}"}

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from harness.core.errors import suggest
+from harness.core.shipped import Located
 from harness.scenario.fields import Section
 
 # Each algorithm's family. `jobs.trainers.TRAINERS` has one trainer for a family and a task.
@@ -88,7 +89,7 @@ class TrainSettings(Recipe):
     steps: Annotated[int, Field(ge=0, le=10**11)] | None = None
     """Environment steps that the controller learns from, after any warm start."""
     warm_start_steps: Annotated[int, Field(ge=0, le=10**11)] | None = None
-    start_from: str | None = None
+    start_from: Annotated[str, AfterValidator(Located)] | None = None
     """A shipped policy's name, or a policy folder."""
     envs: Annotated[int, Field(ge=1, le=4096)] | None = None
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None

@@ -191,3 +191,14 @@ def test_only_a_failure_that_is_new_fails():
     assert compare(failing, gated(errors(), 0.1, 0.2)).verdict == "fail"
     assert compare(run(), run(verdict="fail", headline="Its twin is invalid.")).verdict == "fail"
     assert compare(*(gated([x], 3, kind="log") for x in (2.0, 4.0))).verdict == "fail"
+
+
+def test_an_invalid_twin_is_refused():
+    twin = run(scenario={"airframe": {"validated": False}})
+    with pytest.raises(InputError, match="did not match its own flight"):
+        compare(twin, twin)
+
+
+def test_a_record_of_the_first_format_is_comparable_with_todays():
+    old, new = (run(scenario={"format": n, "airframe": {"format": n}}) for n in (1, 2))
+    assert compare(old, new).verdict == "pass"
