@@ -16,7 +16,12 @@ from harness.scenario.common import CONTROLLER_KINDS, Scenario
 from harness.scenario.draw import lookup
 from harness.scenario.fields import Location, plain
 from harness.scenario.intent import BY_PATH, check_intent, mark_stored
-from harness.scenario.migrate import states_format_1, upgrade_airframe, upgrade_scenario
+from harness.scenario.migrate import (
+    keep_as_flown,
+    states_format_1,
+    upgrade_airframe,
+    upgrade_scenario,
+)
 from harness.scenario.rate import RateScenario
 from harness.scenario.reading import Keys, blame, fold_case, parse_yaml, read_keys, validate
 from harness.scenario.tasks import TASKS, task_model
@@ -272,6 +277,8 @@ def _take_in(data: Keys, base: Path) -> None:
     )
     if resolved or states_format_1(data):
         mark_stored(data)
+    if resolved:
+        keep_as_flown(data)
     upgrade_scenario(data)
     _resolve_references(data, base, settled=resolved)
 

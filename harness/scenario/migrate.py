@@ -4,11 +4,14 @@ In format 1, one range on a key with several items was one draw for all of them,
 index was any number from 0 to 4. Data that states no format is taken to be in the present one.
 """
 
+from pathlib import Path
 from typing import Any
 
+from harness.core.betaflight.unmodelled import LAYOUT
 from harness.scenario.common import FORMAT
 from harness.scenario.faults import MOTORS, motor_at
 
+_REORDERING = "motor_output_reordering"
 _ONE_DRAW = (
     ("faults", "gyro_bias", "rate_dps"),
     ("faults", "inertia_error_pct"),
@@ -31,6 +34,21 @@ def upgrade_scenario(data: dict[str, Any]) -> None:
         if isinstance(index := motor.get("index"), int | float) and 0 <= index <= MOTORS:
             motor["index"] = motor_at(index)
     upgrade_airframe(airframe)
+
+
+def keep_as_flown(data: dict[str, Any]) -> None:
+    """A whole scenario that the tool wrote flew its own rates and wiring, whatever a tune said."""
+    if not states_format_1(data) or data.get("task") != "rate_tracking":
+        return
+    controllers = _section(data, "controllers")
+    specs = [_section(controllers, name) for name in controllers]
+    for spec in specs:
+        if Path(str(spec.get("betaflight"))).is_absolute():  # a tune of the user's own
+            data.setdefault("rates", type(data)())
+            props_out = _section(data, "airframe").setdefault("yaw_reversed", False)
+            spec.setdefault("set", type(data)())
+            wiring = {"yaw_motors_reversed": "ON" if str(props_out).lower() == "true" else "OFF"}
+            _section(spec, "set").update(wiring | {_REORDERING: LAYOUT[_REORDERING]})
 
 
 def upgrade_airframe(data: dict[str, Any]) -> None:

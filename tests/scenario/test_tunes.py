@@ -79,3 +79,11 @@ def test_a_dumps_usual_layout_is_no_obstacle(tune):
     lines = "mixer QUADX", "feature -3D", "set motor_output_reordering = 0,1,2,3,4,5,6,7"
     (design,) = designs(small(controllers={"a": tune("a.txt", *lines)}))
     assert design.facts["warnings"] == []
+
+
+def test_a_scenario_that_the_first_release_wrote_flies_as_it_did(tune):
+    stored = yaml.safe_load(to_yaml(small())) | {"format": 1}
+    stored["airframe"].pop("yaw_reversed", None)
+    stored["controllers"] = {"a": tune("a.txt", *RACER, "set motor_output_reordering = 1,0,2,3")}
+    (design,) = designs(from_data(stored))
+    assert (design.rates.srate, design.yaw_reversed) == ((67, 67, 67), False)
