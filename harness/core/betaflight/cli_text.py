@@ -13,7 +13,7 @@ from harness.core.betaflight.unmodelled import LAYOUT, is_inactive, is_watched
 from harness.core.betaflight.versions import Version
 from harness.core.errors import InputError
 from harness.core.files import read_text
-from harness.core.shipped import locate
+from harness.core.shipped import locate, refuse_namesake
 
 LIMIT_MB = 2
 _VERSION = re.compile(
@@ -72,7 +72,8 @@ def scenario_tune(reference: str, overrides: Mapping[str, object]) -> Tune:
 
 def load_tune(reference: str | Path, overrides: Mapping[str, object] | None = None) -> Tune:
     """`defaults`, a shipped tune or a file, with `overrides` in the names of its own version."""
-    if str(reference).lower() == "defaults":
+    if isinstance(reference, str) and reference.lower() == "defaults":
+        refuse_namesake("tune", reference)
         return Tune().changed(overrides or {})
     path = locate("tune", reference)
     return read_tune(path / "tune.txt" if path.is_dir() else path).changed(overrides or {})

@@ -14,7 +14,7 @@ from harness.control.policy import PolicyController
 from harness.core.compiled import LANES
 from harness.core.errors import InputError
 from harness.core.flights import Flights, join
-from harness.core.shipped import locate
+from harness.core.shipped import Located, locate
 from harness.core.threads import in_threads
 from harness.jobs.run import with_trained_policies
 from harness.rigs.base import make_rig
@@ -55,7 +55,7 @@ class Trial:
         if scenario is None and policy.yaw_reversed and policy.task == "rate_tracking":
             # Unless another aircraft is named, an earlier export stays for the one it was made for.
             sets = ["airframe.yaw_reversed=true", *sets]
-        loaded = load_scenario(scenario or default, sets)
+        loaded = load_scenario(scenario or Located(default), sets)
         if loaded.task != policy.task:
             raise InputError(
                 f"{loaded.name} is a {loaded.task} task, but this is a {policy.task} policy"
