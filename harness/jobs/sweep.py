@@ -103,11 +103,8 @@ def _plan(scenario: Scenario, axes: Axes) -> tuple[Scenario, list[Batch]]:
         batches = plan_batches(trained, axes)
     for each in _distinct_scenarios(batches):
         check_controllers(each)
-        # The record shows only the unswept airframe, so its verdict would not cover this one.
-        if any(path.lower() in ("airframe", "airframe.validated") for path in axes) and (
-            problem := invalid_twin(to_data(each))
-        ):
-            raise InputError(f"--over airframe: {problem}")
+        if problem := each.beyond_rescue():
+            raise InputError(f"--over, {'.'.join(problem[0])}: {problem[1]}")
     return trained, batches
 
 
@@ -125,6 +122,7 @@ class _Sweep:
         self.grid, self.provenance = grid(axes), provenance(scenario)
         self.cells: dict[int, Cell] = {}
         self.reused = 0
+        self.invalid = ""  # why a swept airframe cannot pass; the record holds the unswept one
         self.metrics: list[str] = []
         self.facts: dict[str, dict[str, Any]] = {name: {} for name in scenario.controllers}
         self.warnings: dict[str, set[str]] = {name: set() for name in scenario.controllers}
@@ -158,6 +156,8 @@ class _Sweep:
         if error is None and (idle := idle_axes(self.axes, cells)):
             headline += f" Not tested, since every value flew alike: {', '.join(idle)}."
             verdict = "fail" if verdict == "pass" else verdict
+        if self.invalid:
+            verdict, headline = "fail", self.invalid
         if error is not None:
             error += f"; {len(cells)} of {len(self.grid)} cells are saved, and --resume goes on"
         flights = {
@@ -201,6 +201,7 @@ class _Sweep:
             self.facts = {name: each.facts for name, each in flights.items()}
         for name, each in flights.items():  # a swept tune or airframe may bring its own
             self.warnings[name].update(each.facts.get("warnings", []))
+        self.invalid = self.invalid or invalid_twin(to_data(batch.scenario))
         size = batch.scenario.episodes
         for place, position in enumerate(batch.cells):
             rows = slice(place * size, (place + 1) * size)

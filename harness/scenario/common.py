@@ -113,6 +113,10 @@ class Scenario(Section):
     gates: list[Gate]
     """What must hold. `gates: []` runs without a verdict."""
 
+    def beyond_rescue(self) -> tuple[tuple[str, ...], str] | None:
+        """The key, and the reason, if gates could pass on an aircraft that nothing can keep up."""
+        return None
+
     @model_validator(mode="before")
     @classmethod
     def _gates_are_stated(cls, data: Any) -> Any:

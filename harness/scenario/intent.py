@@ -35,8 +35,18 @@ def check_intent(scenario: Scenario, data: Keys, later: Sequence[DottedPath]) ->
     """`data` is what the scenario was made from, and `later` holds paths that will yet be set."""
     problems = [*_misspelt_controllers(scenario, data["controllers"])]
     problems += _idle_keys(scenario, data, (), later)
+    if (problem := scenario.beyond_rescue()) and _has_new_keys(data):
+        problems.append(problem)
     if problems:
         raise InputError("\n".join(blame(data, *problem) for problem in problems))
+
+
+def _has_new_keys(data: Keys) -> bool:
+    return any(
+        _has_new_keys(value) if isinstance(value, Keys) else data.rank.get(key) != STORED
+        for key, value in data.items()
+        if key not in ("name", "task")  # which loading fills in
+    )
 
 
 def _misspelt_controllers(scenario: Scenario, written: Keys) -> Problems:

@@ -120,8 +120,8 @@ class RateScenario(Scenario):
     def _check_aircraft(self) -> None:
         """Every aircraft that the ranges can give must be one that flies."""
         airframe, faults = self.airframe, self.faults
-        lightest, heaviest = (1 + pct / 100 for pct in bounds(faults.mass_error_pct))
-        bare_g, lift_g = bounds(airframe.mass_g)[1] * heaviest, airframe.rotor.least_lift_g()
+        lightest = 1 + bounds(faults.mass_error_pct)[0] / 100
+        bare_g, lift_g = self._heaviest_bare_g(), airframe.rotor.least_lift_g()
         loaded_g = bare_g + bounds(self.payload.mass_g)[1]
         # The centre of mass is held still, so no metric would show that it falls.
         if loaded_g > lift_g:
@@ -139,6 +139,21 @@ class RateScenario(Scenario):
                 f"the yaw inertia, {yaw:.3g}, must be more than that of the four rotors in it, "
                 f"{rotors:.3g}; `rotor` keys that are left out are those of a 5-inch racer",
             )
+
+    def beyond_rescue(self) -> tuple[tuple[str, ...], str] | None:
+        battery = self.faults.battery
+        drop, sag = (bounds(pct)[1] / 100 for pct in (battery.drop_pct, battery.sag_pct))
+        lift_g = self.airframe.rotor.least_lift_g(drop, sag)
+        loaded_g = self._heaviest_bare_g() + bounds(self.payload.mass_g)[1]
+        if not self.gates or loaded_g <= lift_g:
+            return None
+        return ("faults", "battery"), (
+            f"an aircraft of {loaded_g:,.0f} g cannot hover on this: its rotors lift "
+            f"{lift_g:,.0f} g, and no gate would see it fall"
+        )
+
+    def _heaviest_bare_g(self) -> float:
+        return bounds(self.airframe.mass_g)[1] * (1 + bounds(self.faults.mass_error_pct)[1] / 100)
 
     def _check_duration(self) -> None:
         shortest, longest = self.duration_bounds_s()

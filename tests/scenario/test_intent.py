@@ -145,3 +145,14 @@ def test_one_range_is_drawn_for_each_item_unless_it_is_a_noise_level(path, size,
     for batch in plan_batches(scenario, {path: [0, 3]}):
         cells = draw(batch.scenario, range(len(batch.cells)), overrides=batch.numbers)
         assert cells.vector(path, size).tolist() == [[3 * cell] * size for cell in batch.cells]
+
+
+def test_gates_are_refused_on_a_battery_that_cannot_hold_the_aircraft_up():
+    flat = {"faults.battery.drop_pct": 50}
+    with pytest.raises(InputError, match=r"faults\.battery: an aircraft of 713 g cannot hover"):
+        harness.load("payload_163g", flat)
+    with pytest.raises(InputError, match="cannot hover"):
+        harness.sweep("payload_163g", {"faults.battery.drop_pct": [0, 50]})
+    stored = to_data(harness.load("payload_163g", flat | {"gates": []}))
+    gate = {"controller": "raearl", "metric": "mae_dps", "max": 9}
+    assert harness.load(stored | {"gates": [gate]}).faults.battery.drop_pct == 50
