@@ -1,11 +1,20 @@
 """The schema of `task: delivery`. The default ranges are Shi et al.'s Table I."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
 from harness.scenario.common import Scenario
-from harness.scenario.fields import KeyProblem, Number, Numbers, Section, Several, Uniform, Within
+from harness.scenario.fields import (
+    KeyProblem,
+    Needs,
+    Number,
+    Numbers,
+    Section,
+    Several,
+    Uniform,
+    Within,
+)
 
 Percent = Annotated[Number, Within(0, 100)]
 PerDrone = Annotated[float | Uniform | Several, Numbers(2, or_one=True)]
@@ -35,7 +44,7 @@ class DeliveryLink(Section):
 class DeliveryWind(Section):
     speed_mps: Annotated[Number, Within(0, 30)] = 0
     """The steady wind. The built-in drones drift at a tenth of it."""
-    direction_deg: Annotated[Number, Within(-360, 360)] = 0
+    direction_deg: Annotated[Number, Within(-360, 360), Needs("speed_mps")] = 0
     """Where it blows to, left of the starting heading: 0 is a tailwind."""
     gust_mps: Annotated[Number, Within(0, 30)] = 0
     """Standard deviation of a gust on each axis, drawn every step."""
@@ -70,11 +79,6 @@ class DeliveryScenario(Scenario):
     """Time constant with which velocity and yaw rate follow a command."""
     noise: DeliveryNoise = DeliveryNoise()
     faults: DeliveryFaults = DeliveryFaults()
-
-    @field_validator("height_m")
-    @classmethod
-    def _one_range_each(cls, height: Any) -> Any:
-        return (height, height) if isinstance(height, Uniform) else height
 
     @model_validator(mode="after")
     def _fixed_step(self) -> "DeliveryScenario":

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from harness.scenario.common import Scenario
 from harness.scenario.fields import (
     KeyProblem,
+    Needs,
     Number,
     Numbers,
     Section,
@@ -46,9 +47,9 @@ class Grid(Section):
 class Mass(Section):
     """Errors in the mass of two bodies of a MuJoCo model. Their inertia scales with it."""
 
-    bodies: tuple[str, str]
+    bodies: Annotated[tuple[str, str], Needs("factor", "grid", off=1)]
     factor: Annotated[float | Uniform | Several, Numbers(2, or_one=True), Factor] = (1.0, 1.0)
-    """Multiplies each body's mass, on top of any grid."""
+    """Multiplies each body's mass, on top of any grid. One range is drawn for each body."""
     grid: Grid | None = None
 
     @model_validator(mode="after")

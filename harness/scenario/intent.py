@@ -97,12 +97,12 @@ def _idle_keys(
                 continue
             newest = max(written.rank.get(each, 0) for each in needed)
             if newest <= rank and newest != BY_PATH:
-                names = " and ".join(f"`{each}`" for each in needed)
-                state = f"{names} {'is' if len(needed) == 1 else 'are'} {mark.off:g}"
+                names = [f"`{each}`" for each in needed if getattr(section, each) is not None]
+                state = f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} {mark.off:g}"
                 yield (*at, key), f"this has no effect while {state}; change that, or delete this"
                 break
 
 
 def _is_only(value: Any, number: float) -> bool:
     items = value if isinstance(value, tuple) else [value]
-    return all(bounds(item) == (number, number) for item in items)
+    return value is None or all(bounds(item) == (number, number) for item in items)

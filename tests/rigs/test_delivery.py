@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness.control.delivery import delivery_controller
-from harness.core.errors import RigError
+from harness.core.errors import InputError, RigError
 from harness.judge.gates import judge_gates
 from harness.judge.store import read_record
 from harness.report.sections import delivery as section
@@ -150,3 +150,8 @@ def test_failed_deliveries_that_no_gate_allows_fail_the_gates(
     assert {each.verdict for each in judge_gates(flights, [*scenario.gates, allowed])} == {"pass"}
     anothers = allowed.model_copy(update={"controller": "scripted"})
     assert judge_gates(flights, [*scenario.gates, anothers])[0].verdict == "fail"
+
+
+def test_a_wind_with_a_direction_and_no_speed_is_refused():
+    with pytest.raises(InputError, match="no effect while `speed_mps` is 0"):
+        load_scenario("delivery", ["faults.wind.direction_deg=90"])

@@ -8,7 +8,7 @@ import pytest
 from harness.core.errors import InputError
 from harness.rigs.base import make_rig
 from harness.scenario.draw import draw
-from harness.scenario.load import from_data, to_yaml
+from harness.scenario.load import from_data, load_scenario, to_yaml
 from harness.sim.gymnasium import Conditions, Environment, conditions
 from tests.rigs.flying import fly, write_graph
 
@@ -192,3 +192,21 @@ def test_contacts_that_mujoco_had_to_drop_are_a_loss(pendulum):
     assert environment.blew_up
     environment.start(Conditions(1))
     assert not environment.blew_up
+
+
+def test_each_body_draws_its_own_mass(pendulum):
+    mass = {"bodies": ["cart", "pole"], "factor": {"uniform": [0.5, 2]}}
+    factors = [met.mass_factors for met in conditions(draw(pendulum(mass=mass, episodes=200)))]
+    assert abs(np.corrcoef(np.transpose(factors))[0, 1]) < 0.2
+
+
+def test_bodies_whose_masses_nothing_changes_are_refused(tmp_path):
+    file = tmp_path / "s.yaml"
+    file.write_text(
+        "task: gymnasium\nenv: Hopper-v5\nmass: {bodies: [torso, thigh]}\n"
+        "controllers: {a: {train: {algorithm: ppo}}}\ngates: []\n"
+    )
+    with pytest.raises(InputError, match="no effect while `factor` is 1"):
+        load_scenario(file)
+    assert load_scenario(file, ["mass.factor=2"]).mass.factor == 2
+    assert load_scenario("mujoco_hopper", ["mass.grid=null"]).mass.grid is None
