@@ -3,13 +3,15 @@
 import math
 import struct
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from firmware_bridge.bench import GyroListener, Health, VehicleArmed
 from firmware_bridge.bench_motors import SPINS, Motor, Reading
 from firmware_bridge.errors import RigError
-from firmware_bridge.msp import Command, Msp, Unsupported, unpack
+from firmware_bridge.motor_guard import MotorGuard
+from firmware_bridge.msp import Command, Msp, Unsupported, encode, unpack
 from firmware_bridge.msp_tune import API_4_4, API_NEWEST, read_tune
 
 _API_4_1 = 42  # the first with the motor count in MSP_MOTOR_CONFIG
@@ -17,7 +19,7 @@ _COUNTS_PER_DPS = 16.384
 _QUAD_X = 3
 _FEATURE_3D = 1 << 12
 _BLOCKED_BY_MSP = 1 << 16
-_STOP_US = 1000
+_STOP_US, _FULL_US = 1000, 2000
 # From bit 0, as in 4.5. Later releases add flags before the last one, which is always ARMSWITCH.
 _BLOCKERS = (
     *("NOGYRO", "FAILSAFE", "RXLOSS", "NOT_DISARMED", "BOXFAILSAFE", "RUNAWAY", "CRASH"),
@@ -105,15 +107,17 @@ class BetaflightBoard:
 
 class BetaflightMotors:
     warning = (
-        "Propellers must be off. BETAFLIGHT HAS NO MOTOR TIMEOUT: if this program is killed or the "
-        "cable comes out, the motor keeps turning until you disconnect the battery, so keep the "
-        "plug in reach. Ctrl-C stops it at once. Arming stays blocked until the board restarts."
+        "Propellers must be off. BETAFLIGHT HAS NO MOTOR TIMEOUT: if the cable comes out, the "
+        "motor keeps turning until you disconnect the battery, so keep the plug in reach. Ctrl-C "
+        "stops it at once, and a second process stops it if this one is killed or hangs. Arming "
+        "stays blocked until the board restarts."
     )
+    idle = 0.0
 
     def __init__(self, msp: Msp) -> None:
         self._msp = msp
         mixer, reversed_ = msp.read(Command.MIXER_CONFIG, "<BB")
-        min_command, count, *telemetry = msp.read(Command.MOTOR_CONFIG, "<4xHBxBB")
+        max_throttle, min_command, count, *telemetry = msp.read(Command.MOTOR_CONFIG, "<2xHHBxBB")
         if mixer != _QUAD_X or count != 4:
             raise RigError("the motor test is for the QUADX mixer, which this board does not use")
         if msp.read(Command.FEATURE_CONFIG, "<I")[0] & _FEATURE_3D:
@@ -126,6 +130,8 @@ class BetaflightMotors:
                 "motor_pwm_protocol, and if a motor is turning, disconnect the battery"
             )
         self._rest_us: int = resting.pop()
+        # An analogue ESC is calibrated to `max_throttle`, which the test's value bypasses.
+        self._range_us: int = max(min(max_throttle, _FULL_US) - self._rest_us, 0)
         self._has_rpm = any(telemetry)
         self._pulsing = False
         self.layout = [
@@ -133,26 +139,31 @@ class BetaflightMotors:
             for n, (place, spin) in enumerate(_MOTORS)
         ]
 
-    def prepare(self) -> None:
+    @contextmanager
+    def prepared(self) -> Iterator[None]:
         _disarmed_flags(self._msp)
         self._msp.request(Command.SET_ARMING_DISABLED, b"\x01")
         blocked = _disarmed_flags(self._msp)[0] & _BLOCKED_BY_MSP
         # The simulator's build leaves that command out.
         if not blocked and not self._msp.request(Command.BOARD_INFO).startswith(b"SITL"):
             raise RigError("the board did not block arming, so no motor is run")
+        self._guard = MotorGuard(self._msp.port, encode(Command.SET_MOTOR, self._values()))
+        with closing(self._guard):
+            yield
 
-    def _set(self, values_us: list[int]) -> None:
-        self._msp.ask(Command.SET_MOTOR, struct.pack("<8H", *values_us))
+    def _values(self, index: int = 0, throttle: float = 0) -> bytes:
+        values_us = [self._rest_us] * 8
+        values_us[index] += round(self._range_us * throttle)
+        return struct.pack("<8H", *values_us)
 
     def pulse(self, index: int, throttle: float) -> None:
         self._pulsing = True
-        values_us = [self._rest_us] * 8
-        values_us[index] = _STOP_US + round(1000 * throttle)
-        self._set(values_us)
+        self._guard.drive(encode(Command.SET_MOTOR, self._values(index, throttle)))
 
     def stop(self, index: int, insist: bool) -> None:
         self._pulsing = False
-        self._set([self._rest_us] * 8)
+        self._guard.stop()
+        self._msp.ask(Command.SET_MOTOR, self._values())
         if insist:
             self._msp.ask(Command.SET_ARMING_DISABLED, b"\x01")  # which also disarms
 

@@ -72,5 +72,5 @@ def _hint(link: Link) -> str:
         return "MAVLink arrives, but no autopilot's heartbeat; check what is behind the router"
     return (
         f"{link.port.silence_hint()}. Betaflight is silent while its CLI is open. If this is PX4 "
-        "or ArduPilot and it waits for a ground station's heartbeat, add --speak-first"
+        "or ArduPilot and it waits for a heartbeat, add --speak-first"
     )

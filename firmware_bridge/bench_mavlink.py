@@ -15,6 +15,10 @@ from firmware_bridge.vehicle_parameters import download_parameters
 from firmware_bridge.wire import gyro_sample
 
 _BLOCKER_PREFIXES = ("PreArm:", "Preflight Fail:", "Preflight:")
+_PX4_IS_TERSE = (
+    ". PX4 tells its reasons only to a ground station, and unless NAV_DLL_ACT is 0, having none "
+    "is a reason"
+)
 _CHECKS_S = 1.5  # ArduPilot runs its checks once a second
 _SLOW_SENSORS = ("GPS_RAW_INT", "SCALED_PRESSURE", "ATTITUDE")
 
@@ -110,6 +114,8 @@ class MavlinkBoard:
                 if failing & bit and not entry.name.endswith("ENUM_END")
             ]
             blockers = [f"not ready to arm in this mode; unhealthy: {', '.join(names) or 'none'}"]
+            if self.firmware == "px4":
+                blockers[0] += _PX4_IS_TERSE
         return Health(
             status.voltage_battery / 1000 if 0 < status.voltage_battery < 65535 else math.nan,
             status.battery_remaining if status.battery_remaining >= 0 else math.nan,

@@ -8,7 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -48,9 +48,10 @@ class Reading:
 class Motors(Protocol):
     layout: list[Motor]
     warning: str  # what the operator must know before the test starts
+    idle: float  # the least throttle that the firmware can give, as a share of the ESC's range
 
-    def prepare(self) -> None:
-        """Before each motor: make sure that the vehicle is disarmed and at rest."""
+    def prepared(self) -> AbstractContextManager[None]:
+        """Around each motor's run: disarmed, at rest, and sure to stop if this program dies."""
 
     def pulse(self, index: int, throttle: float) -> None: ...
 
@@ -86,13 +87,19 @@ def run_motor_test(
     """Spin each motor. However this ends, the motor was seen to stop or the error says not."""
     if not (0 < throttle <= MAX_THROTTLE and 0 < seconds <= MAX_SPIN_S):
         raise InputError(f"a motor test is held to {MAX_THROTTLE:.0%} and {MAX_SPIN_S:g} s")
+    if motors.idle > MAX_THROTTLE:
+        raise RigError(
+            f"the vehicle's outputs start at {motors.idle:.0%} of an ESC's range, and a motor test "
+            f"is held to {MAX_THROTTLE:.0%}, so no motor is run"
+        )
+    throttle = max(throttle, motors.idle)
     operator.tell(motors.warning)
     for index, motor in enumerate(motors.layout):
         operator.tell(f"Next: {motor.name}, at {throttle:.0%} for {seconds:g} s. Hands clear.")
         if not operator.ready():
             return
-        motors.prepare()
-        readings = _spin(motors, operator, index, throttle, seconds)
+        with motors.prepared():
+            readings = _spin(motors, operator, index, throttle, seconds)
         if not _showed_motion(readings):
             answer = operator.choose("Are all motors still?", ("yes", "no"))
             if answer != "yes":

@@ -20,6 +20,7 @@ from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.link_port import Port, open_port
+from firmware_bridge.privacy import LOGGED_MESSAGES
 
 __all__ = ["SIGNATURE_BYTES", "FrameCounts", "Link", "Message", "mavlink", "open_port"]
 
@@ -87,7 +88,11 @@ class Link:
     """MAVLink on a port, which it closes.
 
     `mav` is pymavlink's encoder: `link.mav.NAME_send(…)`. With a `key`, frames are signed and all
-    others are rejected.
+    others are rejected. The `tlog` gets what is sent, and of what arrives only the messages that
+    cannot hold a position, unless `full_tlog`.
+
+    The system is the usual ground station's, the only one that ArduPilot hears if it is set to
+    enforce that. The component is not, so that a ground station on the link is told apart from us.
     """
 
     def __init__(
@@ -95,11 +100,13 @@ class Link:
         port: Port,
         *,
         system: int = 255,
-        component: int = 190,
+        component: int = mavlink.MAV_COMP_ID_USER1,
         key: bytes | None = None,
         tlog: Path | None = None,
+        full_tlog: bool = False,
     ) -> None:
         self.port = port
+        self._full_tlog = full_tlog
         self.counts = FrameCounts()
         self.arrived_s = 0.0  # `time.perf_counter()` when the last message was read from the port
         self.mav = mavlink.MAVLink(self, system, component)
@@ -219,7 +226,8 @@ class Link:
             self._senders[source] = _Sender(sequence - 1)
         self._senders[source].count(sequence, whole, self.counts)
         self.counts.received += 1
-        self._log(whole)
+        if self._full_tlog or message.get_type() in LOGGED_MESSAGES:
+            self._log(whole)
         return True
 
     def _advance_signing_clock(self) -> None:

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import rclpy
-from geometry_msgs.msg import TwistStamped
+from geometry_msgs.msg import PoseStamped, TwistStamped
 from rclpy.executors import ExternalShutdownException
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Imu
 from std_msgs.msg import Bool, Float32MultiArray
 
-from firmware_bridge.delivery import OBSERVATION_SIZE
+from firmware_bridge.delivery import OBSERVATION_SIZE, turned
 from firmware_bridge.errors import InputError, RigError
 from firmware_bridge.runtime import LoadedPolicy, load_policy
 from firmware_bridge.serve_loops import SETPOINT_EVERY_S, STALE_S, DeliveryLoop, Fault, RateLoop
@@ -26,6 +26,7 @@ from firmware_bridge.signals import ending_in_order
 
 # Only the newest input matters, and a best-effort reader hears both kinds of publisher.
 _NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+_POSE_STALE_S = 0.3  # in which the fastest turn changes the heading by 9°
 
 
 def _now_s(node: Any) -> float:
@@ -95,17 +96,58 @@ class RateTopics:
             self._node.get_logger().info(fault.text)
 
 
+class _Velocity:
+    """A topic of velocity setpoints."""
+
+    def __init__(self, node: Any, topic: str) -> None:
+        self._node, self.publisher = node, node.create_publisher(TwistStamped, topic, 1)
+        self._moving_in: str | None = None  # the frame of a setpoint that still stands
+
+    def publish(self, frame: str, velocity_mps: list[float], yaw_dps: float) -> None:
+        command = TwistStamped()
+        command.header.stamp = self._node.get_clock().now().to_msg()
+        command.header.frame_id = self._moving_in = frame
+        command.twist.linear.x, command.twist.linear.y = velocity_mps
+        command.twist.angular.z = math.radians(yaw_dps)
+        self.publisher.publish(command)
+
+    def halt(self) -> None:
+        """Once. Silence is not enough: ArduCopter would fly on at its last setpoint for 3 s."""
+        if self._moving_in is not None:
+            self.publish(self._moving_in, [0.0, 0.0], 0.0)
+            self._moving_in = None
+
+
 class DeliveryTopics:
-    """`observation` in; `cmd_vel` out, in body axes, for as long as the observation is recent."""
+    """`observation` and `pose` in; velocities out, for as long as those are recent.
+
+    MAVROS flies a twist in world axes, whatever its `frame_id`, so `cmd_vel` is turned by the
+    pose's heading. `cmd_vel_body` is the policy's own action, and needs no pose.
+    """
 
     def __init__(self, node: Any, policy: LoadedPolicy) -> None:
         self._node, self._loop = node, DeliveryLoop(policy)
-        self._velocity = node.create_publisher(TwistStamped, "cmd_vel", 1)
+        self._world = _Velocity(node, "cmd_vel")
+        self._body = _Velocity(node, "cmd_vel_body")
+        self._pose: Any = None
+        node.create_subscription(PoseStamped, "pose", self._on_pose, _NEWEST)
         node.create_subscription(Float32MultiArray, "observation", self._on_observation, _NEWEST)
         node.create_timer(SETPOINT_EVERY_S, self._publish)
 
     def stop(self) -> None:
         self._loop.restart()
+        self._publish()
+
+    def _on_pose(self, message: Any) -> None:
+        self._pose = message
+
+    def _heading_rad(self) -> float | None:
+        if self._pose is None or abs(_now_s(self._node) - _stamp_s(self._pose)) > _POSE_STALE_S:
+            return None
+        w, x, y, z = (getattr(self._pose.pose.orientation, part) for part in "wxyz")
+        if not math.isclose(math.hypot(w, x, y, z), 1, abs_tol=0.01):
+            return None
+        return math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
 
     def _on_observation(self, message: Any) -> None:
         if len(message.data) == OBSERVATION_SIZE:
@@ -120,13 +162,21 @@ class DeliveryTopics:
     def _publish(self) -> None:
         self._loop.expire(_now_s(self._node))
         if self._loop.action is None:
+            self._body.halt()
+            self._world.halt()
             return
-        command = TwistStamped()
-        command.header.stamp = self._node.get_clock().now().to_msg()
-        command.header.frame_id = "base_link"
-        command.twist.linear.x, command.twist.linear.y, yaw_dps = self._loop.action
-        command.twist.angular.z = math.radians(yaw_dps)
-        self._velocity.publish(command)
+        *velocity_mps, yaw_dps = self._loop.action
+        self._body.publish("base_link", velocity_mps, yaw_dps)
+        if (heading_rad := self._heading_rad()) is not None:
+            world_mps = turned(velocity_mps, heading_rad).tolist()
+            self._world.publish(self._pose.header.frame_id, world_mps, yaw_dps)
+            return
+        self._world.halt()
+        if self._world.publisher.get_subscription_count():
+            self._node.get_logger().warning(
+                "no cmd_vel without a recent `pose`; for body axes, use cmd_vel_body",
+                throttle_duration_sec=5,
+            )
 
 
 def attach_policy(node: Any) -> RateTopics | DeliveryTopics:

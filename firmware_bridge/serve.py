@@ -216,6 +216,7 @@ class DeliveryServer(Server):
     ) -> None:
         super().__init__(policy, link, STALE_S, clock)
         self._drones = [DeliveryLoop(policy) for _ in range(protocol.DRONES)]
+        self._moving: set[int] = set()  # the drones whose last setpoint still stands
         self._begin()
 
     @property
@@ -225,6 +226,7 @@ class DeliveryServer(Server):
     def _begin(self) -> None:
         for drone in self._drones:
             drone.restart()
+        self._halt()
         self._latest = 0
         self._stamps_us = [self.session.start_s * 1_000_000 - 1] * protocol.DRONES
         self._due_s = [math.inf] * protocol.DRONES
@@ -249,11 +251,20 @@ class DeliveryServer(Server):
             self._due_s[index] = now_s
         return True
 
+    def _halt(self) -> None:
+        """Silence is not enough: ArduCopter would fly on at its last setpoint for 3 s."""
+        for index in [index for index in self._moving if self._drones[index].action is None]:
+            self._moving.remove(index)
+            protocol.send_action(self.link, self._stamps_us[index], index, [0.0, 0.0, 0.0])
+
     def _answer(self, now_s: float) -> None:
+        self._halt()
         for index, drone in enumerate(self._drones):
             if drone.action is not None and now_s >= self._due_s[index]:
                 protocol.send_action(self.link, self._stamps_us[index], index, drone.action)
                 self._due_s[index] = math.inf if self.session.lockstep else now_s + SETPOINT_EVERY_S
+                if not self.session.lockstep:  # a rig would take the halt for the policy's answer
+                    self._moving.add(index)
 
 
 def serve_forever(

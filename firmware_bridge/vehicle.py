@@ -1,6 +1,6 @@
 """One PX4 or ArduPilot vehicle on a MAVLink link: commands, texts, streams and time.
 
-Nothing here runs in the background: the link is read, and our heartbeat sent, only while a caller
+Nothing here runs in the background: the link is read, and kept alive, only while a caller
 waits. A lockstep simulation passes its own `Clock`, so that waiting moves the simulation on.
 """
 
@@ -12,6 +12,7 @@ from typing import Protocol
 
 from firmware_bridge.errors import RigError
 from firmware_bridge.link import Link, Message, mavlink
+from firmware_bridge.privacy import without_position
 
 FIRMWARES = {mavlink.MAV_AUTOPILOT_PX4: "px4", mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: "ardupilot"}
 ARM_DISARM = mavlink.MAV_CMD_COMPONENT_ARM_DISARM
@@ -23,6 +24,7 @@ _ATTEMPTS = 10  # with a fifth of the frames lost each way, all fail once in 27,
 _IN_PROGRESS_S = 10.0
 _TEXT_S = 0.3  # a refusal's reason may follow its acknowledgement
 _TEXT_CHUNK = 50
+_BYSTANDER = 199  # a system id far from those of vehicles (from 1) and ground stations (to 255)
 _RESULTS = {1: "not now", 2: "denied", 3: "unsupported", 4: "failed", 6: "cancelled"}
 
 
@@ -55,7 +57,15 @@ def is_autopilot(message: Message) -> bool:
 
 
 def send_heartbeat(link: Link) -> None:
-    link.mav.heartbeat_send(mavlink.MAV_TYPE_GCS, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, 0)
+    """One that wakes a port, but that no firmware takes for its ground station's.
+
+    PX4 goes by a heartbeat's type, and ArduPilot by its system id.
+    """
+    own, link.mav.srcSystem = link.mav.srcSystem, _BYSTANDER
+    try:
+        link.mav.heartbeat_send(mavlink.MAV_TYPE_GENERIC, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, 0)
+    finally:
+        link.mav.srcSystem = own
 
 
 class Vehicle:
@@ -74,9 +84,12 @@ class Vehicle:
         self.target: tuple[int, int] = (heartbeat.get_srcSystem(), heartbeat.get_srcComponent())
         self.latest: dict[str, Message] = {"HEARTBEAT": heartbeat}
         self.texts: list[str] = []
+        # A ground station's heartbeat satisfies PX4's arming check for one, and starts ArduPilot's
+        # failsafe for losing it. Only a caller that flies the vehicle may set this.
+        self.is_ground_station = False
         self._listeners: list[Callable[[Message], None]] = []
-        self._chunked: dict[int, int] = {}  # by a long text's id, its place in `texts`
-        self._changed_streams: set[int] = set()
+        self._chunked: dict[int, tuple[int, str]] = {}  # by id: the place in `texts`, the words
+        self._earlier_us: dict[int, int] = {}  # by changed stream, its interval; 0 is the default
         self._heard_s = self.clock.now_s()
         self._beat_s = self._heard_s - 1
 
@@ -127,10 +140,14 @@ class Vehicle:
         return True
 
     def beat(self) -> None:
-        """Send our heartbeat, if one is due."""
-        if self.clock.now_s() - self._beat_s >= 1:
-            self._beat_s = self.clock.now_s()
-            send_heartbeat(self.link)
+        """Ask the time once a second, since a router forgets a silent client."""
+        if self.clock.now_s() - self._beat_s < 1:
+            return
+        self._beat_s = self.clock.now_s()
+        mav = self.link.mav
+        if self.is_ground_station:
+            mav.heartbeat_send(mavlink.MAV_TYPE_GCS, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, 0)
+        mav.timesync_send(0, time.perf_counter_ns())
 
     def require_heard(self) -> None:
         if self.clock.now_s() - self._heard_s > SILENCE_S:
@@ -156,10 +173,12 @@ class Vehicle:
         if len(text) < _TEXT_CHUNK:
             text = text.rstrip()
         if message.chunk_seq and message.id in self._chunked:
-            self.texts[self._chunked[message.id]] += text
+            place, start = self._chunked[message.id]
         else:
-            self._chunked[message.id] = len(self.texts)
-            self.texts.append(text)
+            place, start = len(self.texts), ""
+            self.texts.append("")
+        self._chunked[message.id] = place, start + text
+        self.texts[place] = without_position(start + text)
 
     def send_command(self, command: int, *parameters: float, confirmation: int = 0) -> None:
         """Send a command once, without waiting for the answer."""
@@ -220,14 +239,24 @@ class Vehicle:
 
     def stream(self, kind: str, hz: float) -> None:
         """Ask for a message at this rate. What arrives may be less, so measure it."""
-        self._changed_streams.add(_id(kind))
+        if _id(kind) not in self._earlier_us:
+            self._earlier_us[_id(kind)] = self._interval_us(_id(kind))
         what = f"send {kind} at {hz:g} Hz"
         self.command(what, mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, _id(kind), round(1e6 / hz))
 
+    def _interval_us(self, number: int) -> int:
+        """Another user of the link may have set it. 0 if it has none, or the vehicle won't say."""
+        for attempt in range(3):
+            self.send_command(mavlink.MAV_CMD_GET_MESSAGE_INTERVAL, number, confirmation=attempt)
+            reply = self.wait_for("MESSAGE_INTERVAL", _RETRY_S, lambda m: m.message_id == number)
+            if reply is not None:
+                return max(int(reply.interval_us), 0)
+        return 0
+
     def restore_streams(self) -> None:
-        """Put every stream that we changed back to its default rate."""
-        while self._changed_streams:
-            self.send_command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, self._changed_streams.pop(), 0)
+        """Put every stream that we changed back to its earlier rate."""
+        while self._earlier_us:
+            self.send_command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, *self._earlier_us.popitem())
             self.wait_for("COMMAND_ACK", _RETRY_S)
 
     def sync_time(self, timeout_s: float = 0.5) -> tuple[float, float] | None:

@@ -76,6 +76,10 @@ def bench(
     key_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Holds the MAVLink signing passphrase.")
     ] = None,
+    full_tlog: Annotated[
+        bool,
+        typer.Option("--full-tlog", help="Keep every message in link.tlog, the GPS position too."),
+    ] = False,
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -96,7 +100,8 @@ def bench(
 
     key = read_key(key_file)
     request = BenchRequest(
-        link, baud, bench_file, parameters, policy, loop_hz, motor_test, props_off, speak_first, key
+        *(link, baud, bench_file, parameters, policy, loop_hz),
+        *(motor_test, props_off, speak_first, key, full_tlog),
     )
     with ending_in_order():
         record, folder = run_bench(request, TerminalOperator(), out)

@@ -42,6 +42,7 @@ class BenchRequest:
     props_off: bool = False
     speak_first: bool = False
     key: bytes | None = None
+    full_tlog: bool = False
 
 
 def run_bench(
@@ -65,7 +66,7 @@ def run_bench(
         str(Path(port.address.host).resolve()), ""
     )
     error, interrupted = None, False
-    with Link(port, key=request.key, tlog=folder / TLOG) as link:
+    with Link(port, key=request.key, tlog=folder / TLOG, full_tlog=request.full_tlog) as link:
         try:
             check.run(detect(link, request.speak_first or is_px4))
         except RigError as failure:

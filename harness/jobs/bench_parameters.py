@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from firmware_bridge.privacy import may_be_position
 from harness.core.betaflight import Tune, load_tune
 from harness.core.betaflight.settings import Choice
 from harness.core.errors import InputError
@@ -16,6 +17,7 @@ from harness.core.shipped import locate, shipped
 
 MAX_FILE_MB = 2
 
+_WITHHELD = "(may be a position)"
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # QGroundControl: system, component, name, value, type. Mission Planner and MAVProxy: name, value.
 _QGC = re.compile(
@@ -85,14 +87,13 @@ def _same(written: str, actual: float) -> bool:
 def compare_parameters(expected: dict[str, str], actual: dict[str, float]) -> Comparison:
     """Those that the file leaves out are not compared."""
     by_name = {name.upper(): value for name, value in actual.items()}
-    return Comparison(
-        len(expected),
-        [
-            (name, written, f"{by_name[name]:.10g}" if name in by_name else "absent")
-            for name, written in expected.items()
-            if name not in by_name or not _same(written, by_name[name])
-        ],
-    )
+    comparison = Comparison(len(expected))
+    for name, written in expected.items():
+        if name not in by_name or not _same(written, by_name[name]):
+            found = f"{by_name[name]:.10g}" if name in by_name else "absent"
+            shown = (_WITHHELD, _WITHHELD) if may_be_position(name) else (written, found)
+            comparison.different.append((name, *shown))
+    return comparison
 
 
 def compare_tune(tune: Tune, version: str, actual: dict[str, float]) -> Comparison:

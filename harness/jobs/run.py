@@ -57,6 +57,7 @@ def choose_rig(
             file.device,
             key_file,
             file.detections,
+            shared_network=file.shared_network,
         )
         choice = RigChoice(options, tuple(file.gates))
     else:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from harness.core.errors import InputError
 from harness.core.flights import Flights
+from harness.core.metrics import catalogue
 from harness.scenario.common import Scenario
 from harness.scenario.draw import Episodes
 
@@ -24,6 +25,11 @@ RIGS = {
     ("autopilot", "rate_tracking"): "autopilot.rate:AutopilotRateRig",
     ("autopilot", "delivery"): "autopilot.delivery:AutopilotDeliveryRig",
 }
+
+_TIMING_HINT = (
+    "; timing is measured for a policy on the companion rig, with `realtime: true` in its rig "
+    "file, and means nothing in lockstep"
+)
 
 AnyRig = TypeVar("AnyRig", bound="Rig")
 
@@ -42,6 +48,7 @@ class RigOptions:
     key_file: Path | None = None
     detections: str = "simulator"
     folder: Path | None = None  # for a rig's logs; None until the run has claimed its folder
+    shared_network: bool = False
 
 
 class Rig(ABC):
@@ -49,6 +56,10 @@ class Rig(ABC):
 
     def __init__(self, scenario: Any, options: RigOptions) -> None:
         self.scenario, self.options = scenario, options
+
+    def measures(self, controller: str) -> set[str]:
+        """The metrics that this controller's gates may limit here: by default, the task's own."""
+        return set(catalogue(self.scenario.metric_groups[0]))
 
     @abstractmethod
     def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
@@ -75,4 +86,13 @@ def rig_class(rig: str, task: str) -> type[Rig]:
 
 def make_rig(scenario: Scenario, options: RigOptions | None = None) -> Rig:
     options = options or RigOptions()
-    return rig_class(options.rig, scenario.task)(scenario, options)
+    rig = rig_class(options.rig, scenario.task)(scenario, options)
+    for gate in scenario.gates:
+        for name in filter(None, (gate.controller, gate.relative_to)):
+            if gate.metric not in rig.measures(name):
+                hint = _TIMING_HINT if gate.metric in catalogue("companion") else ""
+                raise InputError(
+                    f"the {options.rig} rig does not measure {gate.metric} for {name}, so it "
+                    f"cannot judge that gate{hint}"
+                )
+    return rig

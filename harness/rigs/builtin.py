@@ -5,9 +5,7 @@ from threading import Event
 
 from harness.control.build import RateDesign
 from harness.core.compiled import LANES
-from harness.core.errors import InputError
 from harness.core.flights import Flights, join, notable
-from harness.core.metrics import catalogue
 from harness.core.threads import in_threads, thread_count
 from harness.rigs.base import Rig, RigOptions
 from harness.rigs.fused import fly_betaflight
@@ -21,9 +19,6 @@ _MOST_BLOCKS = 8  # in a piece of work: enough to hide Python's share, and still
 class BuiltinRig(Rig):
     def __init__(self, scenario: RateScenario, options: RigOptions) -> None:
         super().__init__(scenario, options)
-        for gate in scenario.gates:
-            if gate.metric not in catalogue("rate"):
-                raise InputError(f"only --rig companion, in real time, measures {gate.metric}")
         self.designs = {name: RateDesign(scenario, name) for name in scenario.controllers}
 
     def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:

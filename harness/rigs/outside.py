@@ -8,7 +8,6 @@ from firmware_bridge.link_address import Address, parse_url
 from harness.control.build import DEFAULT_LOOP_HZ, RateDesign
 from harness.core.errors import InputError
 from harness.core.flights import Flights
-from harness.core.metrics import catalogue
 from harness.core.shipped import locate
 from harness.rigs.base import Rig, RigOptions
 from harness.rigs.stepped import Plant, fly_one_by_one, fly_stepped
@@ -90,9 +89,6 @@ class OutsideRateRig(Rig):
         keys = [key for key in faults if key.split(".")[1] not in _AROUND_THE_PLANT + _MASS_FAULTS]
         keys += ["payload.release_s"] * (scenario.payload.release_s is not None)
         refuse(options.rig, keys, "its simulator has no such input")
-        for gate in scenario.gates:
-            if gate.metric not in catalogue("rate"):
-                raise InputError(f"the {options.rig} rig does not measure {gate.metric}")
         self.designs: dict[str, RateDesign] = {}
         self.loops_hz: dict[str, float] = {}
         for name, spec in scenario.controllers.items():

@@ -33,5 +33,7 @@ class RigFile(Section):
     """A file with the MAVLink signing passphrase, relative to this one."""
     detections: Literal["simulator", "projected"] = "simulator"
     """`airsim`: `projected` computes markers' boxes from poses, for a server without cameras."""
+    shared_network: bool = False
+    """`gymfc`: start Gazebo on this computer's network, where it listens on every interface."""
     gates: list[RigGate] = Field(default_factory=list)
     """Added to the scenario's."""

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 import rclpy
-from geometry_msgs.msg import TwistStamped
+from geometry_msgs.msg import PoseStamped, TwistStamped
 from sensor_msgs.msg import Imu
 from std_msgs.msg import Bool, Float32MultiArray
 
@@ -25,12 +25,14 @@ NODE = [sys.executable, "-m", "firmware_bridge.ros_node", "--ros-args"]
 class Peer:
     def __init__(self, node, process):
         self.node, self.process = node, process
-        self.heard = {"motors": [], "motors_valid": [], "cmd_vel": []}
-        for topic, kind in zip(self.heard, (Float32MultiArray, Bool, TwistStamped), strict=True):
+        self.heard = {"motors": [], "motors_valid": [], "cmd_vel": [], "cmd_vel_body": []}
+        kinds = (Float32MultiArray, Bool, TwistStamped, TwistStamped)
+        for topic, kind in zip(self.heard, kinds, strict=True):
             node.create_subscription(kind, topic, self.heard[topic].append, 100)
         self.imu = node.create_publisher(Imu, "imu", 1)
         self.target = node.create_publisher(TwistStamped, "rate_target", 1)
         self.observation = node.create_publisher(Float32MultiArray, "observation", 1)
+        self.pose = node.create_publisher(PoseStamped, "pose", 1)
 
     def until(self, condition, repeat=lambda: None):
         deadline = time.monotonic() + 60
@@ -106,19 +108,37 @@ def test_props_out_turns_the_yaw_command_round(tmp_path):
         assert graphs.MIX[2] @ peer.motors() < 0
 
 
-def test_delivery_setpoints_stop_when_the_observation_is_stale(tmp_path):
+def test_cmd_vel_is_in_world_axes_and_halts_without_a_pose_or_an_observation(tmp_path):
     with running(graphs.delivery_policy(tmp_path / "delivery.onnx")) as peer:
         seen = Float32MultiArray(data=[9.0, -9.0, 90.0] + [0.0] * 29)
-        peer.until(
-            lambda: peer.heard["cmd_vel"], lambda: (peer.observation.publish(seen), peer.spin(0.78))
-        )
-        twist = peer.heard["cmd_vel"][0].twist
-        assert (twist.linear.x, twist.linear.y) == (1.5, -1.5)
-        assert twist.angular.z == pytest.approx(math.radians(30))
-        peer.spin(3)
-        peer.heard["cmd_vel"].clear()
-        peer.spin(0.5)
+        observing = peer.node.create_timer(0.8, lambda: peer.observation.publish(seen))
+
+        def face_north():
+            pose = PoseStamped()
+            pose.header.stamp, pose.header.frame_id = peer.node.get_clock().now().to_msg(), "map"
+            pose.pose.orientation.w = pose.pose.orientation.z = math.sqrt(0.5)
+            peer.pose.publish(pose)
+
+        def last(topic):
+            twist = peer.heard[topic][-1].twist if peer.heard[topic] else None
+            return twist and tuple(
+                round(n, 3) for n in (twist.linear.x, twist.linear.y, twist.angular.z)
+            )
+
+        peer.until(lambda: peer.heard["cmd_vel"] or len(peer.heard["cmd_vel_body"]) > 10)
         assert peer.heard["cmd_vel"] == []
+        peer.until(lambda: last("cmd_vel_body") == (1.5, -1.5, 0.524))  # ahead, and to the right
+        peer.until(lambda: last("cmd_vel") == (1.5, 1.5, 0.524), face_north)  # east, and north
+        assert peer.heard["cmd_vel"][-1].header.frame_id == "map"
+        peer.until(lambda: last("cmd_vel") == (0, 0, 0))
+        peer.until(lambda: any(last("cmd_vel")), face_north)
+        observing.cancel()
+        peer.until(lambda: last("cmd_vel") == last("cmd_vel_body") == (0, 0, 0), face_north)
+        peer.spin(2)
+        for messages in peer.heard.values():
+            messages.clear()
+        peer.spin(0.5)
+        assert not any(peer.heard.values())
 
 
 def test_the_dual_policy_answers_and_its_rate_is_reported(capsys):

@@ -49,6 +49,8 @@ class Firmware:
         self.now = 0.0
         self.armed = self.airborne = self.hil = False
         self.ready = True
+        self.saw_ground_station = self.needs_ground_station = False
+        self.scale = lambda value: value  # from a test's value to the ESC's range
         self.mode = 0
         self.blockers = []
         self.gyro = lambda: [random.gauss(0.001, 0.002) for _ in range(3)]  # rad/s
@@ -69,6 +71,13 @@ class Firmware:
 
     def write(self, frame):
         self.frames.append(frame)
+
+    def set_parameters(self, **values):
+        for name, value in values.items():
+            whole = isinstance(value, int)
+            field = struct.pack("<i" if whole and self.px4 else "<f", value)
+            self.parameters[name] = [field, 6 if whole else 9]
+        self._names = list(self.parameters)
 
     def outputs_us(self):
         testing = self._tests if self.now < self._test_end else {}
@@ -91,9 +100,12 @@ class Firmware:
         kind = m.get_type()
         if getattr(m, "target_system", 0) not in (0, self.mav.srcSystem):
             return
-        if kind == "COMMAND_LONG":
+        sender = m.get_srcSystem(), m.get_srcComponent()
+        if kind == "HEARTBEAT":
+            self.saw_ground_station |= m.type == 6 if self.px4 else sender[0] == GROUND
+        elif kind == "COMMAND_LONG":
             result = self._command(m.command, *(getattr(m, f"param{n}") for n in range(1, 6)))
-            self.mav.command_ack_send(m.command, result, 0, 0, GROUND, 190)
+            self.mav.command_ack_send(m.command, result, 0, 0, *sender)
         elif kind == "TIMESYNC" and m.tc1 == 0:
             self.mav.timesync_send(round(self.now * 1e9) + 1, m.ts1)
         elif kind == "PARAM_REQUEST_LIST":
@@ -122,7 +134,9 @@ class Firmware:
     def _command(self, command, p1, p2, p3, p4, p5):
         if command == 511:
             return self._interval(int(p1), p2 / 1e6)
-        if command == 512 and p1 == 148:
+        if command == 510:
+            self.mav.message_interval_send(int(p1), round(1e6 * (self.intervals.get(p1) or -1e-6)))
+        elif command == 512 and p1 == 148:
             self.mav.send(self._version)
         elif command == 401:
             for text in self.blockers:
@@ -165,7 +179,7 @@ class Firmware:
             return 2 if self.px4 else 4
         if self.now >= self._test_end:
             self._tests = {}
-        self._tests[output] = round(1000 + 1000 * throttle)
+        self._tests[output] = round(1000 + 1000 * self.scale(throttle))
         self._test_end = self.now + seconds
         return 0
 
@@ -181,7 +195,8 @@ class Firmware:
             base_mode = 1 | 32 * self.hil | 128 * self.shows_armed()
             self.mav.heartbeat_send(2, 12 if self.px4 else 3, base_mode, self.mode, 3)
         elif kind == "SYS_STATUS":
-            health = 0x10000000 * (self.ready and not self.blockers)
+            lonely = self.needs_ground_station and not self.saw_ground_station
+            health = 0x10000000 * (self.ready and not self.blockers and not lonely)
             self.mav.sys_status_send(0, 0, health, 0, 16200, 0, 97, *[0] * 6)
         elif kind == "IMU":
             self.mav.highres_imu_send(time_us, 0, 0, -9.8, *self.gyro(), *[0] * 7, 63)

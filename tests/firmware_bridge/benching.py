@@ -66,4 +66,5 @@ def motor_test_process(folder, url):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
+        start_new_session=True,
     )

@@ -1,10 +1,12 @@
 import json
 import random
+import struct
 from contextlib import closing
 
 import pytest
 
 from firmware_bridge import bench_detect, bench_mavlink
+from firmware_bridge.link import mavlink
 from firmware_bridge.msp import Command
 from harness.core.errors import InputError
 from harness.core.shipped import locate, shipped
@@ -17,8 +19,8 @@ from tests.firmware_bridge.benching import FIRMWARES, Watcher, check, device, me
 from tests.firmware_bridge.graphs import rate_policy
 from tests.firmware_bridge.wires import Pty, Udp
 
-READING = {"HEARTBEAT", "TIMESYNC", "PARAM_REQUEST_LIST", "PARAM_REQUEST_READ", "COMMAND_LONG"}
-READING_COMMANDS = {511, 512, 401}  # set a stream's rate, request a message, run the arming checks
+READING = {"TIMESYNC", "PARAM_REQUEST_LIST", "PARAM_REQUEST_READ", "COMMAND_LONG"}
+READING_COMMANDS = {510, 511, 512, 401}  # a stream's rate, a message, the arming checks
 FILES = {
     "px4": "# QGC\n1\t1\tMAV_SYS_ID\t1\t6\n1\t1\tCOM_OF_LOSS_T\t0.500000000000000000\t9\n",
     "ardupilot": "GUID_TIMEOUT,3\nGUID_OPTIONS,0\nNO_SUCH_THING,1\n",
@@ -82,6 +84,50 @@ def test_an_armed_vehicle_is_refused(name, tmp_path):
     assert record.verdict == "error" and "is armed" in record.error
     assert_only_read(name, board)
     assert name == "betaflight" or not board.received
+
+
+@pytest.mark.parametrize("name", ["px4", "ardupilot"])
+def test_the_bench_is_no_ground_station_and_puts_anothers_stream_rate_back(name, tmp_path):
+    with device(name, needs_ground_station=name == "px4", intervals={0: 0.1, 1: 0.5}) as board:
+        record = check(tmp_path, board.url)
+    assert not board.firmware.saw_ground_station
+    assert metric(record, "arming_blockers") == (name == "px4")
+    assert mavlink.MAV_COMP_ID_MISSIONPLANNER not in {m.get_srcComponent() for m in board.heard}
+    assert board.firmware.intervals[1] == 0.5
+
+
+@pytest.mark.parametrize("name", ["px4", "ardupilot"])
+def test_speaking_first_wakes_a_port_without_being_its_ground_station(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(bench_detect, "LISTEN_S", 0.3)
+    with Autopilot(name, Pty(), intervals={}) as board:
+        take = board.take
+        board.take = lambda message: (board.firmware.intervals.update({0: 0.1}), take(message))
+        record = check(tmp_path, board.url, speak_first=True)
+    assert record.details["firmware"] == name and not board.firmware.saw_ground_station
+
+
+@pytest.mark.parametrize("full_tlog", [False, True])
+def test_no_position_is_written_unless_it_is_asked_for(full_tlog, tmp_path):
+    (tmp_path / "p").write_text("SIM_PLD_LAT,47.397001\n")
+    # The latitude of the second text is cut in two by MAVLink's chunks.
+    texts = ["Home 47.3977432 8.5455932", f"{'Far from the origin at':39}47.3977432", "GPS 1"]
+    with device("ardupilot", blockers=texts) as board:
+        firmware, stream = board.firmware, board.firmware.stream
+
+        def stream_positions():
+            stream()
+            firmware.mav.global_position_int_send(0, 473977432, 85455932, *[0] * 6)
+            firmware.mav.command_int_send(1, 1, 0, 179, *[0] * 6, 473977432, 85455932, 0)
+
+        firmware.stream = stream_positions
+        asked = {"full_tlog": True} if full_tlog else {}
+        record = check(tmp_path, board.url, parameters=str(tmp_path / "p"), **asked)
+    assert metric(record, "parameters_different") == 1
+    assert "PreArm: GPS 1" in record.details["blockers"]
+    forms = (b"47.397", b"977432", struct.pack("<i", 473977432), struct.pack("<f", 47.3977432))
+    files = (tmp_path / "out").iterdir()
+    leaking = [file.name for file in files if any(form in file.read_bytes() for form in forms)]
+    assert leaking == ["link.tlog"] * full_tlog
 
 
 def test_a_tilted_gyro_gives_its_bias_in_our_axes(tmp_path):

@@ -1,10 +1,13 @@
+import math
+import os
 import signal
 import struct
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
-from firmware_bridge import bench_mavlink, bench_motors
+from firmware_bridge import bench_mavlink, bench_motors, motor_guard_process
 from firmware_bridge.bench import VehicleArmed
 from firmware_bridge.bench_betaflight import BetaflightBoard, BetaflightMotors
 from firmware_bridge.bench_detect import detect
@@ -20,7 +23,8 @@ from tests.firmware_bridge.benching import (
     metric,
     motor_test_process,
 )
-from tests.firmware_bridge.wires import eventually
+from tests.firmware_bridge.betaflight_double import Betaflight
+from tests.firmware_bridge.wires import Pty, Tcp, eventually
 
 
 @pytest.fixture(autouse=True)
@@ -126,6 +130,107 @@ def test_the_firmware_stops_the_motor_after_kill_9(name, tmp_path):
         process.kill()
         eventually(lambda: not double.spinning())
     assert {seconds for _, seconds in orders(name, double)} == {0.5}
+
+
+def alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("wire", "number"), [(Pty, signal.SIGKILL), (Tcp, signal.SIGKILL), (Pty, signal.SIGSTOP)]
+)
+def test_betaflights_guard_stops_the_motor_of_a_dead_or_frozen_group(wire, number, tmp_path):
+    with Betaflight(wire()) as double, motor_test_process(tmp_path, double.url) as process:
+        try:
+            eventually(double.spinning)
+            (guard,) = psutil.Process(process.pid).children()
+            guard.terminate()  # as `pkill python` would
+            os.killpg(process.pid, number)
+            eventually(lambda: not alive(guard))
+            eventually(lambda: not double.spinning(), 10)
+            if number == signal.SIGSTOP:
+                sent = len(orders("betaflight", double))
+                process.send_signal(signal.SIGCONT)
+                assert process.wait(60) == 3
+                assert {u for u, _ in orders("betaflight", double)[sent:]} == {0}
+        finally:
+            process.kill()
+    assert not double.stray
+
+
+def test_betaflights_motor_neither_starts_nor_goes_on_without_its_guard(monkeypatch):
+    before = set(psutil.Process().children())
+    with board_on("betaflight") as (board, double):
+        motors = board.motors()
+        with monkeypatch.context() as patch, pytest.raises(RigError, match="guard did not start"):
+            patch.setattr(motor_guard_process, "__file__", os.devnull)
+            list(run_motor_test(motors, Watcher(), 0.08, 1))
+        assert not orders("betaflight", double)
+        pulse = motors.pulse
+
+        def kill_the_guard(index, throttle):
+            for child in set(psutil.Process().children()) - before if double.spinning() else ():
+                child.kill()
+            pulse(index, throttle)
+
+        motors.pulse = kill_the_guard
+        with pytest.raises(RigError, match="guard has ended"):
+            list(run_motor_test(motors, Watcher(), 0.08, 5))
+        assert_stopped("betaflight", double)
+    assert set(psutil.Process().children()) <= before
+
+
+def first_motor_us(board, double, throttle):
+    """The highest output that the first motor's test gave, and what the operator was told."""
+    seen, watcher, motors = [], Watcher(), board.motors()
+    read = motors.read
+    outputs_us = getattr(getattr(double, "firmware", None), "outputs_us", lambda: double.motors_us)
+    motors.read = lambda seconds: (seen.extend(outputs_us()), read(seconds))[1]
+    next(run_motor_test(motors, watcher, throttle, 0.5))
+    return max(seen), watcher.told[1]
+
+
+def test_px4s_thrust_curve_and_output_range_are_undone():
+    with board_on("px4", scale=lambda value: 0.1 + 0.8 * math.sqrt(value)) as (board, double):
+        double.firmware.set_parameters(THR_MDL_FAC=1.0, PWM_MAIN_MIN1=1100, PWM_MAIN_MAX1=1900)
+        assert first_motor_us(board, double, 0.2)[0] == 1200
+        output_us, told = first_motor_us(board, double, 0.08)
+        assert output_us == 1100 and "at 10%" in told
+
+
+def test_betaflights_analogue_range_is_kept_to():
+    with board_on("betaflight") as (board, double):
+        double.replies[131] = struct.pack("<HHHBBBB", 1070, 1600, 1000, 4, 14, 1, 0)
+        assert first_motor_us(board, double, 0.2)[0] == 1120
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "words"),
+    [
+        ("px4", {"CA_R_REV": 4}, "CA_R_REV"),
+        ("px4", {"PWM_MAIN_REV": 2}, "PWM_MAIN_REV"),
+        ("px4", {"DSHOT_3D_ENABLE": 1}, "DSHOT_3D_ENABLE"),
+        ("px4", {"PWM_MAIN_TIM0": -3, "DSHOT_MIN": 0.3}, "start at 30%"),
+        ("ardupilot", {"SERVO_BLH_3DMASK": 8}, "SERVO_BLH_3DMASK"),
+        ("ardupilot", {"MOT_PWM_TYPE": 8, "SERVO2_REVERSED": 1}, "SERVO2_REVERSED"),
+    ],
+)
+def test_outputs_on_which_little_means_much_are_not_run(name, parameters, words):
+    with board_on(name) as (board, double):
+        double.firmware.set_parameters(**parameters)
+        with pytest.raises(RigError, match=words):
+            list(run_motor_test(board.motors(), Watcher(), 0.08, 0.5))
+        assert not orders(name, double)
+
+
+def test_an_output_far_beyond_the_throttle_ends_the_test():
+    with board_on("ardupilot", scale=lambda value: 6 * value) as (board, double):
+        with pytest.raises(RigError, match="1480 µs"):
+            list(run_motor_test(board.motors(), Watcher(), 0.08, 5))
+        assert_stopped("ardupilot", double)
 
 
 @pytest.mark.parametrize("name", ["ardupilot", "betaflight"])

@@ -184,7 +184,7 @@ def test_observations_at_a_cameras_rate_are_refused(bench, tmp_path, every_us, s
     b, answered = bench(graphs.delivery_policy(tmp_path / "delivery.onnx")), 0
     for step in range(8):
         protocol.send_observation(b.link, step * every_us, 0, [0.1])
-        answered += len(b.setpoints())
+        answered += any(setpoint.vx for setpoint in b.setpoints())
     assert answered == steps
 
 
@@ -214,12 +214,15 @@ def test_delivery_setpoints_repeat_and_stop_when_stale_or_not_finite(bench, tmp_
     (first,) = b.setpoints()
     assert (first.type_mask, first.coordinate_frame) == (1479, 8)
     assert [first.vx, first.vy, first.yaw_rate] == pytest.approx([1.5, -0.5, -np.radians(20)])
-    sent = [len(b.setpoints()) for _ in range(40)]
-    assert sum(sent[:20]) >= 6
+    sent = [b.setpoints() for _ in range(40)]
+    assert sum(map(len, sent[:20])) >= 6
+    halt = next(filter(None, reversed(sent)))[-1]
+    assert (halt.vx, halt.vy, halt.vz, halt.yaw_rate) == (0, 0, 0, 0)
     assert not any(sent[25:])
     protocol.send_observation(b.link, 2000, 0, [1, 0, 0])
     assert b.setpoints()[0].vx == 1
     protocol.send_observation(b.link, 3000, 0, [math.nan])
+    assert [m.vx for m in b.setpoints()] == [0]
     assert not any(b.setpoints() for _ in range(10))
 
 

@@ -86,7 +86,7 @@ def test_progress_is_waited_out_and_another_stations_answer_is_ignored():
 
         def answer(message):
             for result, station in [(0, 200), (5, 255), (4, 255)] * hasattr(message, "command"):
-                autopilot.firmware.mav.command_ack_send(message.command, result, 0, 0, station, 190)
+                autopilot.firmware.mav.command_ack_send(message.command, result, 0, 0, station, 25)
 
         autopilot.take = answer
         with pytest.raises(Refused, match="failed"):

@@ -25,6 +25,24 @@ class Udp:
         self._socket.close()
 
 
+class Tcp:
+    """Serves one caller, as Betaflight's simulator and a serial bridge do."""
+
+    def __init__(self):
+        self._listener, self._stream = socket.create_server(("127.0.0.1", 0)), None
+        self.url = f"tcp:127.0.0.1:{self._listener.getsockname()[1]}"
+        self._listener.settimeout(0.01)
+
+    @property
+    def fd(self):
+        self._stream = self._stream or self._listener.accept()[0]
+        return self._stream.fileno()
+
+    def close(self):
+        for each in filter(None, (self._listener, self._stream)):
+            each.close()
+
+
 class Pty:
     def __init__(self):
         self.fd, self._slave = os.openpty()

@@ -7,6 +7,7 @@ file. Run as a program, it takes the place of `gzserver`.
 import os
 import socket
 import struct
+import subprocess
 import sys
 import threading
 import xml.etree.ElementTree as ET
@@ -140,6 +141,10 @@ class GymfcDouble:
 
 def install(folder, monkeypatch):
     """A clone of GymFC whose `gzserver` is this file. Returns the file that lists its processes."""
+    import pytest  # not at the top, since `gzserver` should start quickly
+
+    if subprocess.run("unshare -rn true", shell=True).returncode:
+        pytest.skip("user namespaces are not allowed here")
     assets, twin = folder / "gymfc/envs/assets/gazebo", folder / "examples/gymfc_nf/twins/nf1"
     started = folder / "started"
     files = {

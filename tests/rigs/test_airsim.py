@@ -129,6 +129,11 @@ def test_a_running_simulator_that_would_shorten_the_latency_is_refused():
         fly_rate(AirsimDouble(RATE), latency_ms=4)
 
 
+def test_a_running_simulator_in_thinner_air_is_refused():
+    with pytest.raises(RigError, match="OriginGeopoint at 2000 m"):
+        fly_rate(AirsimDouble(RATE | {"OriginGeopoint": {"Altitude": 2000}}))
+
+
 def test_good_episodes_do_not_cover_for_one_that_overran():
     server = AirsimDouble(RATE)
     resets = server.methods.count

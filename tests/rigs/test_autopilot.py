@@ -24,6 +24,7 @@ from tests.rigs.flying import fly, rate_scenario
 from tests.rigs.flying_autopilot import FlyingAutopilot, props_out
 
 MOVES = [{"at_s": 0.1, "roll": 0.15, "pitch": -0.1, "yaw": 0.05}]
+GATE = {"controller": "pilot", "max": 1}
 PROPS_OUT = yaml.safe_load(locate("airframe", "quad_450").read_text()) | {"yaw_reversed": True}
 
 
@@ -41,8 +42,8 @@ def brisk(monkeypatch):
 
 def assert_only_asked_for_telemetry(autopilot):
     kinds = {m.get_type() for m in autopilot.heard}
-    assert kinds <= {"HEARTBEAT", "COMMAND_LONG", "HIL_SENSOR", "HIL_GPS"}
-    assert {getattr(m, "command", 511) for m in autopilot.heard} <= {511}
+    assert kinds <= {"TIMESYNC", "COMMAND_LONG", "HIL_SENSOR", "HIL_GPS"}
+    assert {getattr(m, "command", 511) for m in autopilot.heard} <= {510, 511}
 
 
 @pytest.mark.parametrize("mode", ["px4", "ardupilot", "hitl"])
@@ -60,6 +61,9 @@ def test_it_arms_takes_off_and_scores_the_firmwares_rate_loop(mode, tmp_path, mo
     assert {name: tuple(each) for name, each in autopilot.firmware.parameters.items()} == before
     assert (mode == "hitl") != any(m.get_type() == "PARAM_SET" for m in autopilot.heard)
     assert next(tmp_path.glob("*.tlog")).stat().st_size
+    assert autopilot.firmware.saw_ground_station and "out_of_range_pct" not in flights.metrics
+    if mode == "ardupilot":
+        assert (tmp_path / "ardupilot-1-before.params").read_text() == "GUID_OPTIONS,0\n"
 
 
 def test_reversed_propellers_are_set_on_px4_sitl_and_put_back():
@@ -121,7 +125,22 @@ def test_a_peer_that_falls_into_doubt_is_neither_disarmed_by_force_nor_written_t
     assert "PARAM_SET" not in {m.get_type() for m in autopilot.heard[asked_to_arm:]}
     assert len(autopilot.commands(400)) == 1
     closing_down = autopilot.heard.index(next(m for m in autopilot.commands(511) if not m.param2))
-    assert {m.get_type() for m in autopilot.heard[closing_down:]} <= {"COMMAND_LONG", "HEARTBEAT"}
+    assert {m.get_type() for m in autopilot.heard[closing_down:]} <= {"COMMAND_LONG", "TIMESYNC"}
+
+
+def test_a_second_vehicle_that_joins_in_flight_ends_the_run_without_a_disarm():
+    with FlyingAutopilot("px4") as autopilot:
+        take, firmware = autopilot.take, autopilot.firmware
+
+        def answer_for_two(message):
+            take(message)
+            if firmware.armed and message.get_type() == "TIMESYNC":
+                firmware.mav.timesync_send(900 * 10**9, message.ts1)
+
+        autopilot.take = answer_for_two
+        with pytest.raises(RigError, match="a second vehicle"):
+            fly(scenario(), rig="autopilot", link=autopilot.link)
+    assert {m.param1 for m in autopilot.commands(400)} == {1}
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
@@ -228,6 +247,19 @@ def test_a_drone_that_leaves_its_height_delivers_nothing(monkeypatch):
         ({"controllers": {"pilot": {"betaflight": "defaults"}}}, "needs a controller"),
         ({"airframe": "nf1"}, "pivoted"),
         ({"link_hz": 500}, "link_hz"),
+        ({"loop_hz": 500}, "keeps its own rate"),
+        ({"gates": [GATE | {"metric": "latency_p99_ms"}]}, "not measure latency_p99_ms"),
+        ({"gates": [GATE | {"metric": "out_of_range_pct"}]}, "not measure out_of_range_pct"),
+        (
+            {
+                "controllers": {
+                    "pilot": {"betaflight": "defaults"},
+                    "b": {"firmware": "ardupilot"},
+                },
+                "gates": [GATE | {"metric": "saturation_pct", "relative_to": "b"}],
+            },
+            "not measure saturation_pct for b",
+        ),
         ({"maneuver": {"kind": "pilot"}}, "stays airborne"),
     ],
 )

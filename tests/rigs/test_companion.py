@@ -292,7 +292,7 @@ TIMING = {"metric": "latency_p99_ms", "max": 2}
         (
             {"realtime": True, "gates": [TIMING | {"controller": "b"}]},
             {"controllers": {"b": {"betaflight": "defaults"}, "pi": {"policy": "pi.onnx"}}},
-            "b flies on this computer",
+            "does not measure latency_p99_ms for b",
         ),
     ],
 )

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from firmware_bridge.delivery import FOCAL_PX, WIDTH_PX, slots_of
+from harness.core.errors import InputError
 from harness.rigs.airsim.settings import delivery_settings, rate_settings
 from harness.rigs.base import RIGS, RigOptions, make_rig
 from harness.scenario.draw import draw
@@ -70,6 +71,13 @@ def on(rigs):
 @on(rigs_for("rate_tracking", but=["autopilot"]))  # stock firmware takes no motor commands
 def test_motor_order_axis_signs_and_units(place, tmp_path):
     check_motors(tmp_path, place.keys, **place.options)
+
+
+@on(rigs_for("rate_tracking"))
+def test_a_gate_on_what_it_does_not_measure_is_refused(place):
+    gates = [{"controller": "pilot", "metric": "missed_deadlines_pct", "max": 1}]
+    with pytest.raises(InputError, match="does not measure missed_deadlines_pct"):
+        make_rig(place.scenario(gates=gates), RigOptions(**place.options))
 
 
 @on(rigs_for("rate_tracking"))

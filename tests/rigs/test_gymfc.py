@@ -4,6 +4,7 @@ import signal
 import subprocess
 import time
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -11,7 +12,9 @@ import pytest
 
 from harness.core.errors import InputError, RigError
 from harness.core.flights import PartialFlightError
+from harness.jobs.run import choose_rig
 from harness.rigs.base import RigOptions, make_rig
+from harness.rigs.gymfc import server as gzserver
 from harness.rigs.gymfc import wire
 from harness.rigs.gymfc.model import write_in
 from harness.scenario.draw import draw
@@ -74,6 +77,26 @@ def test_each_payload_gets_a_server_and_none_is_left(started):
     np.testing.assert_allclose(there.metrics["mae_dps"], here.metrics["mae_dps"], rtol=0.02)
     assert len(started()) == 2
     assert not any(map(running, started()))
+
+
+def test_the_server_has_no_interface_but_a_loopback_of_its_own(started):
+    scenario = rate_scenario()
+    with make_rig(scenario, RigOptions("gymfc")) as rig:
+        rig.plant().load(draw(scenario))
+        process = Path(f"/proc/{started()[0]}")
+        assert (process / "ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+        assert "lo:" in (process / "net/dev").read_text()
+
+
+def test_without_a_network_of_its_own_it_starts_only_if_told_to(started, monkeypatch):
+    monkeypatch.setattr(gzserver, "_ISOLATED", ("sh", "-c", "echo Not permitted; exit 1"))
+    with pytest.raises(RigError, match=r"Not permitted.*gymfc_shared_network"):
+        fly(rate_scenario(), rig="gymfc")
+    assert not started()
+    scenario = rate_scenario()
+    with make_rig(scenario, choose_rig("gymfc_shared_network").options) as rig:
+        rig.plant().load(draw(scenario))
+        assert running(started()[0])
 
 
 @pytest.mark.parametrize("latency_ms", [1, 6])

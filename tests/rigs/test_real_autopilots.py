@@ -131,7 +131,7 @@ def test_betaflight_is_read_and_its_motors_tested(tmp_path):
 
 @needs("bench", "betaflight")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_betaflight_stops_on_a_signal_but_not_after_kill_9(number, tmp_path):
+def test_betaflight_stops_however_the_bench_ends(number, tmp_path):
     with motor_test_process(tmp_path, BETAFLIGHT) as process:
         next(line for line in process.stderr if line.startswith("Next"))
         time.sleep(4.5)
@@ -141,7 +141,7 @@ def test_betaflight_stops_on_a_signal_but_not_after_kill_9(number, tmp_path):
     with closing(open_port(BETAFLIGHT)) as port:
         outputs = Msp(port).read(Command.MOTOR, "<4H")
         Msp(port).request(Command.SET_MOTOR, (1000).to_bytes(2, "little") * 8)
-    assert outputs == (1080 if number == signal.SIGKILL else 1000, 1000, 1000, 1000)
+    assert outputs == (1000, 1000, 1000, 1000)
     assert number == signal.SIGKILL or "seen to be stopped" in said
 
 

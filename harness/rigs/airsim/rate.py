@@ -10,7 +10,13 @@ from harness.core.errors import InputError
 from harness.rigs.airsim.client import Client, Kinematics
 from harness.rigs.airsim.clock import Clock
 from harness.rigs.airsim.connect import airsim_address, connect, unsuitable
-from harness.rigs.airsim.settings import PHYSICS_PERIOD_S, SHORTEST_STEP_S, divides, rate_settings
+from harness.rigs.airsim.settings import (
+    DEFAULT_ALTITUDE_M,
+    PHYSICS_PERIOD_S,
+    SHORTEST_STEP_S,
+    divides,
+    rate_settings,
+)
 from harness.rigs.base import RigOptions
 from harness.rigs.outside import OutsideRateRig, airframe_differences, mass_faults, refuse
 from harness.scenario.draw import Episodes
@@ -24,6 +30,7 @@ THEIRS_FOR_OURS = [3, 0, 1, 2]
 FLU_PER_FRD = np.array([1, -1, -1])
 HELD_AT_M = np.array([0.0, 0.0, -20.0])  # clear of the ground, in almost the same air
 LONGEST_DRIFT_M = 2.0
+ALTITUDE_TOLERANCE_M = 100  # 1 % of the air's density, and so of thrust
 SPIN_UP_S = 0.045  # nine of the rotors' time constants
 GRID_S = 0.001  # the built-in rig's tick: motor noise is drawn on it, and latency rounded to it
 
@@ -117,6 +124,12 @@ class AirsimRateRig(OutsideRateRig):
                     client,
                     f"steps every {1e3 * step_s:.3g} ms, but this scenario's loop_hz, latency_ms "
                     f"and motor noise need {1e3 * self._step_s:.3g} ms",
+                )
+            if abs(client.settings.altitude_m - DEFAULT_ALTITUDE_M) > ALTITUDE_TOLERANCE_M:
+                raise unsuitable(
+                    client,
+                    f"has its OriginGeopoint at {client.settings.altitude_m:g} m, where its rotors "
+                    f"give another thrust than the airframe's at {DEFAULT_ALTITUDE_M} m",
                 )
             self._plant = AirsimRatePlant(client)
         return self._plant

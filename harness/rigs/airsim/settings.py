@@ -10,6 +10,7 @@ from firmware_bridge.delivery import FOCAL_PX, HEIGHT_PX, WIDTH_PX
 from harness.core.errors import RigError
 
 DEFAULT_PORT = 41451
+DEFAULT_ALTITUDE_M = 122
 PHYSICS_PERIOD_S = 0.003  # of wall time, at ClockSpeed 1
 SHORTEST_STEP_S = 1 / 8000
 VEHICLES = ("Drone1", "Drone2")
@@ -23,6 +24,7 @@ class RunningSettings:
     clock_speed: float
     wind_mps: tuple[float, ...]
     vehicles: dict[str, dict[str, Any]]
+    altitude_m: float  # of the origin
 
     @property
     def physics_step_s(self) -> float:
@@ -50,6 +52,7 @@ def read_running(text: str) -> RunningSettings:
             float(keys.get("ClockSpeed", 1)),
             _xyz(keys.get("Wind", {})),
             keys.get("Vehicles") or default,
+            float(keys.get("OriginGeopoint", {}).get("Altitude", DEFAULT_ALTITUDE_M)),
         )
         kinds = {
             name: str(vehicle.get("VehicleType")) for name, vehicle in running.vehicles.items()

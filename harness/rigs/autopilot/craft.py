@@ -52,7 +52,7 @@ class Craft:
         self.guidance: Guidance | None = None
         self.heartbeat: Message | None = None  # the first that was heard
         self.lost = False  # the simulation cannot be stepped any further
-        self._number = number
+        self.name = f"{wiring.firmware}-{number + 1}"  # of its files
         self._sensors = Sensors(self.plant, self.hz, [aircraft.scenario.seed, number])
         self._vehicle: Vehicle | None = None
         self._receipts_missed = 0
@@ -64,7 +64,7 @@ class Craft:
             stack.callback(port.close)
             is_px4 = wiring.firmware == "px4"
             self.simulator: Simulator = Px4Lockstep(Link(port)) if is_px4 else ArduPilotJson(port)
-        tlog = None if folder is None else folder / f"{wiring.firmware}-{self._number + 1}.tlog"
+        tlog = None if folder is None else folder / f"{self.name}.tlog"
         self.link = stack.enter_context(
             Link(open_port(wiring.link, wiring.baud), key=key, tlog=tlog)
         )

@@ -23,6 +23,8 @@ _TELEMETRY_HZ = 50
 _HOLD_S = 0.4
 _AGREEING = 4  # the last samples of a turn, all of which must follow it
 _CLOCK_SLIP_S = 1.0
+# Fields that hold the sender's time since it started, each with its counts a second.
+_CLOCKS = {"HIGHRES_IMU": ("time_usec", 1e6), "TIMESYNC": ("tc1", 1e9)}
 
 
 class Proof:
@@ -31,6 +33,7 @@ class Proof:
     def __init__(self, craft: Craft) -> None:
         self._craft = craft
         self.in_doubt = False
+        self._latest_s: dict[str, float] = {}
         craft.vehicle.stream("HIGHRES_IMU", _TELEMETRY_HZ)
         unforeseeable = random.SystemRandom()  # never the scenario's seed, which can be replayed
         for _ in range(TURNS):
@@ -39,6 +42,7 @@ class Proof:
             self._follow(turn_dps)
             self._follow(-turn_dps)
         self._offset_s = self._clock_offset_s()
+        craft.vehicle.is_ground_station = True
 
     def _follow(self, turn_dps: Floats) -> None:
         craft = self._craft
@@ -74,10 +78,22 @@ class Proof:
         if self.in_doubt or abs(self._clock_offset_s() - self._offset_s) > _CLOCK_SLIP_S:
             raise self._refusal("its clock no longer follows the simulator's")
 
+    def watch(self, message: Message) -> None:
+        """Raise if another vehicle joins under this id: two clocks make the time run backwards."""
+        kind = message.get_type()
+        if self.in_doubt or kind not in _CLOCKS:
+            return
+        field, per_s = _CLOCKS[kind]
+        if t_s := getattr(message, field) / per_s:  # a TIMESYNC request has none
+            if t_s < self._latest_s.get(kind, t_s) - _CLOCK_SLIP_S:
+                raise self._refusal("a second vehicle answers under its system id")
+            self._latest_s[kind] = t_s
+
     def _refusal(self, reason: str) -> RigError:
         self.in_doubt = True
         self._craft.guidance = None  # or closing down would still send it setpoints
+        self._craft.vehicle.is_ground_station = False
         return RigError(
-            f"{self._craft.link.port.address}: this may be a real aircraft, so it was not armed: "
+            f"{self._craft.link.port.address}: this may be a real aircraft, so it is left alone: "
             f"{reason}. Check that this link leads to the simulated firmware, and to nothing else"
         )

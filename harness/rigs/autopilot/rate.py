@@ -30,6 +30,10 @@ MAX_EPISODES = 1000
 MAX_DURATION_S = 120
 MAX_UNANSWERED = 0.02  # of a scored flight's samples
 
+_GROUNDED = "it touched the ground"
+# These would read 0 whatever happened. Firmware clips its commands before we see them, and
+# ArduCopter's saturate at MOT_SPIN_MIN and MOT_SPIN_MAX, short of the ends that are scored.
+_UNSEEN = {"px4": {"out_of_range_pct"}, "ardupilot": {"out_of_range_pct", "saturation_pct"}}
 _THRUST_IS_THRUST = 8  # a bit of ArduCopter's GUID_OPTIONS; without it, thrust is a climb rate
 
 
@@ -60,6 +64,10 @@ class AutopilotRateRig(Rig):
         }
         _refuse_the_impossible(scenario)
         self._sessions: dict[str, tuple[Session, _FirmwareLoop]] = {}
+
+    def measures(self, controller: str) -> set[str]:
+        firmware = self.scenario.controllers[controller].firmware
+        return super().measures(controller) - _UNSEEN.get(firmware or "", set())
 
     def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
         firmware = self.scenario.controllers[controller].firmware
@@ -128,7 +136,9 @@ def _fly_firmware(
     start_s, unanswered = craft.t_s, craft.simulator.unanswered
     flights = fly_stepped(episode, loop, _AlreadyFlying(craft.plant), traces=traces)
     missed = (craft.simulator.unanswered - unanswered) / ((craft.t_s - start_s) * craft.hz)
-    flights.diverged |= craft.plant.touched_ground
+    for name in _UNSEEN[craft.wiring.firmware]:
+        del flights.metrics[name]
+    flights.lose(craft.plant.touched_ground, _GROUNDED)
     if not flights.diverged[0]:
         # The heartbeat that tells of a failsafe in the last second is still to come.
         craft.plant.refit(episode, faults=False)
@@ -145,7 +155,7 @@ def _fly_firmware(
 def _fly_alone(episode: Episodes, design: RateDesign, traces: bool) -> Flights:
     plant = FreeFlight(physics_hz(design.loop_hz), HEIGHT_M)
     flights = fly_stepped(episode, design.controller(), plant, traces=traces)
-    flights.diverged |= plant.touched_ground
+    flights.lose(plant.touched_ground, _GROUNDED)
     return flights
 
 
@@ -175,7 +185,8 @@ def _refuse_the_impossible(scenario: RateScenario) -> None:
     for name, spec in scenario.controllers.items():
         if spec.firmware is not None:
             hz = sample_hz(spec.firmware)
-            problems[f"`loop_hz` for {name}, which keeps its own rate"] = spec.loop_hz
+            own_rate = f"`loop_hz` for {name}, which keeps its own rate; give it to the others only"
+            problems[own_rate] = spec.loop_hz or scenario.loop_hz
             problems[f"`link_hz` over {hz:g} on {name}"] = bounds(scenario.link_hz)[1] > hz
     for problem, present in problems.items():
         if present:

@@ -70,6 +70,7 @@ class Session(Fleet):
                 )
             self._on_close(craft.vehicle.restore_streams)
             self._proofs[craft] = Proof(craft)
+            self._stack.enter_context(craft.vehicle.listening(self._proofs[craft].watch))
         first = self.crafts[0]
         self.facts = {
             "firmware": first.wiring.firmware,
@@ -93,7 +94,12 @@ class Session(Fleet):
             self._proofs[craft].renew()
             write_parameter(craft.vehicle, name, number)
 
-        self._on_close(partial(write, read_parameter(craft.vehicle, name)))
+        earlier = read_parameter(craft.vehicle, name)
+        # Firmware whose simulator has died stands still, and can take no parameter back.
+        if self._options.folder is not None:
+            with (self._options.folder / f"{craft.name}-before.params").open("a") as file:
+                file.write(f"{name},{earlier:.9g}\n")
+        self._on_close(partial(write, earlier))
         write(value)
 
     def _take_off(self) -> None:

@@ -38,16 +38,10 @@ class CompanionRig(Rig):
             if design.policy is not None
         }
         _check(served, options)
-        for gate in scenario.gates:
-            if gate.metric not in catalogue("companion"):
-                continue
-            if not options.realtime:
-                raise InputError(
-                    f"{gate.metric} means nothing in lockstep, where the physics waits; "
-                    "use a rig file with `realtime: true`"
-                )
-            for name in {gate.controller, gate.relative_to or gate.controller} - set(served):
-                raise InputError(f"{name} flies on this computer, so it has no {gate.metric}")
+
+    def measures(self, controller: str) -> set[str]:
+        timed = self.options.realtime and controller in self._served
+        return super().measures(controller) | set(catalogue("companion") if timed else ())
 
     def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
         design = self._designs[controller]

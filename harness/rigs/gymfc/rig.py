@@ -40,8 +40,8 @@ class GymfcPlant:
     tick_hz = 1 / STEP_S
     lag_ticks = 1
 
-    def __init__(self, address: Address | None, own_masses: bool) -> None:
-        self._address, self._own_masses = address, own_masses
+    def __init__(self, address: Address | None, own_masses: bool, isolated: bool) -> None:
+        self._address, self._own_masses, self._isolated = address, own_masses, isolated
         self._server: Server | None = None
         self._connection: Connection | None = None
         self._model = b""
@@ -102,8 +102,8 @@ class GymfcPlant:
         model = write_in(read_sdf(installation.twin / "model.sdf"), episode, self._own_masses)
         if (text := ET.tostring(model)) != self._model:
             self.close()
-            self._server = Server(installation, model)
-            self._connection = Connection(LOOPBACK, self._server.port, HOW_TO_START)
+            server = self._server = Server(installation, model, self._isolated)
+            self._connection = Connection(LOOPBACK, server.port, HOW_TO_START, server.udp)
             self._connection.reset(self._server.still_starting)
             self._model = text
 
@@ -127,7 +127,7 @@ class GymfcPlant:
 class GymfcRig(OutsideRateRig):
     def __init__(self, scenario: RateScenario, options: RigOptions) -> None:
         super().__init__(scenario, options)
-        address = server_address(options, "udpout")
+        address = server_address(options, "udpout", "shared_network")
         changes = airframe_differences(scenario.airframe, "nf1")
         masses = [key for key in changes if key.removeprefix("airframe.") in MASS_KEYS]
         others = [key for key in changes if key not in masses]
@@ -146,7 +146,9 @@ class GymfcRig(OutsideRateRig):
                 )
         if bounds(scenario.latency_ms)[0] + bounds(scenario.airframe.rotor.delay_ms)[0] < 0.5:
             refuse("gymfc", ["latency_ms under 0.5"], "its sensors are a step old")
-        self._plant = GymfcPlant(address, own_masses=not masses)
+        self._plant = GymfcPlant(
+            address, own_masses=not masses, isolated=not options.shared_network
+        )
 
     def plant(self) -> GymfcPlant:
         return self._plant

@@ -1,4 +1,8 @@
-"""Starting `gzserver` on a GymFC clone, and making sure that it ends with us."""
+"""Starting `gzserver` on a GymFC clone, out of the network's reach, to end when we do.
+
+Gazebo's master listens on every interface, has no password, and loads the plugins that it is told
+to. No setting changes that, so the server gets a network namespace of its own.
+"""
 
 import contextlib
 import os
@@ -6,6 +10,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import xml.etree.ElementTree as ET
@@ -24,6 +29,10 @@ HOW_TO_START = (
 # gzserver spins on a core while idle, so it must not outlive a harness that was killed outright.
 # The pipe on its standard input closes however we end, and the watcher then kills the group.
 _WITH_WATCHER = 'exec 3<&0; (read -r _ <&3; kill -9 0) & exec "$@" </dev/null'
+_ISOLATED = (
+    *("unshare", "--user", "--map-root-user", "--net"),
+    *(sys.executable, "-I", "-S", str(Path(__file__).with_name("isolated.py"))),
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,7 @@ def read_sdf(path: Path) -> ET.Element:
 class Server:
     """One `gzserver` holding one aircraft, with its files and logs in a temporary folder."""
 
-    def __init__(self, installation: Installation, model: ET.Element) -> None:
+    def __init__(self, installation: Installation, model: ET.Element, isolated: bool) -> None:
         world = _without_sun(read_sdf(installation.assets / "worlds/attitude.world"))
         self._folder = tempfile.TemporaryDirectory(prefix="harness-gymfc-")
         folder = Path(self._folder.name)
@@ -77,26 +86,47 @@ class Server:
         ET.ElementTree(world).write(folder / "attitude.world")
         self.port = _free_port(socket.SOCK_DGRAM)
         self._log = folder / "gzserver.log"
-        command = [installation.gzserver, str(folder / "attitude.world")]
-        with self._log.open("wb") as log:
+        server = [installation.gzserver, str(folder / "attitude.world")]
+        ours, theirs = socket.socketpair()
+        launcher = ["/usr/bin/env", *_ISOLATED, str(theirs.fileno())] if isolated else []
+        with theirs, self._log.open("wb") as log:
             self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _WITH_WATCHER, "sh", *command],
+                [*launcher, "/bin/sh", "-c", _WITH_WATCHER, "sh", *server],
+                pass_fds=[theirs.fileno()],
                 env=_environment(installation, folder, self.port),
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
+        with ours:
+            self.udp = self._socket_inside(ours) if isolated else None
         self._started = time.monotonic()
         self._cpu_ticks = 0
+
+    def _socket_inside(self, channel: socket.socket) -> socket.socket:
+        """The only way to the server. The channel ends unused if the namespace was not made."""
+        if descriptors := socket.recv_fds(channel, 1, 1)[1]:
+            return socket.socket(fileno=descriptors[0])
+        self._process.wait()
+        words = self._last_words()
+        self.stop()
+        raise RigError(
+            f"gzserver listens on every interface, and cannot be given a network of its own here "
+            f"({words}). Allow user namespaces; or, behind a firewall or in a container, use "
+            "--rig gymfc_shared_network"
+        )
+
+    def _last_words(self) -> str:
+        lines = self._log.read_text(errors="replace").strip().splitlines()
+        return " ".join(lines[-3:]) or "no message"
 
     def still_starting(self) -> bool:
         """Whether it has worked since the last call, which tells a slow start from a frozen one."""
         if self._process.poll() is not None:
-            last_words = self._log.read_text(errors="replace").strip().splitlines()[-3:]
             raise RigError(
                 f"gzserver ended with status {self._process.returncode}: "
-                f"{' '.join(last_words) or 'no message'}; {HOW_TO_START}"
+                f"{self._last_words()}; {HOW_TO_START}"
             )
         before = self._cpu_ticks
         with contextlib.suppress(OSError):
@@ -135,7 +165,7 @@ def _environment(installation: Installation, folder: Path, port: int) -> dict[st
         "GAZEBO_MASTER_URI": f"http://{LOOPBACK}:{_free_port(socket.SOCK_STREAM)}",
         "GAZEBO_MODEL_DATABASE_URI": "",  # the default is a server on the internet
         "GAZEBO_IP": LOOPBACK,
-        "GAZEBO_IP_WHITE_LIST": LOOPBACK,  # its master always listens on every interface
+        "GAZEBO_IP_WHITE_LIST": LOOPBACK,  # all that guards it on a shared network
         "IGN_IP": LOOPBACK,
         "GAZEBO_MODEL_PATH": before_own("GAZEBO_MODEL_PATH", [installation.assets / "models"]),
         "GAZEBO_PLUGIN_PATH": before_own("GAZEBO_PLUGIN_PATH", installation.plugin_folders),

@@ -81,9 +81,10 @@ class Connection:
     therefore never repeated, and every reply must be stamped one step after the last.
     """
 
-    def __init__(self, host: str, port: int, advice: str) -> None:
+    def __init__(self, host: str, port: int, advice: str, udp: socket.socket | None = None) -> None:
+        """`udp` is a socket of the server's network, if that is not ours."""
         self._where, self._advice = f"GymFC at {host}:{port}", advice
-        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket = udp or socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         try:
             self._socket.connect((host, port))
         except OSError as error:
