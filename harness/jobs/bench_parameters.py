@@ -13,7 +13,7 @@ from harness.core.betaflight import Tune, load_tune
 from harness.core.betaflight.settings import Choice
 from harness.core.errors import InputError
 from harness.core.files import read_text
-from harness.core.shipped import locate, shipped
+from harness.core.shipped import Located, locate, refuse_namesake
 
 MAX_FILE_MB = 2
 
@@ -39,8 +39,9 @@ class Comparison:
 
 def read_expected(reference: str, base: Path) -> dict[str, str] | Tune:
     """A parameter file, or a Betaflight tune: `defaults`, a shipped one, a diff or a dump."""
-    if reference.lower() == "defaults" or reference in shipped("tune"):
-        return load_tune(reference)
+    if reference.lower() == "defaults":
+        refuse_namesake("tune", reference, base)
+        return load_tune(Located(reference))
     path = locate("tune", reference, base).absolute()
     is_tune = path.is_dir() or re.search(
         r"(?im)^\W*(betaflight */|set \w+ *=)", read_text(path, MAX_FILE_MB)

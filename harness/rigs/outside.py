@@ -8,7 +8,7 @@ from firmware_bridge.link_address import Address, parse_url
 from harness.control.build import DEFAULT_LOOP_HZ, RateDesign
 from harness.core.errors import InputError
 from harness.core.flights import Flights
-from harness.core.shipped import locate
+from harness.core.shipped import shipped
 from harness.rigs.base import Rig, RigOptions
 from harness.rigs.stepped import Plant, fly_one_by_one, fly_stepped
 from harness.scenario.airframe import Airframe
@@ -39,7 +39,7 @@ def differences(value: Any, reference: Any, path: str = "") -> Iterator[str]:
 
 
 def airframe_differences(airframe: Airframe, shipped_name: str) -> list[str]:
-    reference = read_model(locate("airframe", shipped_name), Airframe)
+    reference = read_model(shipped("airframe")[shipped_name], Airframe)
     return [
         f"airframe.{key}" for key in differences(airframe, reference) if key not in _NOT_PHYSICS
     ]

@@ -9,6 +9,7 @@ from harness.control.delivery import delivery_controllers
 from harness.core.arrays import Floats
 from harness.core.errors import InputError
 from harness.core.flights import Flights
+from harness.core.shipped import shipped
 from harness.rigs.autopilot.craft import Craft
 from harness.rigs.autopilot.fleet import climb_mps
 from harness.rigs.autopilot.session import Session
@@ -35,7 +36,8 @@ class AutopilotDeliveryRig(Rig):
 
     def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
         if self._session is None:
-            aircraft = {"name": AIRFRAME, "airframe": AIRFRAME, "seed": self.scenario.seed}
+            airframe = str(shipped("airframe")[AIRFRAME])
+            aircraft = {"name": AIRFRAME, "airframe": airframe, "seed": self.scenario.seed}
             aircraft |= {"episodes": 1, "controllers": {"own": {"firmware": "px4"}}, "gates": []}
             session = Session(self._wirings, draw(from_data(aircraft)), self.options)
             with session.starting():
