@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from harness.core.flights import Flights
 from harness.judge.estimates import Estimate, Side, describe, estimate, no_estimate
 from harness.judge.failed_episodes import unallowed_failure
@@ -14,8 +12,6 @@ from harness.judge.rare_moves import stretch
 from harness.scenario.common import Gate
 
 Verdict = Literal["pass", "fail", "error", "ungated"]
-# Betaflight's default idle alone makes up to 5.5, and the best constant throttle 9 or more.
-MOST_THROTTLE_ERROR_PCT = 8.0
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ def judge_gate(flights: Mapping[str, Flights], gate: Gate) -> GateResult:
     """A gate passes only if its whole interval is inside its limit and the flights were sound."""
     names = [gate.controller] + ([] if gate.relative_to is None else [gate.relative_to])
     found = _estimate(flights, names, gate)
-    unfit = _divergence(flights, names) or _ignored_throttle(flights, gate.controller)
+    unfit = _divergence(flights, names)
     reason = unfit or found.problem or _crossing(found, gate)
     return GateResult(
         controller=gate.controller,
@@ -92,19 +88,6 @@ def _divergence(flights: Mapping[str, Flights], names: list[str]) -> str:
     for name in names:
         if name in flights and flights[name].diverged.any():
             return losses_in_words(name, count_losses(flights[name]))
-    return ""
-
-
-def _ignored_throttle(flights: Mapping[str, Flights], name: str) -> str:
-    """The aircraft is held still, so a policy gains authority from what would be a fly-away.
-
-    A tune is exempt, since its throttle curve and limit are the pilot's own choice.
-    """
-    if name not in flights or flights[name].facts.get("kind") != "policy":
-        return ""
-    errors = flights[name].metrics.get("throttle_error_pct", ())
-    if len(errors) and (error := float(np.mean(errors))) > MOST_THROTTLE_ERROR_PCT:
-        return f"{name} does not follow the throttle: it is {error:.0f} % of full scale off"
     return ""
 
 

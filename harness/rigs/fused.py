@@ -13,7 +13,7 @@ from harness.core.compiled import LANES, Block, F, kernel, stage
 from harness.core.flights import Flights
 from harness.scenario.draw import Episodes
 from harness.sim.batch import Batch
-from harness.sim.score import set_motor_range
+from harness.sim.score import score_as_firmware
 from harness.sim.tick import RPM_PER_RAD_S, actuate, builtin_plant, controller_runs, sense
 
 _TICKS_A_CALL = 20_000  # between calls, Python can act on Ctrl-C
@@ -31,7 +31,7 @@ def fly_betaflight(
     batch = Batch(episodes, loop_hz, traced=traces)
     link_hz, rates = episodes.value("link_hz"), episodes.scenario.rates.curve
     loops = new_loops(settings, loop_hz, link_hz, batch.plan.first_throttle, rates)
-    set_motor_range(batch.blocks, loops["motor_low"], loops["motor_high"])
+    score_as_firmware(batch.blocks, loops["motor_low"], loops["motor_high"])
     for done in range(0, batch.ticks, _TICKS_A_CALL):
         if stop is not None and stop.is_set():
             raise KeyboardInterrupt

@@ -12,7 +12,7 @@ from harness.control.betaflight.controller import BetaflightController
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.flights import Flights, Trace, join, keeping, notable
 from harness.scenario.draw import Episodes
-from harness.sim.score import set_motor_range
+from harness.sim.score import score_as_firmware
 from harness.sim.world import RateWorld
 
 _CANDIDATE_TRACES = 8  # kept while it is not yet known which episode will be the typical one
@@ -66,12 +66,18 @@ def fly_stepped(
     *,
     traces: bool = False,
     stop: Event | None = None,
+    firmware: bool = False,
 ) -> Flights:
-    """Fly a batch together. With `traces`, every episode has one, so keep the batch small."""
+    """Fly a batch together. With `traces`, every episode has one, so keep the batch small.
+
+    `firmware` says that the controller has a throttle curve of its own, as a tune has.
+    """
     world, step = start_world(episodes, controller.loop_hz, plant, traced=traces)
     controller.reset(world.inputs)
     if isinstance(controller, BetaflightController):
-        set_motor_range(world.blocks, *controller.settings.motor_range())
+        score_as_firmware(world.blocks, *controller.settings.motor_range())
+    elif firmware:
+        score_as_firmware(world.blocks, 0.0, 1.0)
     extras: dict[str, list[Array]] = {}
     extras_every = max(1, round(world.trace_every_ms * controller.loop_hz / 1000))
     for tick in range(world.steps):

@@ -1,4 +1,7 @@
-"""Metrics that accumulate in flight, on the 1 kHz grid, in memory that does not grow."""
+"""Metrics that accumulate in flight, in memory that does not grow.
+
+Rates are scored on the 1 kHz grid, and motor commands at every tick of the controller.
+"""
 
 from typing import Any
 
@@ -6,11 +9,19 @@ import numpy as np
 
 from harness.core.arrays import Array, Floats
 from harness.core.compiled import LANES, Block, F, clip, put, scalar, stage, take
-from harness.core.flights import DIVERGED_DPS, DIVERGED_MS, FINAL_MS, Flights, unsaturated
+from harness.core.flights import FINAL_MS, Flights, unsaturated
+from harness.core.loss import CAUSES, NOT_FINITE, REVIEW_MS, follow, lose, review_turns
 from harness.scenario.rate import STEP_END_S, STEP_START_S
 from harness.sim.clock import NEVER_MS, whole_ms
 from harness.sim.gyro import DPS_PER_RAD_S
 from harness.sim.maneuvers import StickPlan
+from harness.sim.throttle_guard import (
+    allow_throttle_curve,
+    avoidable_gap,
+    review_throttle,
+    set_up_throttle_guard,
+    sum_commands,
+)
 
 _SLOW_HZ = 4  # error below this is tracking; above it, oscillation
 _WINDOW_MS, _WINDOWS = 100, 8
@@ -19,7 +30,7 @@ _STEP_MS = round(1000 * (STEP_END_S - STEP_START_S))
 # Rows of `sums`.
 _ERROR = 0  # one for each axis
 _SQUARE, _LAG, _SLOPE, _ACTIVITY, _POWER, _SATURATED, _THROTTLE = range(3, 10)
-_COUNT, _FINAL, _FINAL_COUNT, _SUMS = range(10, 14)
+_COUNT, _COMMANDS, _FINAL, _FINAL_COUNT, _SUMS = range(10, 15)
 
 # The histogram of errors has 16 bins an octave from 2⁻⁶ to 2¹², read off a float's leading bits.
 _BIN_SHIFT = 19
@@ -29,7 +40,6 @@ _BINS = 18 * 16
 _MS = (np.int32, ())
 FIELDS: dict[str, Any] = {
     "settle_ms": _MS,
-    "end_ms": _MS,
     "scored": (),
     "largest_error": (),
     "sums": _SUMS,  # of the current window; float32 would lose digits over a whole flight
@@ -40,8 +50,6 @@ FIELDS: dict[str, Any] = {
     "fast_error": 3,
     "recent_oscillation": _WINDOWS,
     "oscillation": (),
-    "last_good_ms": _MS,
-    "diverged": (np.int32, ()),
     "faulty_ticks": (np.int32, ()),
     "bin": (np.int32, ()),
     "histogram": (np.int32, _BINS + 1),  # the last bin takes what is not scored
@@ -60,8 +68,8 @@ def set_up_score(blocks: Array, plan: StickPlan) -> None:
     settle_s = plan.episodes.value("settle_s")
     put(blocks, "settle_ms", whole_ms(settle_s))
     put(blocks, "end_ms", whole_ms(plan.duration_s))
-    blocks["last_good_ms"] = -1
-    set_motor_range(blocks, 0.0, 1.0)
+    blocks["unsaturated"] = unsaturated(F(0), F(1))
+    set_up_throttle_guard(blocks, plan.first_throttle)
     if plan.step_dps is not None:
         size = np.abs(plan.step_dps)
         largest = np.maximum(size.max(1), 1e-3)
@@ -73,8 +81,9 @@ def set_up_score(blocks: Array, plan: StickPlan) -> None:
         blocks["has_steps"] = True
 
 
-def set_motor_range(blocks: Array, lowest: Any, highest: Any) -> None:
-    """Where the controller's own commands end: two numbers, or two for each block."""
+def score_as_firmware(blocks: Array, lowest: Any, highest: Any) -> None:
+    """Its settings shape the throttle, and end its commands: two numbers, or two for each block."""
+    allow_throttle_curve(blocks)
     blocks["unsaturated"][:, 0], blocks["unsaturated"][:, 1] = unsaturated(F(lowest), F(highest))
 
 
@@ -90,7 +99,7 @@ def check_commands(b: Block) -> None:
         for m in range(4):
             u = b.command[m, i]
             finite = abs(u) < F(np.inf)
-            b.diverged[i] |= np.int32((not finite) & flying)
+            lose(b, i, NOT_FINITE, (not finite) & flying)
             faulty |= not abs(u - F(0.5)) <= F(0.500001)
             b.command[m, i] = clip(u, F(0), F(1)) if finite else F(0)
         b.faulty_ticks[i] += np.int32(faulty & flying)
@@ -142,10 +151,13 @@ def score(b: Block) -> None:
         b.scored[i] = F((ms >= b.settle_ms[i]) & (ms < b.end_ms[i]))
         b.largest_error[i] = 0
 
-    gain = F(2 * np.pi * _SLOW_HZ) * max(b.dt, F(0.001))
+    dt = max(b.dt, F(0.001))
+    gain = F(2 * np.pi * _SLOW_HZ) * dt
     for a in range(3):
         for i in range(LANES):
-            error = b.sent_dps[a, i] - b.rate[a, i] * DPS_PER_RAD_S
+            rate_dps = b.rate[a, i] * DPS_PER_RAD_S
+            error = b.sent_dps[a, i] - rate_dps
+            follow(b, a, i, b.sent_dps[a, i], rate_dps, dt)
             # Infinity stands for NaN too, which `max` would drop.
             size = abs(error) if abs(error) < F(np.inf) else F(np.inf)
             b.largest_error[i] = max(b.largest_error[i], size)
@@ -160,6 +172,33 @@ def score(b: Block) -> None:
             b.sums[_SLOPE, i] += slope * slope if on else F(0)
             b.fast_error[a, i] += abs(error - b.slow_error[a, i]) if on else F(0)
 
+    next_ms = max(np.int32(ms + 1), np.int32(1000 * (b.t + 1 / b.tick_hz)))
+    ending = np.int32(0)
+    for i in range(LANES):
+        b.sums[_COUNT, i] += b.scored[i]
+        largest = b.largest_error[i]
+        final = (b.scored[i] > F(0)) & (ms >= b.end_ms[i] - FINAL_MS)
+        b.sums[_FINAL, i] += largest if final else F(0)
+        b.sums[_FINAL_COUNT, i] += F(final)
+        flying = ms < b.end_ms[i]
+        lose(b, i, NOT_FINITE, flying & (largest == F(np.inf)))
+        ending |= np.int32(flying & (next_ms >= b.end_ms[i]))
+        bits = F(largest).view(np.int32)
+        found = clip(np.int32((bits >> _BIN_SHIFT) - _FIRST_BIN), np.int32(0), np.int32(_BINS - 1))
+        b.bin[i] = found if b.scored[i] > F(0) else np.int32(_BINS)
+
+    for i in range(LANES):
+        b.histogram[np.uint32(b.bin[i]), i] += 1
+    if b.has_steps:
+        _score_step(b)
+    due = ms - b.reviewed_ms >= REVIEW_MS
+    if due or ending:
+        review_turns(b, ms, next_ms, due)
+        review_throttle(b, ms, next_ms, due)
+
+
+@stage
+def score_commands(b: Block) -> None:
     has_previous = F(b.tick > 0)
     for m in range(4):
         for i in range(LANES):
@@ -173,26 +212,10 @@ def score(b: Block) -> None:
         u0, u1, u2, u3 = b.command[0, i], b.command[1, i], b.command[2, i], b.command[3, i]
         lowest, highest = min(u0, u1, u2, u3), max(u0, u1, u2, u3)
         b.sums[_SATURATED, i] += F((lowest <= idle) | (highest >= top)) * b.scored[i]
-        # How far all four could move towards the throttle, and still give the same torques.
         short = b.throttle[i] - F(0.25) * (u0 + u1 + u2 + u3)
-        room = top - highest if short > F(0) else lowest - idle
-        b.sums[_THROTTLE, i] += clip(room, F(0), abs(short)) * b.scored[i]
-        b.sums[_COUNT, i] += b.scored[i]
-        largest = b.largest_error[i]
-        final = (b.scored[i] > F(0)) & (ms >= b.end_ms[i] - FINAL_MS)
-        b.sums[_FINAL, i] += largest if final else F(0)
-        b.sums[_FINAL_COUNT, i] += F(final)
-        b.last_good_ms[i] = ms if largest <= F(DIVERGED_DPS) else b.last_good_ms[i]
-        lost = (ms - b.last_good_ms[i] >= DIVERGED_MS) | (largest == F(np.inf))
-        b.diverged[i] |= np.int32(lost & (ms < b.end_ms[i]))
-        bits = F(largest).view(np.int32)
-        found = clip(np.int32((bits >> _BIN_SHIFT) - _FIRST_BIN), np.int32(0), np.int32(_BINS - 1))
-        b.bin[i] = found if b.scored[i] > F(0) else np.int32(_BINS)
-
-    for i in range(LANES):
-        b.histogram[np.uint32(b.bin[i]), i] += 1
-    if b.has_steps:
-        _score_step(b)
+        b.sums[_THROTTLE, i] += avoidable_gap(short, lowest, highest, idle, top) * b.scored[i]
+        b.sums[_COMMANDS, i] += b.scored[i]
+    sum_commands(b)
 
 
 def read_scores(blocks: Array, episodes: int) -> Flights:
@@ -202,19 +225,19 @@ def read_scores(blocks: Array, episodes: int) -> Flights:
     sums = (field("totals") + field("sums")).T
     loop_hz = blocks["tick_hz"][0] / blocks["divider"][0]
     with np.errstate(all="ignore"):  # a flight that ended early or blew up gives NaN
-        mean = sums / sums[_COUNT]
+        mean, per_command = sums / sums[_COUNT], sums / sums[_COMMANDS]
         metrics = {
             "mae_dps": mean[_ERROR : _ERROR + 3].mean(0),
             "mae_roll_dps": mean[_ERROR],
             "mae_pitch_dps": mean[_ERROR + 1],
             "mae_yaw_dps": mean[_ERROR + 2],
-            "motor_activity": mean[_ACTIVITY] / 4 * min(blocks["tick_hz"][0], 1000),
+            "motor_activity": per_command[_ACTIVITY] / 4 * loop_hz,
             "rms_dps": np.sqrt(mean[_SQUARE] / 3),
             "p99_dps": _percentile(field("histogram")[:, :_BINS], 0.99),
             "delay_ms": 1000 * np.abs(sums[_LAG] / sums[_SLOPE]) / (2 * np.pi * _SLOW_HZ),
-            "saturation_pct": 100 * mean[_SATURATED],
-            "power_pct": 100 * mean[_POWER] / 4,
-            "throttle_error_pct": 100 * mean[_THROTTLE],
+            "saturation_pct": 100 * per_command[_SATURATED],
+            "power_pct": 100 * per_command[_POWER] / 4,
+            "throttle_error_pct": 100 * per_command[_THROTTLE],
             "oscillation_dps": field("oscillation"),
             "final_error_dps": sums[_FINAL] / sums[_FINAL_COUNT],
             "out_of_range_pct": 100
@@ -231,7 +254,10 @@ def read_scores(blocks: Array, episodes: int) -> Flights:
         )
         metrics["overshoot_pct"] = 100 * np.maximum(field("step_peak") - 1, 0)
         metrics["settling_time_ms"] = field("step_unsettled_ms")
-    return Flights(metrics, field("diverged") > 0)
+    flights = Flights(metrics, np.zeros(episodes, bool))
+    for number, cause in enumerate(CAUSES, 1):
+        flights.lose(field("cause") == number, cause)
+    return flights
 
 
 def _percentile(histogram: Floats, share: float) -> Floats:

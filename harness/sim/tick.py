@@ -5,9 +5,20 @@
 
 import numpy as np
 
+from harness.core import loss
 from harness.core.arrays import Floats32
 from harness.core.compiled import LANES, Block, block_dtype, scalar, stage
-from harness.sim import body, clock, disturbances, gyro, maneuvers, motors, pilot, radio
+from harness.sim import (
+    body,
+    clock,
+    disturbances,
+    gyro,
+    maneuvers,
+    motors,
+    pilot,
+    radio,
+    throttle_guard,
+)
 from harness.sim import score as scoring
 from harness.sim.body import move_body
 from harness.sim.clock import next_tick
@@ -15,9 +26,21 @@ from harness.sim.disturbances import disturb
 from harness.sim.gyro import DPS_PER_RAD_S, sample_gyro
 from harness.sim.motors import drive_motors
 from harness.sim.radio import run_radio
-from harness.sim.score import check_commands, score
+from harness.sim.score import check_commands, score, score_commands
 
-_PARTS = (clock, body, motors, gyro, radio, disturbances, pilot, maneuvers, scoring)
+_PARTS = (
+    clock,
+    body,
+    motors,
+    gyro,
+    radio,
+    disturbances,
+    pilot,
+    maneuvers,
+    scoring,
+    loss,
+    throttle_guard,
+)
 BLOCK = block_dtype(
     {name: shape for part in _PARTS for name, shape in part.FIELDS.items()},
     {name: kind for part in _PARTS for name, kind in part.SHARED.items()},
@@ -64,6 +87,8 @@ def actuate(b: Block, line: Floats32, trace: Floats32, trace_every_ms: int) -> N
         score(b)
         if len(trace) and b.ms % trace_every_ms == 0:
             _record(b, trace, b.ms // trace_every_ms)
+    if controller_runs(b):
+        score_commands(b)
     drive_motors(b, line)
 
 
