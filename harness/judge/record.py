@@ -16,6 +16,7 @@ from harness.judge.estimates import bad_side, describe, estimate
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
 from harness.judge.losses import count_losses, losses_in_words
 from harness.judge.rare_moves import stretch
+from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Gate
 
 FORMAT = 1
@@ -108,6 +109,9 @@ def build_record(
         # What the job had to say of a success would mislead here.
         gated = [_headline(results)] if final == "fail" and results else []
         final, headline = "fail", " ".join([*gated, _loss_headline(lost, kind)])
+    if error is None and kind != "fit" and (problem := invalid_twin(scenario)):
+        results = [replace(g, verdict="fail", reason="the twin is not valid") for g in results]
+        final, headline = "fail", problem
     return Record(
         name=name,
         kind=kind,
