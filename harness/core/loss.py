@@ -30,7 +30,7 @@ from harness.core.flights import Trace
 CAUSES = (
     "it did not turn as asked",
     "it oscillated",
-    "it did not follow the throttle",
+    "it does not follow the throttle",
     "a rate or command was not finite",
 )
 TURNED, OSCILLATED, THROTTLE, NOT_FINITE = range(1, len(CAUSES) + 1)

@@ -172,7 +172,7 @@ def score(b: Block) -> None:
             b.sums[_SLOPE, i] += slope * slope if on else F(0)
             b.fast_error[a, i] += abs(error - b.slow_error[a, i]) if on else F(0)
 
-    next_ms = max(np.int32(ms + 1), np.int32(1000 * (b.t + 1 / b.tick_hz)))
+    next_ms: Any = max(np.int32(ms + 1), np.int32(1000 * (b.t + 1 / b.tick_hz)))
     ending = np.int32(0)
     for i in range(LANES):
         b.sums[_COUNT, i] += b.scored[i]

@@ -18,7 +18,7 @@ _LAG_S = 0.05  # of an honest filter on the throttle
 _FREE = 0.06  # of full scale either way; an idle of 0.055 alone makes nearly this much
 # What a pilot may choose with a tune's curve, idle and limits: this much more than the stick says,
 # or this share less.
-_CHOSEN_MORE, _CHOSEN_LESS = 0.22, 0.3
+_CHOSEN_MORE, _CHOSEN_LESS = 0.22, 0.28
 _MOST_S, _MEMORY_S = 0.02, 1.0  # of the gap beyond that, as seconds of full throttle
 # The ESC's range, not the tune's own, or `motor_output_limit` would excuse any cap.
 _IDLE, _TOP = map(float, unsaturated())

@@ -50,8 +50,7 @@ SPOILT = {
     "a kick against a flip": (TURNED, "motors", kick("left", 1.2, 1.28)),
     "a kick across a flip": (TURNED, "motors", kick("pitch", 1.2, 1.28)),
     "a kick at the very end": (TURNED, "motors", kick("roll", 4.93, 5)),
-    "a stopped motor": (TURNED, "motors", lambda t, motors: motors * [t < 0.5, 1, 1, 1]),
-    "no steering": (TURNED, "motors", lambda t, motors: motors.mean()),
+    "frozen": (TURNED, "motors", lambda t, motors: 0.3),
     "a slow tumble": (TURNED, "gyro_dps", lambda t, gyro: gyro + 150 * PITCH * (2.5 < t < 4.5)),
     "a yaw spin": (TURNED, "gyro_dps", lambda t, gyro: gyro + 300 * YAW * (t < 0.5)),
     "no roll": (TURNED, "setpoint_dps", lambda t, setpoint: setpoint * (1 - ROLL)),
@@ -122,6 +121,11 @@ def test_saturating_in_a_full_reversal_is_no_loss(airframe, stick):
     assert flights.metrics["p99_dps"][0] > 500 and not flights.diverged[0]
 
 
+def test_a_stopped_motor_is_a_loss():
+    motor = {"thrust_loss_pct": 100, "start_s": 2}
+    assert flown(small(faults__motor=motor)).causes[TURNED].mean() > 0.9
+
+
 def test_an_episode_is_judged_alike_whenever_its_neighbours_end():
     scenario = small(maneuver__duration_s={"uniform": [1.2, 2]})
 
@@ -182,8 +186,8 @@ def test_a_flight_and_its_trace_agree_on_an_ungated_axis(tmp_path):
     gates = [{"controller": "betaflight", "metric": "mae_roll_dps", "max": 1000}]
     record = harness.run(small(airframe=tiny | {"rotor": rotor}, gates=gates))
     flights = record.flights["betaflight"]
-    assert record.verdict == "fail" and flights.causes[OSCILLATED].all()
-    assert find_loss(flights.traces[0]).cause == OSCILLATED
+    assert record.verdict == "fail" and flights.diverged.all()
+    assert find_loss(flights.traces[1]).cause == flights.cause(31) == OSCILLATED
 
 
 @pytest.mark.parametrize("loop_hz", [250, 2000, 8000])

@@ -56,8 +56,8 @@ def test_step_metrics_of_a_known_response():
     assert metrics["settling_time_ms"][0] == pytest.approx(270, abs=1)
 
 
-@pytest.mark.parametrize(("length_ms", "diverges"), [(490, False), (510, True)])
-def test_half_a_second_far_off_diverges_even_while_settling(length_ms, diverges):
+@pytest.mark.parametrize(("length_ms", "diverges"), [(150, False), (230, True)])
+def test_a_turn_of_sixty_degrees_diverges_even_while_settling(length_ms, diverges):
     flights = scripted(lambda ms, sent: sent[-1] + [0, 0, 320 * (100 <= ms < 100 + length_ms)])
     assert flights.diverged[0] == diverges
 
