@@ -2,7 +2,7 @@ import math
 import os
 import signal
 import struct
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import psutil
 import pytest
@@ -14,6 +14,7 @@ from firmware_bridge.bench_detect import detect
 from firmware_bridge.bench_motors import run_motor_test
 from firmware_bridge.errors import InputError, RigError
 from firmware_bridge.link import Link, open_port
+from firmware_bridge.motor_guard import MotorGuard
 from tests.firmware_bridge.benching import (
     FIRMWARES,
     SEEN,
@@ -24,7 +25,7 @@ from tests.firmware_bridge.benching import (
     motor_test_process,
 )
 from tests.firmware_bridge.betaflight_double import Betaflight
-from tests.firmware_bridge.wires import Pty, Tcp, eventually
+from tests.firmware_bridge.wires import Pty, Tcp, Udp, eventually
 
 
 @pytest.fixture(autouse=True)
@@ -181,6 +182,15 @@ def test_betaflights_motor_neither_starts_nor_goes_on_without_its_guard(monkeypa
             list(run_motor_test(motors, Watcher(), 0.08, 5))
         assert_stopped("betaflight", double)
     assert set(psutil.Process().children()) <= before
+
+
+def test_the_guard_reaches_the_peer_of_a_listening_udp_port():
+    with closing(Udp()) as wire, closing(open_port(wire.url)) as port:
+        os.write(wire.fd, b"hello")
+        assert port.read(20)
+        with closing(MotorGuard(port, b"stop")) as guard:
+            guard.drive(b"turn")
+        assert [os.read(wire.fd, 9) for _ in range(2)] == [b"turn", b"stop"]
 
 
 def first_motor_us(board, double, throttle):
