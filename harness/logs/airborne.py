@@ -30,6 +30,7 @@ class Airborne:
     seconds: float  # of those samples
     impacts_s: list[float]
     why_not: str = ""  # set if the log is not a flight
+    knocked: Bools | bool = False  # per sample: in the air, but left out for an impact
 
     def span(self) -> slice:
         """From take-off to landing."""
@@ -88,7 +89,7 @@ def find_airborne(trace: Trace) -> Airborne:
         knocked = nothing
     scored = in_air & ~knocked
     impacts_s = [float(trace.t_s[start]) + BEFORE_IMPACT_S for start, _ in runs(knocked)]
-    return Airborne(scored, float(lasts_s[scored].sum()), impacts_s)
+    return Airborne(scored, float(lasts_s[scored].sum()), impacts_s, knocked=knocked)
 
 
 def _throttle(signals: dict[str, Array]) -> Array | None:

@@ -2,22 +2,25 @@
 
 import numpy as np
 
-from harness.core.flights import DIVERGED_DPS, DIVERGED_MS, Trace
+from harness.core.flights import Trace
+from harness.core.loss import Loss, find_loss
 from harness.logs.airborne import AFTER_IMPACT_S, Airborne, durations_s, powered, runs
 from harness.logs.fall import fall_s
 
-# Turned through unasked, at over DIVERGED_DPS. In eight real flights, bumps and landings reached
-# 11 degrees, and the three crashes 370 to 870.
-TUMBLE_DEG = 45.0
+# Near the ground a slow unasked turn may be a bounce or a hand, so only a fast one counts. In
+# eight real flights, bumps and landings reached 11 degrees, and the three crashes 370 to 870.
+TUMBLE_DEG, TUMBLE_DPS = 45.0, 300.0
 LAST_S = 1.0  # of a flight: a pilot disarms sooner than an error can count as divergence
 
 
-def diverges(trace: Trace, airborne: Airborne) -> bool:
-    """As a simulated episode does. Impacts count: a stalled motor's spin begins just as one."""
-    span, signals = airborne.span(), trace.signals
-    error = np.abs(signals["setpoint_dps"][span] - signals["rate_dps"][span]).max(axis=1)
-    t_s, lost = trace.t_s[span], runs(error > DIVERGED_DPS)
-    return any(t_s[stop - 1] - t_s[start] >= DIVERGED_MS / 1000 for start, stop in lost)
+def loss_in_flight(trace: Trace, airborne: Airborne) -> Loss | None:
+    """By the simulator's rule. Impacts count: a stalled motor's spin begins just as one."""
+    span, aloft = airborne.span(), (airborne.scored | airborne.knocked)[:, None]
+    signals = {
+        name: np.where(aloft, trace.signals[name], np.nan)[span]
+        for name in ("setpoint_dps", "rate_dps")
+    }
+    return find_loss(Trace(trace.t_s[span], signals))
 
 
 def crash_s(trace: Trace, airborne: Airborne, *, cut: bool) -> float | None:
@@ -31,7 +34,7 @@ def crash_s(trace: Trace, airborne: Airborne, *, cut: bool) -> float | None:
     # On the ground the sticks can make a large error, but they do not turn the aircraft.
     thrown_dps = np.minimum(np.abs(signals["setpoint_dps"] - rate), np.abs(rate)).max(axis=1)
     # Turtle mode rolls it over before any throttle is given.
-    thrown = (thrown_dps > DIVERGED_DPS) & np.logical_or.accumulate(powered(signals))
+    thrown = (thrown_dps > TUMBLE_DPS) & np.logical_or.accumulate(powered(signals))
     watched = ~airborne.scored
     if not airborne.why_not:
         watched |= t_s > t_s[airborne.span()][-1] - LAST_S

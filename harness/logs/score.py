@@ -19,7 +19,7 @@ from harness.logs.airborne import (
     sample_s,
 )
 from harness.logs.blackbox_signals import header_motor_range
-from harness.logs.crash import crash_s, diverges
+from harness.logs.crash import crash_s, loss_in_flight
 from harness.logs.log import Log
 
 METRICS = (
@@ -66,9 +66,9 @@ def score_log(log: Log, trace: Trace) -> Score:
     if summary["lost_pct"] >= 1:
         summary["notes"].append(f"{summary['lost_pct']:.0f} % of it is missing")
     if crashed_s is not None:
-        summary["notes"].append(f"it crashed at {crashed_s:.1f} s, which counts as divergence")
+        summary["notes"].append(f"it crashed at {crashed_s:.1f} s")
     values = dict.fromkeys(METRICS, np.nan)
-    diverged, traces = crashed_s is not None, []
+    loss, traces = None, []
     if airborne.why_not:
         summary["notes"].append(f"not a flight: {airborne.why_not}")
     else:
@@ -84,10 +84,15 @@ def score_log(log: Log, trace: Trace) -> Score:
         }
         summary["notes"] += _cautions(log, airborne)
         values |= _metrics(summary, error[airborne.scored]) | _motor_metrics(log, traces[0])
-        diverged = diverged or diverges(trace, airborne)
+        loss = loss_in_flight(trace, airborne)
     metrics = {name: np.array([value], np.float64) for name, value in values.items()}
     facts = {"firmware": log.firmware, "log": log.index, "warnings": summary["notes"]}
-    return Score(summary, Flights(metrics, np.array([diverged]), traces, facts))
+    flights = Flights(metrics, np.zeros(1, bool), traces, facts)
+    if loss:
+        flights.lose(True, f"{loss.cause}, at {loss.at_s:.1f} s")
+    if crashed_s is not None:
+        flights.lose(True, f"it crashed at {crashed_s:.1f} s")
+    return Score(summary, flights)
 
 
 def lost_pct(log: Log) -> float:

@@ -321,3 +321,19 @@ def test_a_dive_that_is_caught_and_a_low_drop_to_land_are_no_crash(cli):
 def test_ardupilot_disarmed_in_the_air_is_a_crash(cli, shared):
     record = scored(cli, shared / "data/logs/arducopter4.6.2_simulated.bin", status=1)
     assert record["flights"][0]["crash_s"] == pytest.approx(56.1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("unasked_dps", "cause"),
+    [(200 * np.hanning(1000), "did not turn"), (150 * np.sin(np.arange(3000) / 8), "oscillated")],
+)
+def test_a_slow_tumble_or_a_lasting_oscillation_fails_with_no_gate(cli, unasked_dps, cause):
+    flight = sine_flight(20)
+    flight["gyroADC"][3000 : 3000 + len(unasked_dps), 0] += unasked_dps
+    assert cause in scored(cli, saved(flight), status=1)["headline"]
+
+
+def test_sticks_moved_on_the_ground_between_two_flights_are_no_loss(cli):
+    twice = {name: np.concatenate([values] * 2) for name, values in sine_flight().items()}
+    twice["setpoint"][5500:6500, 0] = 250
+    assert scored(cli, saved(twice))["verdict"] == "ungated"

@@ -166,7 +166,7 @@ def _validation(source: Source, flown: Flown) -> dict[str, Any]:
         "twin_as_run_mae_dps": flown.stick_mae_dps[0].mean(axis=0),
         "ratio": twin.mean() / least,
         "ratio_without_turbulence": calm.mean() / least,
-        "diverged": int(flown.diverged[0].sum()),
+        "diverged": int(flown.diverged.any(axis=0).sum()),
     }
 
 
