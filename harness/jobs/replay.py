@@ -12,6 +12,7 @@ from harness.control.betaflight.rc import LOWEST_CHANNEL_US
 from harness.core.arrays import Array, Floats32
 from harness.core.betaflight import Settings, load_tune
 from harness.core.betaflight.settings import AXES
+from harness.core.betaflight.unmodelled import LAYOUT
 from harness.core.errors import InputError
 from harness.core.flights import Trace
 from harness.core.rates import STICK_US
@@ -78,6 +79,13 @@ def replay_betaflight(path: Path, reference: str, flight: int | None = None) -> 
             raise InputError(f"{path}: log {logged[0].index}: {error}") from None
     else:
         tune = load_tune(reference)
+    # The motor columns are the mixer's outputs, so their reordering does not matter here.
+    for name in ("mixer", "feature_3d"):
+        if (value := tune.others.get(name, LAYOUT[name])) != LAYOUT[name]:
+            raise InputError(
+                f"{reference}: it has {name} = {value}, but only a quad X with motors that turn "
+                "one way can be replayed"
+            )
     settings, notes = tune.settings, list(tune.facts()["warnings"])
     if logged:
         settings = settings.changed({"pid_process_denom": 1})

@@ -129,3 +129,10 @@ def test_no_file_is_overwritten(cli):
     for name in ("old.csv", "link.csv"):
         done = cli("replay", TRACE, "--betaflight", "defaults", "--csv", name)
         assert (done.returncode, Path("old.csv").read_text()) == (2, "precious")
+
+
+@pytest.mark.parametrize("line", ["mixer HEX6X", "feature 3D"])
+def test_a_tune_for_another_layout_is_refused(cli, line):
+    Path("tune.txt").write_text(f"# Betaflight / STM32F405 4.5.1\n{line}\n")
+    done = cli("replay", TRACE, "--betaflight", "tune.txt", "--csv", "out.csv")
+    assert (done.returncode, "only a quad X" in done.stderr) == (2, True)
