@@ -14,7 +14,7 @@ import torch
 import yaml
 from torch import nn
 
-from firmware_bridge.policy_file import cpu_session
+from firmware_bridge.policy.file import cpu_session
 from harness.core.arrays import Floats
 from harness.core.flights import Flights
 from harness.core.inputs import RateInputs
@@ -24,10 +24,10 @@ from harness.learn.dual import rate
 from harness.learn.dual.blend import Blend
 from harness.learn.dual.detection import auroc
 from harness.learn.rate_policy import RatePolicy
-from harness.rigs.stepped import fly_stepped
 from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
 from harness.scenario.training import TrainSettings
+from harness.tasks.rate.loop.stepped import fly_stepped
 
 EPISODES = 64
 _WIDE = {"uniform": [-30, 30]}

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
-from firmware_bridge.runtime import load_policy
-from firmware_bridge.serve_loops import RateLoop
+from firmware_bridge.runtimes.runtime import load_policy
+from firmware_bridge.serve.loops import RateLoop
 from harness.core.shipped import locate
 from harness.jobs.export.c_source import CompiledC, c_files, interface_of
 

@@ -8,14 +8,14 @@ import numpy as np
 
 import harness
 from benchmarks.timing import HARNESS, cost
-from harness.control.build import RateDesign
+from harness.controllers.build import RateDesign
 from harness.core.arrays import Array
 from harness.core.compiled import kernel, put
-from harness.rigs.fused import fly_betaflight
-from harness.rigs.stepped import fly_stepped
 from harness.scenario.draw import draw
-from harness.sim.batch import Batch
 from harness.sim.body import move_body, turn_attitude
+from harness.tasks.rate.loop.batch import Batch
+from harness.tasks.rate.loop.fused import fly_betaflight
+from harness.tasks.rate.loop.stepped import fly_stepped
 
 # Its own physics with no controller, at each batch size; the best one counts.
 _CRAZYFLOW = """

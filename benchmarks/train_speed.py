@@ -25,10 +25,10 @@ from harness.envs.rate_step import MEMORY_SIZE
 from harness.jobs.train import request_for, train
 from harness.learn.wrap import Wrapped
 from harness.rigs.base import make_rig
-from harness.rigs.stepped import fly_stepped
 from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
 from harness.scenario.training import TrainSettings
+from harness.tasks.rate.loop.stepped import fly_stepped
 
 ENVS, HORIZON, CHECKS = 256, 128, 5
 SCORED = load_scenario("payload_163g", ["episodes=64", "maneuver.duration_s=6", "gates=[]"])

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.jobs.fit.twin import fit_twin
+from harness.jobs.twin.job import fit_twin
 from tests.logs import flights
 from tests.logs.encoder import write_log
 

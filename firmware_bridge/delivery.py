@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from firmware_bridge.errors import InputError
 
 if TYPE_CHECKING:
-    from firmware_bridge.policy_file import PolicyFile
+    from firmware_bridge.policy.file import PolicyFile
 
 STEP_S = 0.8  # an action is held this long
 MAX_SPEED_MPS = 1.5  # on each body axis

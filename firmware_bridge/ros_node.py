@@ -20,8 +20,8 @@ from std_msgs.msg import Bool, Float32MultiArray
 
 from firmware_bridge.delivery import OBSERVATION_SIZE, turned
 from firmware_bridge.errors import InputError, RigError
-from firmware_bridge.runtime import LoadedPolicy, load_policy
-from firmware_bridge.serve_loops import SETPOINT_EVERY_S, STALE_S, DeliveryLoop, Fault, RateLoop
+from firmware_bridge.runtimes.runtime import LoadedPolicy, load_policy
+from firmware_bridge.serve.loops import SETPOINT_EVERY_S, STALE_S, DeliveryLoop, Fault, RateLoop
 from firmware_bridge.signals import ending_in_order
 
 # Only the newest input matters, and a best-effort reader hears both kinds of publisher.

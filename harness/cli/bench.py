@@ -85,7 +85,7 @@ def bench(
 ) -> None:
     """Check a connected PX4, ArduPilot or Betaflight drone. It only reads, unless you ask for
     the motor test."""
-    from firmware_bridge.link_port import serial_ports
+    from firmware_bridge.ports.port import serial_ports
 
     if ports or link is None:
         found = "\n".join(f"{device}  {about}" for device, about in serial_ports().items())
@@ -94,9 +94,9 @@ def bench(
         print(found or "No serial ports. Check the cable: some only charge.")
         return
 
+    from firmware_bridge.mavlink.signing import read_key
     from firmware_bridge.signals import ending_in_order
-    from firmware_bridge.signing import read_key
-    from harness.jobs.bench import BenchRequest, run_bench
+    from harness.jobs.bench.job import BenchRequest, run_bench
 
     key = read_key(key_file)
     request = BenchRequest(

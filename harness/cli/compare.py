@@ -32,7 +32,7 @@ def compare(
     or two scored logs, are shown side by side. summary.md in the output is for pull requests.
     """
     from harness.core.files import new_output_folder
-    from harness.jobs import compare as job
+    from harness.jobs.compare import job
     from harness.jobs.publish import publish
 
     if any("=" not in each for each in pair or []):

@@ -59,8 +59,8 @@ def score(
     them must use it.
     """
     from harness.core.files import new_output_folder
-    from harness.jobs.log_gates import read_gates
-    from harness.jobs.log_score import score_file, score_record
+    from harness.jobs.log.gates import read_gates
+    from harness.jobs.log.score import score_file, score_record
     from harness.jobs.publish import publish
 
     if baseline is None and baseline_flight is not None:
@@ -99,8 +99,8 @@ def fit(
     This writes airframe.yaml, and a scenario.yaml for `tune`, `train` and `run`. Without the mass
     and size, the twin refuses a payload.
     """
-    from harness.jobs.fit.airframe import given_scale
-    from harness.jobs.fit.twin import fit_twin
+    from harness.jobs.twin.airframe import given_scale
+    from harness.jobs.twin.job import fit_twin
 
     scale = given_scale(mass_g, size_mm)
     record, folder = fit_twin(file, flight=flight, scale=scale, betaflight=betaflight, out=out)

@@ -41,7 +41,7 @@ def replay(
     if csv.exists():
         raise InputError(f"--csv: {csv} exists, and nothing is overwritten; give a new name")
 
-    from harness.jobs.replay import replay_betaflight, replay_policy
+    from harness.jobs.replay.job import replay_betaflight, replay_policy
 
     run = replay_betaflight if policy is None else replay_policy
     result = run(trace, betaflight or policy or "", flight)

@@ -46,10 +46,10 @@ def serve(
     ] = None,
 ) -> None:
     """Run a policy on a companion computer, over MAVLink, until it is stopped."""
-    from firmware_bridge.runtime import load_policy
-    from firmware_bridge.serve import serve_forever
+    from firmware_bridge.mavlink.signing import read_key
+    from firmware_bridge.runtimes.runtime import load_policy
+    from firmware_bridge.serve.server import serve_forever
     from firmware_bridge.signals import ending_in_order
-    from firmware_bridge.signing import read_key
     from harness.core.shipped import locate
 
     key = read_key(key_file)

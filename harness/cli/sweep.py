@@ -40,8 +40,8 @@ def sweep(
     as_json: JsonOption = False,
 ) -> None:
     """Fly a grid of parameter values and find where the gates fail. Exits 1 if any cell does."""
-    from harness.jobs.sweep import sweep
-    from harness.jobs.sweep_grid import parse_axes
+    from harness.jobs.sweep.grid import parse_axes
+    from harness.jobs.sweep.job import sweep
     from harness.scenario.load import load_scenario
 
     axes = parse_axes([*over, *(more_axes or [])])

@@ -14,8 +14,8 @@ from harness.core.errors import InputError
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
-from harness.sim.delivery import DeliveryWorld
-from harness.sim.delivery_rules import Outcome
+from harness.tasks.delivery.rules import Outcome
+from harness.tasks.delivery.world import DeliveryWorld
 
 AGENTS = ("drone_0", "drone_1")  # the first starts on the left
 Infos = dict[str, dict[str, Any]]

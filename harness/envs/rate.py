@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from harness.control.build import DEFAULT_LOOP_HZ
+from harness.controllers.build import DEFAULT_LOOP_HZ
 from harness.core.arrays import Array, Floats32
 from harness.core.errors import InputError
 from harness.envs.rate_flight import TrainingFlight
@@ -24,7 +24,7 @@ from harness.envs.rate_step import (
     sense,
 )
 from harness.scenario.load import load_scenario
-from harness.scenario.rate import RateScenario
+from harness.tasks.rate.scenario import RateScenario
 
 Source = str | Path | RateScenario
 

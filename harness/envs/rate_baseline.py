@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from harness.control.build import RateDesign
+from harness.controllers.build import RateDesign
 from harness.core.arrays import Floats
 from harness.envs.rate_flight import without
-from harness.rigs.fused import fly_betaflight
 from harness.scenario.common import Controller
 from harness.scenario.draw import Episodes
+from harness.tasks.rate.loop.fused import fly_betaflight
 
 LEAST_ACTIVITY = 1.0  # full scales a second; without gyro noise, the defaults barely move
 

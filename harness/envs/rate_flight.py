@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from harness.control.build import DEFAULT_LOOP_HZ
+from harness.controllers.build import DEFAULT_LOOP_HZ
 from harness.core.arrays import Array, Bools
 from harness.core.compiled import LANES
 from harness.envs.rate_sticks import add_jumps, with_slow_links
-from harness.rigs.stepped import Plant, start_world
 from harness.scenario.draw import Episodes, draw, ranges
-from harness.scenario.rate import RateScenario
+from harness.tasks.rate.loop.stepped import Plant, start_world
+from harness.tasks.rate.scenario import RateScenario
 
 ACTIVITY_COST_DPS = 0.1  # the error that one full scale a second of motor activity is worth
 HALF_REWARD_DPS = 4

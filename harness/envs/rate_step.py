@@ -10,7 +10,7 @@ import numpy as np
 from harness.core.arrays import Bools, Floats32
 from harness.core.compiled import F, clip, kernel, scalar
 from harness.envs.rate_flight import ACTIVITY_COST_DPS, reward_for
-from harness.sim.world import Row
+from harness.tasks.rate.loop.world import Row
 
 OBSERVATION_SIZE = 14
 MEMORY_SIZE = 7  # the last observation's error, and the last action

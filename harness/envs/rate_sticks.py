@@ -6,9 +6,9 @@ import numpy as np
 
 from harness.core.compiled import LANES
 from harness.scenario.draw import Episodes, standard_normal, uniform
-from harness.scenario.maneuver import Maneuver
-from harness.sim.batch import Batch
-from harness.sim.maneuvers import StickPlan
+from harness.tasks.rate.loop.batch import Batch
+from harness.tasks.rate.sticks.maneuver import Maneuver
+from harness.tasks.rate.sticks.plan import StickPlan
 
 SLOW_LINK_SHARE = 0.15
 JUMPS = 4

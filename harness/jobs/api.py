@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from harness.core.errors import InputError
-from harness.jobs import sweep as sweep_job
-from harness.jobs.compare import compare
+from harness.jobs.compare.job import compare
 from harness.jobs.fuzz import job as fuzz_job
 from harness.jobs.run import choose_rig, fly_and_judge, prepare, run_all
+from harness.jobs.sweep import job as sweep_job
 from harness.judge.record import Record
 from harness.scenario.common import Scenario
 from harness.scenario.load import changed_by_user, from_data, load_scenario

@@ -1,7 +1,7 @@
 """Validate the files that a scenario's controllers name, without flying or compiling."""
 
 from harness.scenario.common import Scenario
-from harness.scenario.rate import RateScenario
+from harness.tasks.rate.scenario import RateScenario
 
 
 def check_controllers(scenario: Scenario) -> None:
@@ -15,11 +15,11 @@ def check_controllers(scenario: Scenario) -> None:
             if scenario.task == "gymnasium":  # whose check needs an extra, so ask for both at once
                 require_libraries(scenario.task)
         elif isinstance(scenario, RateScenario) and spec.kind in ("betaflight", "policy"):
-            from harness.control.build import RateDesign
+            from harness.controllers.build import RateDesign
 
             RateDesign(scenario, name)
         elif spec.policy is not None and scenario.task == "delivery":
-            from harness.control.delivery import delivery_controller
+            from harness.tasks.delivery.controllers import delivery_controller
 
             delivery_controller(scenario, name)
     if scenario.task == "gymnasium":

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from firmware_bridge.policy_model import model_sha256
+from firmware_bridge.policy.model import model_sha256
 from harness.core.errors import InputError, RigError, suggest
 from harness.core.files import new_output_folder, unused_folder
 from harness.core.flights import PARTIAL_FLIGHT, Flights

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 from harness.core.errors import InputError
 from harness.core.files import cache_folder, write_whole
-from harness.jobs.parcel import fingerprint
-from harness.jobs.pool import open_pool
+from harness.jobs.cluster.bundle import fingerprint
+from harness.jobs.cluster.pool import open_pool
 from harness.jobs.trainers import require_libraries, trainer_for
 from harness.scenario.common import Scenario
 from harness.scenario.fields import plain
@@ -24,7 +24,7 @@ from harness.scenario.load import changed
 from harness.scenario.training import TrainSettings
 
 if TYPE_CHECKING:
-    from harness.rigs.stepped import Plant
+    from harness.tasks.rate.loop.stepped import Plant
 
 NAME = "trained"  # the controller of a request
 CURVES = "curves.json"

@@ -19,13 +19,13 @@ from harness.jobs.trainers import algorithms_for
 from harness.judge.record import Record, build_record
 from harness.rigs.base import make_rig
 from harness.rigs.outside import OutsideRateRig
-from harness.rigs.stepped import Plant
 from harness.scenario.common import FORMAT, Format, Scenario
 from harness.scenario.draw import draw
 from harness.scenario.fields import Section, plain
 from harness.scenario.load import changed, load_scenario, to_data, to_yaml
 from harness.scenario.reading import read_model
 from harness.scenario.training import TrainSettings
+from harness.tasks.rate.loop.stepped import Plant
 
 REQUEST, ORDER = "request.yaml", "order.yaml"
 MOST_SEEDS = 1000

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from harness.core.arrays import Array, Floats
-from harness.scenario.maneuver import PILOT_DURATION_S
+from harness.tasks.rate.sticks.maneuver import PILOT_DURATION_S
 
 
 def pilot_s(scenario: Mapping[str, Any], parameters: Mapping[str, Array], episodes: int) -> Floats:

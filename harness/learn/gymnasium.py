@@ -21,8 +21,8 @@ from harness.learn.networks import network
 from harness.learn.policy_folder import Trained, load_weights
 from harness.learn.ppo import PpoSettings
 from harness.learn.session import Session
-from harness.scenario.gymnasium import GymnasiumScenario
 from harness.scenario.training import TrainSettings
+from harness.tasks.gymnasium.scenario import GymnasiumScenario
 
 HORIZON, EVALUATION_STEPS = 128, 64
 RANDOM_STEPS = 2000  # off-policy: uniform actions fill the replay first

@@ -16,9 +16,9 @@ from harness.core.errors import InputError, RigError
 from harness.learn.game import Outcome
 from harness.learn.policy_folder import to_onnx
 from harness.scenario.draw import draw
-from harness.scenario.gymnasium import GymnasiumScenario
 from harness.scenario.training import Target
-from harness.sim.gymnasium import Conditions, GymnasiumWorld, conditions
+from harness.tasks.gymnasium.scenario import GymnasiumScenario
+from harness.tasks.gymnasium.world import Conditions, GymnasiumWorld, conditions
 
 DRAWN_AT_ONCE = 1024
 

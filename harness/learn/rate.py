@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from harness.control.build import DEFAULT_LOOP_HZ
+from harness.controllers.build import DEFAULT_LOOP_HZ
 from harness.core.arrays import Floats
 from harness.core.errors import InputError
 from harness.envs.rate_flight import TrainingFlight, as_policies_see, middle_of_ranges
@@ -24,10 +24,10 @@ from harness.learn.rate_policy import AUTHORITY_S, RatePolicy
 from harness.learn.session import Session
 from harness.learn.warm_start import PlantGradient, warm_start
 from harness.scenario.draw import draw
-from harness.scenario.rate import RateScenario
 from harness.scenario.training import TrainSettings
 from harness.sim.aircraft import hover_throttle
-from harness.sim.world import RateWorld
+from harness.tasks.rate.loop.world import RateWorld
+from harness.tasks.rate.scenario import RateScenario
 
 WARM_START_STEPS, STEPS = 40_000_000, 1_500_000
 WARM_START_RATE, REFINING_RATE = 1e-2, 1e-3

@@ -15,7 +15,7 @@ from harness.core.arrays import Array, Floats32
 from harness.core.compiled import LANES, Block, F, clip, kernel, scalar
 from harness.envs.rate_flight import TrainingFlight
 from harness.sim.gyro import DPS_PER_RAD_S
-from harness.sim.tick import RPM_PER_RAD_S
+from harness.tasks.rate.loop.tick import RPM_PER_RAD_S
 
 
 class Tape:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from harness.control.build import DEFAULT_LOOP_HZ
+from harness.controllers.build import DEFAULT_LOOP_HZ
 from harness.core.flights import Flights
 from harness.envs.rate_flight import TrainingFlight
 from harness.learn.adversarial import new_adversary
@@ -14,7 +14,7 @@ from harness.learn.policy_folder import load_weights
 from harness.learn.rate import GAME_ENVS, rate_arena
 from harness.learn.rate_game import RateGame
 from harness.learn.rate_policy import RatePolicy
-from harness.scenario.rate import RateScenario
+from harness.tasks.rate.scenario import RateScenario
 
 
 def attack(

@@ -14,8 +14,8 @@ from torch import Tensor
 from harness.core.cuda import SIMULATED, launch, on_device
 from harness.learn.rate_adjoint import Tape, step_back
 from harness.learn.rate_game import RateGame
-from harness.sim.world import Row, rows_of
-from harness.sim.world_cuda import CudaWorld
+from harness.tasks.rate.loop.cuda import CudaWorld
+from harness.tasks.rate.loop.world import Row, rows_of
 
 _cuda: Any = cuda
 _step_back = on_device(step_back)

@@ -30,7 +30,7 @@ from harness.scenario.common import Scenario
 from harness.scenario.training import TrainSettings
 
 if TYPE_CHECKING:
-    from harness.rigs.stepped import Plant
+    from harness.tasks.rate.loop.stepped import Plant
 
 CHECKPOINT_EVERY_S = 20
 CURVE_POINTS = 200  # a phase keeps about this many rows of its curves

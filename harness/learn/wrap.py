@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from firmware_bridge.policy_file import cpu_session
+from firmware_bridge.policy.file import cpu_session
 from harness.core.errors import InputError
 from harness.core.files import new_output_folder
 from harness.envs.rate_step import MEMORY_SIZE, OBSERVATION_LIMIT, OBSERVATION_SIZE, observe_axis

@@ -14,16 +14,16 @@ from harness.scenario.draw import Episodes
 
 # By rig and task: a module of this package, and its class.
 RIGS = {
-    ("builtin", "rate_tracking"): "builtin:BuiltinRig",
-    ("builtin", "delivery"): "delivery:DeliveryRig",
-    ("builtin", "gymnasium"): "gymnasium:GymnasiumRig",
-    ("gymfc", "rate_tracking"): "gymfc.rig:GymfcRig",
-    ("airsim", "rate_tracking"): "airsim.rate:AirsimRateRig",
-    ("airsim", "delivery"): "airsim.delivery:AirsimDeliveryRig",
-    ("companion", "rate_tracking"): "companion:CompanionRig",
-    ("companion", "delivery"): "companion:CompanionDeliveryRig",
-    ("autopilot", "rate_tracking"): "autopilot.rate:AutopilotRateRig",
-    ("autopilot", "delivery"): "autopilot.delivery:AutopilotDeliveryRig",
+    ("builtin", "rate_tracking"): "rigs.builtin:BuiltinRig",
+    ("builtin", "delivery"): "tasks.delivery.loop:DeliveryRig",
+    ("builtin", "gymnasium"): "tasks.gymnasium.loop:GymnasiumRig",
+    ("gymfc", "rate_tracking"): "rigs.gymfc.rig:GymfcRig",
+    ("airsim", "rate_tracking"): "rigs.airsim.motors:AirsimRateRig",
+    ("airsim", "delivery"): "rigs.airsim.velocity:AirsimDeliveryRig",
+    ("companion", "rate_tracking"): "rigs.companion:CompanionRig",
+    ("companion", "delivery"): "rigs.companion:CompanionDeliveryRig",
+    ("autopilot", "rate_tracking"): "rigs.autopilot.motors:AutopilotRateRig",
+    ("autopilot", "delivery"): "rigs.autopilot.velocity:AutopilotDeliveryRig",
 }
 
 _TIMING_HINT = (
@@ -80,7 +80,7 @@ def rig_class(rig: str, task: str) -> type[Rig]:
         able = ", ".join(name for name, its_task in RIGS if its_task == task)
         raise InputError(f"the {rig} rig cannot fly the {task} task; these can: {able}")
     module, name = RIGS[rig, task].split(":")
-    found: type[Rig] = getattr(importlib.import_module(f"harness.rigs.{module}"), name)
+    found: type[Rig] = getattr(importlib.import_module(f"harness.{module}"), name)
     return found
 
 

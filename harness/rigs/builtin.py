@@ -3,15 +3,15 @@
 from dataclasses import replace
 from threading import Event
 
-from harness.control.build import RateDesign
+from harness.controllers.build import RateDesign
 from harness.core.compiled import LANES
 from harness.core.flights import Flights, join, notable
 from harness.core.threads import in_threads, thread_count
 from harness.rigs.base import Rig, RigOptions
-from harness.rigs.fused import fly_betaflight
-from harness.rigs.stepped import fly_stepped
 from harness.scenario.draw import Episodes
-from harness.scenario.rate import RateScenario
+from harness.tasks.rate.loop.fused import fly_betaflight
+from harness.tasks.rate.loop.stepped import fly_stepped
+from harness.tasks.rate.scenario import RateScenario
 
 _MOST_BLOCKS = 8  # in a piece of work: enough to hide Python's share, and still within the L2 cache
 

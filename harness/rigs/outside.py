@@ -4,19 +4,19 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from firmware_bridge.link_address import Address, parse_url
-from harness.control.build import DEFAULT_LOOP_HZ, RateDesign
+from firmware_bridge.ports.address import Address, parse_url
+from harness.controllers.build import DEFAULT_LOOP_HZ, RateDesign
 from harness.core.errors import InputError
 from harness.core.flights import Flights
 from harness.core.shipped import shipped
 from harness.rigs.base import Rig, RigOptions
-from harness.rigs.stepped import Plant, fly_one_by_one, fly_stepped
 from harness.scenario.airframe import Airframe
 from harness.scenario.draw import Episodes
 from harness.scenario.faults import Faults
 from harness.scenario.fields import Section, children
-from harness.scenario.rate import RateScenario
 from harness.scenario.reading import read_model
+from harness.tasks.rate.loop.stepped import Plant, fly_one_by_one, fly_stepped
+from harness.tasks.rate.scenario import RateScenario
 
 # Faults that act on sticks and gyro, and so on every rig; and those on mass, which each rig applies
 # or refuses. Any other is taken to need the built-in physics, so that a new one is never ignored.

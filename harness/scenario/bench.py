@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from firmware_bridge.bench_motors import MAX_SPIN_S, MAX_THROTTLE
+from firmware_bridge.bench.motors.spin import MAX_SPIN_S, MAX_THROTTLE
 from harness.core.errors import suggest
 from harness.core.metrics import catalogue
 from harness.scenario.common import FORMAT, MAX_NAME, Format, Gate

@@ -11,12 +11,12 @@ from pydantic.json_schema import models_json_schema
 from harness.core.metrics import catalogue
 from harness.scenario.common import Scenario
 from harness.scenario.fields import Within, choices, plain
-from harness.scenario.tasks import TASKS, task_model
+from harness.tasks import TASKS
 
 
 def json_schema() -> dict[str, Any]:
     """The schema of a file as it is written, before `extends` and its airframe are read in."""
-    models = [task_model(task) for task in TASKS]
+    models = [TASKS[task].schema for task in TASKS]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]
     for model in models:
@@ -47,7 +47,7 @@ def reference() -> str:
         *_table("Every task", _rows(Scenario, "", set())),
     ]
     for task in TASKS:
-        model = task_model(task)
+        model = TASKS[task].schema
         lines += _table(f"`task: {task}`", _rows(model, "", set(Scenario.model_fields)))
         lines += ["", "| Metric | Meaning |", "|---|---|"]
         metrics = catalogue(*model.metric_groups).values()

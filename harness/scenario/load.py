@@ -22,10 +22,10 @@ from harness.scenario.migrate import (
     upgrade_airframe,
     upgrade_scenario,
 )
-from harness.scenario.rate import RateScenario
 from harness.scenario.reading import Keys, blame, fold_case, parse_yaml, read_keys, validate
-from harness.scenario.tasks import TASKS, task_model
-from harness.scenario.tunes import PROPELLERS, RATES, following_tunes, left_open
+from harness.tasks import TASKS
+from harness.tasks.rate.scenario import RateScenario
+from harness.tasks.rate.tunes import PROPELLERS, RATES, following_tunes, left_open
 
 MAX_EXTENDS = 20
 # One number here stands for a list of this many, so `--set` may address one of them.
@@ -118,7 +118,7 @@ def _validated(data: Keys) -> Scenario:
     task = data["task"] = str(data.get("task", "rate_tracking")).lower()
     if task not in TASKS:
         raise InputError(blame(data, ("task",), f"unknown task '{task}'; {suggest(task, TASKS)}"))
-    scenario = validate(task_model(task), data)
+    scenario = validate(TASKS[task].schema, data)
     if isinstance(scenario, RateScenario):
         return following_tunes(scenario, left_open(scenario))
     return scenario

@@ -5,10 +5,10 @@ import sys
 # Betaflight's notches, whose copies round differently where kernels share them.
 FLY = """
 import numpy as np
-from harness.control.betaflight.controller import BetaflightController
+from harness.controllers.betaflight.controller import BetaflightController
 from harness.core.betaflight import load_tune
 from harness.core.inputs import RateInputs
-from harness.scenario.rate import Rates
+from harness.tasks.rate.scenario import Rates
 
 tune = load_tune("defaults").changed({"dshot_bidir": "ON", "dyn_notch_count": 2})
 controller = BetaflightController(tune.settings, 1000, Rates().curve)

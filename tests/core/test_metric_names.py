@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from harness.core.flights import Flights
-from harness.core.metrics import Metric, bench, catalogue, delivery
+from harness.core.metrics import Metric, bench, catalogue
 from harness.judge.record import build_record
 from harness.report.sections.scores import all_metrics
+from harness.tasks.delivery import metrics as delivery
 
 
 @pytest.mark.parametrize(("kind", "words"), [("bench", "at rest"), ("log", "above 80 Hz")])

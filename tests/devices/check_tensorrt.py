@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 import pytest
 
-from firmware_bridge import runtime_tensorrt
 from firmware_bridge.errors import InputError, RigError
-from firmware_bridge.runtime import load_policy
-from firmware_bridge.runtime_cuda import Gpu
+from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
+from firmware_bridge.runtimes.gpu import Gpu
+from firmware_bridge.runtimes.runtime import load_policy
 from harness.core.shipped import shipped
 from harness.jobs.export import precision
 from harness.jobs.export.propellers import reverse_yaw

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness.rigs.autopilot import rate, session, simulator
+from harness.rigs.autopilot import motors as rate
+from harness.rigs.autopilot import session, simulator
 from tests.docs.pages import console_commands
 from tests.firmware_bridge.autopilot_double import Autopilot
 from tests.firmware_bridge.benching import SEEN, Watcher

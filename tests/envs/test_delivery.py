@@ -3,8 +3,8 @@ import pytest
 
 pettingzoo_test = pytest.importorskip("pettingzoo.test")
 
-from harness.control.delivery_scripted import ScriptedDelivery  # noqa: E402
 from harness.envs.delivery import DeliveryEnv  # noqa: E402
+from harness.tasks.delivery.scripted.controller import ScriptedDelivery  # noqa: E402
 
 
 @pytest.mark.filterwarnings("error")

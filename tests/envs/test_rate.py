@@ -6,7 +6,7 @@ import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
 
-from firmware_bridge.policy_file import open_policy
+from firmware_bridge.policy.file import open_policy
 from harness.core.errors import InputError
 from harness.envs.rate_flight import TrainingFlight
 from harness.learn.wrap import wrap_actor

@@ -12,8 +12,8 @@ import time
 from functools import cache
 from pathlib import Path
 
-from firmware_bridge.link import mavlink
-from firmware_bridge.vehicle_rpm import EscStatus
+from firmware_bridge.mavlink.link import mavlink
+from firmware_bridge.mavlink.rpm import EscStatus
 from tests.firmware_bridge.wires import Device
 
 DATA = Path(__file__).parents[1] / "data" / "mavlink"

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from harness.jobs.bench import BenchRequest, run_bench
+from harness.jobs.bench.job import BenchRequest, run_bench
 from tests.firmware_bridge.autopilot_double import Autopilot
 from tests.firmware_bridge.betaflight_double import Betaflight
 from tests.firmware_bridge.wires import Pty, Udp

@@ -4,7 +4,7 @@ import random
 import struct
 from pathlib import Path
 
-from firmware_bridge.msp import crc8, encode
+from firmware_bridge.msp.protocol import crc8, encode
 from tests.firmware_bridge.wires import Device
 
 SESSION = Path(__file__).parents[1] / "data" / "betaflight" / "msp_session.txt"

@@ -5,13 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from firmware_bridge import bench_detect, bench_mavlink
-from firmware_bridge.link import mavlink
-from firmware_bridge.msp import Command
+from firmware_bridge.bench import autopilot as bench_mavlink
+from firmware_bridge.bench import detect as bench_detect
+from firmware_bridge.mavlink.link import mavlink
+from firmware_bridge.msp.protocol import Command
 from harness.core.errors import InputError
 from harness.core.shipped import locate, shipped
-from harness.jobs.bench import BenchRequest, run_bench
-from harness.jobs.bench_parameters import compare_parameters, read_parameter_file
+from harness.jobs.bench.job import BenchRequest, run_bench
+from harness.jobs.bench.parameters import compare_parameters, read_parameter_file
 from harness.scenario.bench import Bench
 from harness.scenario.reading import read_model
 from tests.firmware_bridge.autopilot_double import Autopilot

@@ -7,14 +7,16 @@ from contextlib import closing, contextmanager
 import psutil
 import pytest
 
-from firmware_bridge import bench_mavlink, bench_motors, motor_guard_process
-from firmware_bridge.bench import VehicleArmed
-from firmware_bridge.bench_betaflight import BetaflightBoard, BetaflightMotors
-from firmware_bridge.bench_detect import detect
-from firmware_bridge.bench_motors import run_motor_test
+from firmware_bridge.bench import autopilot as bench_mavlink
+from firmware_bridge.bench.betaflight import BetaflightBoard, BetaflightMotors
+from firmware_bridge.bench.board import VehicleArmed
+from firmware_bridge.bench.detect import detect
+from firmware_bridge.bench.motors import spin as bench_motors
+from firmware_bridge.bench.motors import watchdog as motor_guard_process
+from firmware_bridge.bench.motors.guard import MotorGuard
+from firmware_bridge.bench.motors.spin import run_motor_test
 from firmware_bridge.errors import InputError, RigError
-from firmware_bridge.link import Link, open_port
-from firmware_bridge.motor_guard import MotorGuard
+from firmware_bridge.mavlink.link import Link, open_port
 from tests.firmware_bridge.benching import (
     FIRMWARES,
     SEEN,

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from firmware_bridge.link import mavlink
-from firmware_bridge.msp import decode, encode
-from firmware_bridge.vehicle_rpm import reported_rpm
+from firmware_bridge.mavlink.link import mavlink
+from firmware_bridge.mavlink.rpm import reported_rpm
+from firmware_bridge.msp.protocol import decode, encode
 from tests.firmware_bridge.autopilot_double import (
     GROUND,
     RECORDINGS,

@@ -9,9 +9,9 @@ import serial
 from pymavlink import mavutil
 
 from firmware_bridge.errors import InputError, RigError
-from firmware_bridge.link import Link, mavlink, open_port
-from firmware_bridge.link_address import parse_url
-from firmware_bridge.signing import signing_key
+from firmware_bridge.mavlink.link import Link, mavlink, open_port
+from firmware_bridge.mavlink.signing import signing_key
+from firmware_bridge.ports.address import parse_url
 from tests.firmware_bridge.sockets import free_port
 
 

@@ -10,9 +10,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from firmware_bridge import runtime, runtime_tensorrt
 from firmware_bridge.errors import InputError, RigError
-from firmware_bridge.policy_file import cpu_session
+from firmware_bridge.policy.file import cpu_session
+from firmware_bridge.runtimes import runtime
+from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from tests.firmware_bridge import graphs
 
 

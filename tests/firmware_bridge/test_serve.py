@@ -8,15 +8,15 @@ import sys
 import numpy as np
 import pytest
 
-from firmware_bridge import runtime_tensorrt
-from firmware_bridge import serve_protocol as protocol
 from firmware_bridge.errors import InputError
-from firmware_bridge.link import Link, open_port
-from firmware_bridge.runtime import load_policy
-from firmware_bridge.serve import DeliveryServer, RateServer
-from firmware_bridge.serve_loops import Fault
-from firmware_bridge.serve_protocol import Answer, Hello, Status
-from firmware_bridge.signing import read_key, signing_key
+from firmware_bridge.mavlink.link import Link, open_port
+from firmware_bridge.mavlink.signing import read_key, signing_key
+from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
+from firmware_bridge.runtimes.runtime import load_policy
+from firmware_bridge.serve import protocol
+from firmware_bridge.serve.loops import Fault
+from firmware_bridge.serve.protocol import Answer, Hello, Status
+from firmware_bridge.serve.server import DeliveryServer, RateServer
 from tests.firmware_bridge import graphs
 from tests.firmware_bridge.sockets import free_port
 
@@ -246,7 +246,7 @@ def test_a_key_file_may_be_saved_on_windows_but_not_be_empty(tmp_path):
     ],
 )
 def test_serve_refuses(cli, tmp_path, monkeypatch, loop_hz, options, message):
-    monkeypatch.setattr("firmware_bridge.runtime_tensorrt._MODULES", ())
+    monkeypatch.setattr("firmware_bridge.runtimes.tensorrt._MODULES", ())
     runtime_tensorrt.library.cache_clear()
     result = cli("serve", graphs.rate_policy(tmp_path / "pi.onnx", loop_hz), *options)
     assert (result.returncode, message in result.stderr) == (2, True)

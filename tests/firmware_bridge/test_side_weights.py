@@ -8,8 +8,8 @@ import onnx
 import pytest
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.policy_file import open_policy
-from harness.jobs.parcel import Packer, fingerprint
+from firmware_bridge.policy.file import open_policy
+from harness.jobs.cluster.bundle import Packer, fingerprint
 from harness.jobs.run import provenance
 from tests.firmware_bridge import graphs
 from tests.scenarios import small

@@ -4,11 +4,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from firmware_bridge import vehicle as vehicle_module
-from firmware_bridge import vehicle_parameters
 from firmware_bridge.errors import RigError
-from firmware_bridge.link import Link, mavlink, open_port
-from firmware_bridge.vehicle import (
+from firmware_bridge.mavlink import parameters as vehicle_parameters
+from firmware_bridge.mavlink import vehicle as vehicle_module
+from firmware_bridge.mavlink.link import Link, mavlink, open_port
+from firmware_bridge.mavlink.parameters import download_parameters, read_parameter, write_parameter
+from firmware_bridge.mavlink.vehicle import (
     ARM_DISARM,
     FORCE,
     Refused,
@@ -16,7 +17,6 @@ from firmware_bridge.vehicle import (
     is_autopilot,
     send_heartbeat,
 )
-from firmware_bridge.vehicle_parameters import download_parameters, read_parameter, write_parameter
 from tests.firmware_bridge.autopilot_double import Autopilot
 from tests.firmware_bridge.sockets import free_port
 from tests.firmware_bridge.wires import Udp

@@ -16,7 +16,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 import harness
-from firmware_bridge.policy_file import open_policy
+from firmware_bridge.policy.file import open_policy
 from harness.core.files import file_name, new_output_folder
 from harness.core.shipped import locate
 from harness.jobs import train

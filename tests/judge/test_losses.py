@@ -5,9 +5,9 @@ import pytest
 
 import harness
 from harness.core.flights import join
-from harness.jobs.journal import Journal
+from harness.jobs.cluster.journal import Journal
 from harness.jobs.publish import publish
-from harness.jobs.sweep_cells import judge_cell
+from harness.jobs.sweep.cells import judge_cell
 from harness.judge.gates import judge_gates
 from harness.judge.store import EPISODES, read_record
 from tests.judge.flights import errors, flights, gate, record

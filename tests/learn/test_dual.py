@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmarks.dual_policy import Dual, FixedGate, detection_auroc, errors, fly
-from firmware_bridge.policy_file import cpu_session, open_policy
+from firmware_bridge.policy.file import cpu_session, open_policy
 from harness.core.shipped import locate
 from harness.judge.intervals import ratio_interval
 from harness.learn.adversarial import Arena

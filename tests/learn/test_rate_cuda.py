@@ -1,6 +1,6 @@
 import torch
 
-from tests.sim.test_cuda import in_a_process
+from tests.tasks.rate.test_cuda import in_a_process
 
 
 def compare_gradients(envs, ticks):

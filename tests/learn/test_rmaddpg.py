@@ -5,8 +5,7 @@ import yaml
 torch = pytest.importorskip("torch")
 
 from firmware_bridge.delivery import ACTION_LIMITS  # noqa: E402
-from firmware_bridge.policy_file import open_policy  # noqa: E402
-from harness.control.delivery import OnnxDelivery, delivery_controller  # noqa: E402
+from firmware_bridge.policy.file import open_policy  # noqa: E402
 from harness.core.errors import InputError  # noqa: E402
 from harness.jobs.train import request_for, train  # noqa: E402
 from harness.learn.offpolicy import Replay  # noqa: E402
@@ -14,11 +13,12 @@ from harness.learn.policy_folder import load_weights, to_onnx  # noqa: E402
 from harness.learn.rmaddpg import trainer  # noqa: E402
 from harness.learn.rmaddpg.experience import DISCOUNT, Curriculum, fly, sample  # noqa: E402
 from harness.learn.rmaddpg.networks import Actor, Critic, Policy  # noqa: E402
-from harness.rigs.delivery import fly_delivery  # noqa: E402
 from harness.scenario.draw import draw  # noqa: E402
 from harness.scenario.load import load_scenario  # noqa: E402
 from harness.scenario.training import ALGORITHMS, TrainSettings  # noqa: E402
-from harness.sim.delivery import DeliveryWorld  # noqa: E402
+from harness.tasks.delivery.controllers import OnnxDelivery, delivery_controller  # noqa: E402
+from harness.tasks.delivery.loop import fly_delivery  # noqa: E402
+from harness.tasks.delivery.world import DeliveryWorld  # noqa: E402
 
 SCENARIO = load_scenario("delivery")
 

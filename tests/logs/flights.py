@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.signal import butter, sosfilt
 
-from harness.control.build import RateDesign
+from harness.controllers.build import RateDesign
 from harness.scenario.draw import draw
 from harness.scenario.load import from_data
 from harness.sim import aircraft
-from harness.sim.world import RateWorld
+from harness.tasks.rate.loop.world import RateWorld
 
 RATES = {"rates_type": 3, "rc_rates": "7,7,7", "rates": "67,67,67", "rc_expo": "0,0,0"}
 DEFAULT_TUNE = {**RATES, "rollPID": "45,80,40", "pitchPID": "47,84,46", "yawPID": "45,80,0"}

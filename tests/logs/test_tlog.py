@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from firmware_bridge.link import mavlink
+from firmware_bridge.mavlink.link import mavlink
 from harness.logs.tlog import read_tlog
 
 

@@ -8,7 +8,7 @@ import struct
 import time
 from contextlib import suppress
 
-from firmware_bridge.link import mavlink
+from firmware_bridge.mavlink.link import mavlink
 from tests.firmware_bridge.autopilot_double import Autopilot
 from tests.firmware_bridge.sockets import free_port
 from tests.firmware_bridge.wires import Pty, Udp

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import yaml
 
-from firmware_bridge.link import mavlink, open_port
+from firmware_bridge.mavlink.link import mavlink, open_port
 from harness.core.constants import GRAVITY_MPS2
 from harness.core.errors import InputError, RigError
 from harness.core.shipped import locate
-from harness.rigs.autopilot import rate, session, simulator
+from harness.rigs.autopilot import motors as rate
+from harness.rigs.autopilot import session, simulator
 from harness.rigs.autopilot.sensors import Sensors
 from harness.rigs.base import RigOptions, make_rig
 from harness.scenario.draw import draw
@@ -231,7 +232,7 @@ def test_two_vehicles_follow_a_delivery_policy_and_a_hung_one_sends_nothing():
 
 
 def test_a_drone_that_leaves_its_height_delivers_nothing(monkeypatch):
-    monkeypatch.setattr("harness.rigs.autopilot.delivery.climb_mps", lambda *_: 1.0)
+    monkeypatch.setattr("harness.rigs.autopilot.velocity.climb_mps", lambda *_: 1.0)
     monkeypatch.setattr("harness.rigs.autopilot.proof.TURNS", 1)
     keys = {"task": "delivery", "name": "d", "episodes": 1, "height_m": 1.5, "gates": []}
     task = from_data(keys | {"controllers": {"p": {"scripted": "delivery"}}})

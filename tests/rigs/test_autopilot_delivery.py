@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from harness.core.errors import RigError
-from harness.rigs.autopilot.delivery import _AutopilotPlant
-from harness.sim.delivery_plant import Command, Course
+from harness.rigs.autopilot.velocity import _AutopilotPlant
+from harness.sim.formation.plant import Command, Course
 
 
 def test_a_dip_in_the_middle_of_a_step_is_seen():

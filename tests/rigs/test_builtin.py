@@ -5,12 +5,12 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import harness
-from harness.control.build import RateDesign
+from harness.controllers.build import RateDesign
 from harness.core.shipped import ROOT
 from harness.rigs.base import make_rig
-from harness.rigs.stepped import fly_one_by_one, fly_stepped
 from harness.scenario.draw import draw
 from harness.scenario.load import to_data
+from harness.tasks.rate.loop.stepped import fly_one_by_one, fly_stepped
 from harness.testing.strategies import rate_inputs, rate_scenarios
 from tests.rigs.flying import write_graph
 from tests.scenarios import BETAFLIGHT, flown, small

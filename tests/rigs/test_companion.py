@@ -15,8 +15,8 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from firmware_bridge.link import Link, open_port
-from firmware_bridge.serve_protocol import Hello
+from firmware_bridge.mavlink.link import Link, open_port
+from firmware_bridge.serve.protocol import Hello
 from tests.firmware_bridge import graphs
 from tests.firmware_bridge.sockets import free_port
 

@@ -54,7 +54,7 @@ def place(request, tmp_path, monkeypatch):
             options["link"], keys = servers.enter_context(AirsimDouble(settings)).link, ON_AIRSIM
         pilot = {"policy": linear_policy(tmp_path / "p.onnx", keys["loop_hz"], gain=0.001)}
         if rig == "autopilot":
-            monkeypatch.setattr("harness.rigs.autopilot.rate.HEIGHT_M", 2.0)
+            monkeypatch.setattr("harness.rigs.autopilot.motors.HEIGHT_M", 2.0)
             monkeypatch.setattr("harness.rigs.autopilot.session._BOOT_S", 0.3)
             # A hover that chases GPS noise would start each episode at another rate.
             monkeypatch.setattr("harness.rigs.autopilot.sensors._GPS_MPS", 0.0)

@@ -14,8 +14,8 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
-from firmware_bridge.link import Link, open_port
-from firmware_bridge.msp import Command, Msp
+from firmware_bridge.mavlink.link import Link, open_port
+from firmware_bridge.msp.protocol import Command, Msp
 from harness.rigs.autopilot.sensors import Sensors
 from harness.rigs.autopilot.simulator import ArduPilotJson, Px4Lockstep
 from harness.rigs.autopilot.wiring import read_wiring

@@ -7,7 +7,7 @@ import yaml
 import harness
 from harness import InputError
 from harness.jobs.fuzz.space import Space
-from harness.jobs.sweep_grid import plan_batches
+from harness.jobs.sweep.grid import plan_batches
 from harness.scenario.draw import draw
 from harness.scenario.fields import Uniform
 from harness.scenario.load import load_scenario, to_data, to_yaml

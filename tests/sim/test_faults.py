@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness.scenario.draw import draw
-from harness.sim.world import RateWorld
+from harness.tasks.rate.loop.world import RateWorld
 from tests.scenarios import flown, small
 
 STILL = {"kind": "moves", "duration_s": 3, "moves": [{"at_s": 0}]}

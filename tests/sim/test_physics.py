@@ -5,7 +5,7 @@ import pytest
 
 from harness.scenario.draw import draw
 from harness.sim import aircraft
-from harness.sim.world import RateWorld
+from harness.tasks.rate.loop.world import RateWorld
 from tests.scenarios import small
 
 RECORDINGS = Path(__file__).parents[1] / "data" / "open_loop"  # from real GymFC

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache
 
 from harness.core.metrics.kinds import Metric
+from harness.tasks import TASKS
 
 __all__ = ["Metric", "catalogue", "meaning"]
 
@@ -21,8 +22,10 @@ def catalogue(*groups: str) -> dict[str, Metric]:
     """The metrics of the named modules by name, or of all modules."""
     found: dict[str, Metric] = {}
     sources = set()
-    for group in groups or [m.name for m in pkgutil.iter_modules(__path__) if m.name != "kinds"]:
-        for metric in importlib.import_module(f"{__name__}.{group}").METRICS:
+    modules = [m.name for m in pkgutil.iter_modules(__path__) if m.name != "kinds"]
+    for group in groups or [*TASKS, *modules]:
+        module = importlib.import_module(f"{__name__}.{group}") if group in modules else None
+        for metric in module.METRICS if module else TASKS[group].metrics:
             key = metric.name, group if group in _OWN_NAMES else "tasks"
             other, unworded = found.get(metric.name), replace(metric, meaning="")
             # The judge knows only the name, so both must be judged alike.

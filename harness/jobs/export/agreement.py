@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from firmware_bridge.policy_file import PolicyFile, Runner
-from firmware_bridge.serve_loops import COMMAND_LIMITS
+from firmware_bridge.policy.file import PolicyFile, Runner
+from firmware_bridge.serve.loops import COMMAND_LIMITS
 from harness.core.arrays import Floats32
 
 COMMAND_TOLERANCE = 1e-4

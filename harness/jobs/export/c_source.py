@@ -18,8 +18,8 @@ from emx_onnx_cgen.compiler import Compiler, CompilerOptions
 from emx_onnx_cgen.errors import CompilerError
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from firmware_bridge.policy_file import PolicyFile
-from firmware_bridge.serve_loops import COMMAND_LIMITS, INPUT_LIMIT
+from firmware_bridge.policy.file import PolicyFile
+from firmware_bridge.serve.loops import COMMAND_LIMITS, INPUT_LIMIT
 from harness.core.arrays import Floats32
 from harness.core.errors import InputError, RigError
 

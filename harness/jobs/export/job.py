@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from firmware_bridge import runtime_tensorrt
-from firmware_bridge.policy_file import REJECTED, PolicyFile, Runner, cpu_session, open_policy
-from firmware_bridge.runtime import ENGINE, ONNX_RUNTIME
-from firmware_bridge.runtime_cuda import Gpu
+from firmware_bridge.policy.file import REJECTED, PolicyFile, Runner, cpu_session, open_policy
+from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
+from firmware_bridge.runtimes.gpu import Gpu
+from firmware_bridge.runtimes.runtime import ENGINE, ONNX_RUNTIME
 from harness.core.arrays import Floats32
 from harness.core.errors import InputError, RigError
 from harness.core.files import new_output_folder, write_whole

@@ -3,7 +3,7 @@
 import onnx
 from onnx import helper, numpy_helper
 
-from firmware_bridge.policy_file import NEGATE_YAW, RATE_INPUTS
+from firmware_bridge.policy.file import NEGATE_YAW, RATE_INPUTS
 
 
 def reverse_yaw(model: onnx.ModelProto, yaw_reversed: bool) -> None:

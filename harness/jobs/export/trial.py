@@ -6,11 +6,10 @@ from threading import Event
 from typing import Any
 
 from firmware_bridge.delivery import STEP_S
-from firmware_bridge.policy_file import PolicyFile, Runner
-from firmware_bridge.policy_model import model_sha256
-from harness.control.build import RateDesign
-from harness.control.delivery import OnnxDelivery
-from harness.control.policy import PolicyController
+from firmware_bridge.policy.file import PolicyFile, Runner
+from firmware_bridge.policy.model import model_sha256
+from harness.controllers.build import RateDesign
+from harness.controllers.onnx import PolicyController
 from harness.core.compiled import LANES
 from harness.core.errors import InputError
 from harness.core.flights import Flights, join
@@ -18,12 +17,13 @@ from harness.core.shipped import Located, locate
 from harness.core.threads import in_threads
 from harness.jobs.run import with_trained_policies
 from harness.rigs.base import make_rig
-from harness.rigs.delivery import fly_delivery
-from harness.rigs.stepped import fly_stepped
 from harness.scenario.common import MIN_GATED_EPISODES, Gate, Scenario
 from harness.scenario.draw import Episodes
 from harness.scenario.load import changed, load_scenario
-from harness.scenario.rate import RateScenario
+from harness.tasks.delivery.controllers import OnnxDelivery
+from harness.tasks.delivery.loop import fly_delivery
+from harness.tasks.rate.loop.stepped import fly_stepped
+from harness.tasks.rate.scenario import RateScenario
 
 ORIGINAL, EXPORT = "original", "export"
 LOSS = 0.05

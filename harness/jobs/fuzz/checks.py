@@ -10,7 +10,7 @@ from harness.core.flights import Flights
 from harness.core.metrics import catalogue
 from harness.judge.failed_episodes import unlimited_failures
 from harness.scenario.common import Gate, Scenario
-from harness.scenario.rate import RateScenario
+from harness.tasks.rate.scenario import RateScenario
 
 Flown = Mapping[str, Flights]  # the same episodes, by controller
 

@@ -9,13 +9,12 @@ from harness.core.arrays import Floats, Ints
 from harness.core.errors import InputError, suggest
 from harness.core.files import file_name, write_whole
 from harness.core.flights import Flights
-from harness.core.metrics.rate import STEP_METRICS
+from harness.jobs.cluster.bundle import fingerprint
+from harness.jobs.cluster.journal import Journal, open_journal
+from harness.jobs.cluster.pool import Pool, open_pool
 from harness.jobs.fuzz.checks import DIVERGES, Flown, checks_for, gate_check
 from harness.jobs.fuzz.search import Arena, Finding, search, shrink_all
 from harness.jobs.fuzz.space import Points, Space, stick_space
-from harness.jobs.journal import Journal, open_journal
-from harness.jobs.parcel import fingerprint
-from harness.jobs.pool import Pool, open_pool
 from harness.jobs.publish import publish
 from harness.jobs.run import RigChoice, prepare, provenance
 from harness.judge.gates import Verdict, judge_gate
@@ -27,7 +26,8 @@ from harness.rigs.base import make_rig
 from harness.scenario.common import Gate, Scenario
 from harness.scenario.draw import draw
 from harness.scenario.load import to_data, to_yaml
-from harness.scenario.rate import RateScenario
+from harness.tasks.rate.metrics import STEP_METRICS
+from harness.tasks.rate.scenario import RateScenario
 
 DEFAULT_BUDGET = 10_000
 MIN_BUDGET, MAX_BUDGET = 100, 10_000_000

@@ -13,8 +13,8 @@ from harness.scenario.draw import draw, lookup, ranges
 from harness.scenario.faults import motor_at
 from harness.scenario.fields import Uniform, bounds
 from harness.scenario.load import changed
-from harness.scenario.maneuver import Move
-from harness.scenario.rate import STEPS_DURATION_S, RateScenario
+from harness.tasks.rate.scenario import STEPS_DURATION_S, RateScenario
+from harness.tasks.rate.sticks.maneuver import Move
 
 _MOTOR = "faults.motor.index"
 _MOVES = 5

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from harness.control.build import DEFAULT_LOOP_HZ
+from harness.controllers.build import DEFAULT_LOOP_HZ
 from harness.core.betaflight import Tune, load_tune, scenario_tune
 from harness.core.betaflight.header import MAIN_SETTINGS
 from harness.core.errors import InputError, suggest
 from harness.core.files import new_output_folder, write_whole
 from harness.core.flights import Flights, notable
 from harness.core.shipped import shipped
-from harness.jobs.fit.scenario import CONTROLLER as FLOWN
 from harness.jobs.publish import publish
 from harness.jobs.run import provenance
 from harness.jobs.tune.rules import Rules
@@ -24,13 +23,14 @@ from harness.jobs.tune.search import Generation, choose, generations
 from harness.jobs.tune.space import Space
 from harness.jobs.tune.texts import is_listing, tune_files, without_sliders
 from harness.jobs.tune.trials import Trials
+from harness.jobs.twin.scenario import CONTROLLER as FLOWN
 from harness.judge.gates import GateResult, judge_gates
 from harness.judge.record import Record, build_record
-from harness.rigs.fused import fly_betaflight
 from harness.scenario.common import Controller, Scenario
 from harness.scenario.draw import Episodes
 from harness.scenario.load import to_data
-from harness.scenario.rate import RateScenario
+from harness.tasks.rate.loop.fused import fly_betaflight
+from harness.tasks.rate.scenario import RateScenario
 
 SAFE_GENERATIONS, FULL_GENERATIONS = 40, 200
 JUDGED_EPISODES = 512

@@ -12,10 +12,10 @@ from harness.core.betaflight import Settings, Tune
 from harness.core.compiled import LANES
 from harness.core.flights import Flights, join
 from harness.core.threads import in_threads, thread_count
-from harness.rigs.fused import fly_betaflight
 from harness.scenario.draw import Episodes, draw, lookup
 from harness.scenario.fields import bounds
-from harness.scenario.rate import RateScenario
+from harness.tasks.rate.loop.fused import fly_betaflight
+from harness.tasks.rate.scenario import RateScenario
 
 SCORED_S = 5  # of an episode that can be cut short; many short ones tell more than a few long ones
 _MOST_BLOCKS = 32  # in one call

@@ -19,7 +19,7 @@ from harness.learn.gymnasium_game import GymnasiumGame, policy_graph
 from harness.learn.networks import network
 from harness.learn.policy_folder import Trained, load_weights
 from harness.learn.session import Session
-from harness.scenario.gymnasium import GymnasiumScenario
+from harness.tasks.gymnasium.scenario import GymnasiumScenario
 
 SPELL_STEPS, GUST_STEPS, FLIGHT_STEPS = 100, (1, 20), 400
 

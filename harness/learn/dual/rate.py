@@ -45,8 +45,8 @@ from harness.learn.rate_policy import Folded, Network, RatePolicy, mix, next_sta
 from harness.learn.session import Session
 from harness.learn.warm_start import ActivityBudget, PlantGradient, warm_start
 from harness.scenario.load import changed
-from harness.scenario.rate import RateScenario
 from harness.scenario.training import TrainSettings
+from harness.tasks.rate.scenario import RateScenario
 
 SPELL_S, GUST_S, FLIGHT_S = 1.5, (0.008, 0.15), 4.0
 _ACTION_SCALE = 20  # axis commands in calm flight are about 0.05

@@ -18,7 +18,7 @@ from firmware_bridge.delivery import (
     WIDTH_PX,
     slots_of,
 )
-from harness.control.delivery_guidance import dead_reckon
+from harness.tasks.delivery.scripted.guidance import dead_reckon
 
 # Odometry, in the axes of the start: x, y and yaw; their rates; the sum of the GPS fixes; steps.
 ODOMETRY_SIZE = 9

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from firmware_bridge.delivery import ACTION_LIMITS, STEP_S, turned
-from harness.control.delivery_guidance import guide
 from harness.core.arrays import Array, Floats
 from harness.learn.offpolicy import Batch, Replay
 from harness.learn.rmaddpg.networks import Actor, Steps
 from harness.learn.rmaddpg.sequences import lay_out
 from harness.scenario.common import Scenario
 from harness.scenario.draw import Episodes, draw, ranges, uniform
-from harness.sim.delivery import SIDES, DeliveryWorld
-from harness.sim.delivery_plant import NOMINAL_LAG_S, WIND_SHARE
-from harness.sim.delivery_rules import MAX_STEPS
+from harness.sim.formation.plant import NOMINAL_LAG_S, WIND_SHARE
+from harness.tasks.delivery.rules import MAX_STEPS
+from harness.tasks.delivery.scripted.guidance import guide
+from harness.tasks.delivery.world import SIDES, DeliveryWorld
 
 REWARD_SCALE = 0.1  # brings values to about unit size
 DISCOUNT = 0.99

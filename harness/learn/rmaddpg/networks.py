@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from firmware_bridge.delivery import ACTION_LIMITS, ACTION_SIZE, MAX_SPEED_MPS
-from harness.control.delivery_guidance import dead_reckon
 from harness.learn.rmaddpg.encoding import FEATURES, ODOMETRY_SIZE, advance, encode, turned
 from harness.learn.rmaddpg.sequences import Layout, Memory
-from harness.sim.delivery_rules import ARRIVED_M, ARRIVED_MPS, CLOSEST_M, FARTHEST_M
+from harness.tasks.delivery.rules import ARRIVED_M, ARRIVED_MPS, CLOSEST_M, FARTHEST_M
+from harness.tasks.delivery.scripted.guidance import dead_reckon
 
 WIDTH = 64
 GUESSES = 5  # the actor's side outputs: its own and the other marker in body axes, and its side

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from harness.sim.delivery_rules import MAX_STEPS
+from harness.tasks.delivery.rules import MAX_STEPS
 
 # torch's LSTM is three times as fast on rectangles as on packed sequences. Most episodes end by
 # the first of these steps, so a few ever narrower rectangles hold little padding.

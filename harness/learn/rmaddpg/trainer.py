@@ -19,7 +19,7 @@ from harness.learn.rmaddpg.experience import DISCOUNT, Curriculum, Sample, fly, 
 from harness.learn.rmaddpg.networks import GUESSES, Actor, Critic, Policy
 from harness.learn.session import Session
 from harness.scenario.training import TrainSettings
-from harness.sim.delivery import SIDES
+from harness.tasks.delivery.world import SIDES
 
 
 class Variant(NamedTuple):

@@ -1,1 +1,1 @@
-"""What a logged flight says about its aircraft. `harness.jobs.fit` makes an airframe of it."""
+"""What a logged flight says about its aircraft. `harness.jobs.twin` makes an airframe of it."""

@@ -15,6 +15,7 @@ from typing import Literal
 
 from harness.judge.record import Record
 from harness.report.blocks import Section
+from harness.tasks import TASKS
 
 _FIRST = ("verdicts", "scores", "conditions")
 _LAST = ("tracking", "spread", "setup")
@@ -23,10 +24,12 @@ _LAST = ("tracking", "spread", "setup")
 def collect(record: Record, part: Literal["summary", "figures"]) -> list[Section]:
     """The sections that have something to say about this record, in order."""
     present = [module.name for module in pkgutil.iter_modules(__path__)]
-    own = [name for name in (record.kind, record.scenario.get("task")) if name in present]
+    first = dict.fromkeys([*_FIRST, *[record.kind] * (record.kind in present)])
+    sources: list[object] = [importlib.import_module(f"{__name__}.{name}") for name in first]
+    sources.append(TASKS.get(record.scenario.get("task", "")))
+    sources += [importlib.import_module(f"{__name__}.{name}") for name in _LAST]
     sections: list[Section] = []
-    for name in dict.fromkeys([*_FIRST, *own, *_LAST]):
-        module = importlib.import_module(f"{__name__}.{name}")
-        if hasattr(module, part):
-            sections += getattr(module, part)(record)
+    for source in sources:
+        if hasattr(source, part):
+            sections += getattr(source, part)(record)
     return [section for section in sections if section.blocks]

@@ -9,7 +9,7 @@ from harness.judge.record import Record
 from harness.report.blocks import Block, Section, Table, Text
 from harness.scenario.common import Scenario
 from harness.scenario.fields import plain
-from harness.scenario.tasks import task_model
+from harness.tasks import TASKS
 
 _ALWAYS = ("maneuver", "latency_ms")  # no result means much without them
 
@@ -18,7 +18,7 @@ def figures(record: Record) -> Iterator[Section]:
     scenario = record.scenario
     if record.kind not in ("run", "sweep", "fuzz"):
         return
-    stated = _not_default(scenario, _defaults(task_model(scenario["task"])))
+    stated = _not_default(scenario, _defaults(TASKS[scenario["task"]].schema))
     swept = record.details.get("axes", {})
     rows = [
         [key, _words(value if key in _ALWAYS else stated[key], braces=False)]

@@ -4,7 +4,7 @@ import json
 import shlex
 from typing import Any
 
-from firmware_bridge.link_address import Address
+from firmware_bridge.ports.address import Address
 from harness.core.errors import RigError
 from harness.core.files import cache_folder, write_whole
 from harness.rigs.airsim.client import Client

@@ -9,7 +9,7 @@ from harness.core.arrays import Floats
 from harness.core.errors import RigError
 from harness.rigs.airsim.client import Client
 from harness.rigs.airsim.settings import CAMERA_PITCH_DEG
-from harness.sim.delivery_plant import MARKER_M
+from harness.sim.formation.plant import MARKER_M
 
 NAME = "HarnessMarker"
 ASSET = "Cube"  # Unreal's basic shape, 1 m a side

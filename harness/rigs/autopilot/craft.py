@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from firmware_bridge.link import Link, Message, mavlink, open_port
-from firmware_bridge.vehicle import Clock, Vehicle, is_autopilot
-from firmware_bridge.wire import rate_target, velocity_target
+from firmware_bridge.mavlink.link import Link, Message, mavlink, open_port
+from firmware_bridge.mavlink.vehicle import Clock, Vehicle, is_autopilot
+from firmware_bridge.mavlink.wire import rate_target, velocity_target
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import RigError
 from harness.rigs.autopilot.sensors import Sensors

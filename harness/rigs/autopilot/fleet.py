@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from firmware_bridge.link import Link
+from firmware_bridge.mavlink.link import Link
 from harness.core.arrays import Floats
 from harness.rigs.autopilot.craft import Craft, Guidance
 

@@ -9,8 +9,8 @@ import time
 
 import numpy as np
 
-from firmware_bridge.link import Message
-from firmware_bridge.wire import gyro_sample
+from firmware_bridge.mavlink.link import Message
+from firmware_bridge.mavlink.wire import gyro_sample
 from harness.core.arrays import Floats
 from harness.core.errors import RigError
 from harness.rigs.autopilot.craft import Craft

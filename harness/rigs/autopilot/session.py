@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from firmware_bridge.link import mavlink
+from firmware_bridge.mavlink.link import mavlink
+from firmware_bridge.mavlink.parameters import read_parameter, write_parameter
+from firmware_bridge.mavlink.signing import read_key
+from firmware_bridge.mavlink.vehicle import ARM_DISARM, FORCE, Refused
+from firmware_bridge.mavlink.wire import OUTPUT_ORDER
 from firmware_bridge.signals import ending_in_order
-from firmware_bridge.signing import read_key
-from firmware_bridge.vehicle import ARM_DISARM, FORCE, Refused
-from firmware_bridge.vehicle_parameters import read_parameter, write_parameter
-from firmware_bridge.wire import OUTPUT_ORDER
 from harness.core.errors import RigError
 from harness.rigs.autopilot.craft import EXTERNAL_MODE, Craft
 from harness.rigs.autopilot.fleet import Fleet, hovering

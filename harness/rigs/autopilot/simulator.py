@@ -9,9 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
-from firmware_bridge.link import Link, Message, mavlink
-from firmware_bridge.link_port import Port
-from firmware_bridge.wire import motors_of
+from firmware_bridge.mavlink.link import Link, Message, mavlink
+from firmware_bridge.mavlink.wire import motors_of
+from firmware_bridge.ports.port import Port
 from harness.core.arrays import Floats32
 from harness.core.errors import RigError
 from harness.rigs.autopilot.sensors import Sample

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from firmware_bridge.link_address import parse_url
+from firmware_bridge.ports.address import parse_url
 from harness.core.errors import InputError
 from harness.rigs.base import RigOptions
 from harness.rigs.outside import refuse

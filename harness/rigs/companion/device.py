@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any, TypeVar
 
-from firmware_bridge.link import Link, Message, open_port
-from firmware_bridge.serve_protocol import SESSION_LAPSES_S, Hello, Status
-from firmware_bridge.signing import read_key
+from firmware_bridge.mavlink.link import Link, Message, open_port
+from firmware_bridge.mavlink.signing import read_key
+from firmware_bridge.serve.protocol import SESSION_LAPSES_S, Hello, Status
 from harness.core.errors import RigError
 from harness.rigs.base import RigOptions
 from harness.rigs.companion.local import LocalServe, Served, loopback_address

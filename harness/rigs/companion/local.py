@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from firmware_bridge.policy_file import PolicyFile
+from firmware_bridge.policy.file import PolicyFile
 from harness.core.errors import RigError
 from harness.rigs.base import RigOptions
 

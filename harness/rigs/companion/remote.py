@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from firmware_bridge import serve_protocol as protocol
 from firmware_bridge.delivery import STEP_S
-from firmware_bridge.link import Message
-from firmware_bridge.serve_loops import Fault
-from firmware_bridge.serve_protocol import Answer
+from firmware_bridge.mavlink.link import Message
+from firmware_bridge.serve import protocol
+from firmware_bridge.serve.loops import Fault
+from firmware_bridge.serve.protocol import Answer
 from harness.core.arrays import Floats32, Ints
 from harness.core.errors import RigError
 from harness.core.inputs import RateInputs

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_bridge.delivery import STEP_S
-from firmware_bridge.link_address import parse_url
-from firmware_bridge.policy_file import open_policy
-from firmware_bridge.serve_protocol import check_baud
-from firmware_bridge.signing import read_key
-from harness.control.build import RateDesign
+from firmware_bridge.mavlink.signing import read_key
+from firmware_bridge.policy.file import open_policy
+from firmware_bridge.ports.address import parse_url
+from firmware_bridge.serve.protocol import check_baud
+from harness.controllers.build import RateDesign
 from harness.core.errors import InputError
 from harness.core.flights import PARTIAL_FLIGHT, Flights
 from harness.core.metrics import catalogue
@@ -21,11 +21,11 @@ from harness.rigs.builtin import fly_design
 from harness.rigs.companion.device import Device
 from harness.rigs.companion.local import Served
 from harness.rigs.companion.remote import Lockstep, RealTime, RemoteDelivery
-from harness.rigs.delivery import fly_delivery
-from harness.rigs.stepped import fly_one_by_one, fly_stepped
 from harness.scenario.common import Scenario
 from harness.scenario.draw import Episodes
-from harness.scenario.rate import RateScenario
+from harness.tasks.delivery.loop import fly_delivery
+from harness.tasks.rate.loop.stepped import fly_one_by_one, fly_stepped
+from harness.tasks.rate.scenario import RateScenario
 
 
 class CompanionRig(Rig):

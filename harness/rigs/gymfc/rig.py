@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from firmware_bridge.link_address import Address
+from firmware_bridge.ports.address import Address
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import InputError, RigError
 from harness.rigs.base import RigOptions
@@ -21,8 +21,8 @@ from harness.rigs.outside import (
 )
 from harness.scenario.draw import Episodes
 from harness.scenario.fields import bounds
-from harness.scenario.rate import RateScenario
 from harness.sim import aircraft
+from harness.tasks.rate.scenario import RateScenario
 
 MASS_KEYS = ("mass_g", "inertia_kg_m2", "centre_of_mass_mm", "pivoted")
 LONGEST_SPIN_UP = 1000  # steps; full throttle takes about 400

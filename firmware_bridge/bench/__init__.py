@@ -1,0 +1,1 @@
+"""Read a flight controller on the bench, and test its motors."""

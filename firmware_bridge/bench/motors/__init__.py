@@ -1,0 +1,1 @@
+"""The motor test, and what stops the motors if it fails."""

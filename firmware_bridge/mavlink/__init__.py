@@ -1,0 +1,1 @@
+"""MAVLink: the link, a vehicle on it, and its parameters."""

@@ -1,0 +1,1 @@
+"""Betaflight's MultiWii Serial Protocol."""

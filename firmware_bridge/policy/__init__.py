@@ -1,0 +1,1 @@
+"""Open and check a policy's ONNX file."""

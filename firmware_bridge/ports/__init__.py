@@ -1,0 +1,1 @@
+"""Serial ports and sockets, and the addresses that name them."""

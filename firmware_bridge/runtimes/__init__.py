@@ -1,0 +1,1 @@
+"""What executes a policy's graph: ONNX Runtime or TensorRT."""

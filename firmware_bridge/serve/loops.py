@@ -1,0 +1,183 @@
+"""The control step as a device runs it, with every reason to withhold a command.
+
+It knows neither MAVLink nor ROS, and reads no clock: callers pass the time.
+"""
+
+import math
+import statistics
+from collections import deque
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+
+from firmware_bridge.delivery import ACTION_LIMITS, STEP_S
+from firmware_bridge.errors import InputError
+from firmware_bridge.runtimes.runtime import LoadedPolicy
+
+STALE_S = 0.1
+DELIVERY_STALE_S = 1.5 * STEP_S
+SETPOINT_EVERY_S = 0.1  # PX4 leaves offboard mode unless setpoints come at over 2 Hz
+# By task: the lowest and highest commands that leave a device.
+COMMAND_LIMITS: dict[str, tuple[list[float], list[float]]] = {
+    "rate_tracking": ([0.0] * 4, [1.0] * 4),
+    "delivery": ((-ACTION_LIMITS).tolist(), ACTION_LIMITS.tolist()),
+}
+INPUT_LIMIT = 1e30  # an input of this size or more is refused, well before a float32 overflows
+_RATE_SAMPLES = 15  # the median of this many intervals ignores lost frames and jitter
+_MEAN_SAMPLES = 100  # and the mean of this many shows steady skipping, which a median hides
+_LONGEST_TICKS = 3  # what one gap counts for in that mean
+_FEWEST_INTERVALS = 4
+_RATE_TOLERANCE = 0.2
+
+
+class Fault(IntEnum):
+    """Why there is no command. The numbers travel over the link."""
+
+    NONE = 0
+    STALE_SENSOR = 1
+    STALE_TARGET = 2
+    BAD_INPUT = 3
+    BAD_OUTPUT = 4
+    WRONG_RATE = 5
+
+    @property
+    def text(self) -> str:
+        return (
+            "commands are valid",
+            "no recent sensor sample",
+            "no recent rate target",
+            "an input is not finite, or out of range",
+            "the policy's output is not finite",
+            "steps do not keep to the policy's rate",
+        )[self]
+
+
+class _Pace:
+    """A policy's memory counts steps, so at another rate it is another, untested controller."""
+
+    def __init__(self, loop_hz: float) -> None:
+        self._loop_hz = loop_hz
+        self._intervals_s: deque[float] = deque(maxlen=_RATE_SAMPLES)
+        self._ticks: deque[float] = deque([1.0] * _MEAN_SAMPLES, _MEAN_SAMPLES)
+        self._last_s: float | None = None
+
+    def is_off(self, stamp_s: float | None) -> bool:
+        """Note a step, by its sample's stamp. A sample that was skipped is no step."""
+        if stamp_s is not None and self._last_s is not None:
+            self._intervals_s.append(stamp_s - self._last_s)
+            self._ticks.append(min(max(self._intervals_s[-1] * self._loop_hz, 0), _LONGEST_TICKS))
+        self._last_s = stamp_s
+        if len(self._intervals_s) < _FEWEST_INTERVALS:
+            return False
+        median = statistics.median(self._intervals_s) * self._loop_hz
+        return max(abs(median - 1), sum(self._ticks) / _MEAN_SAMPLES - 1) > _RATE_TOLERANCE
+
+
+class RateLoop:
+    """A rate policy. After any fault, the motors are zero and the policy starts afresh."""
+
+    def __init__(self, policy: LoadedPolicy, stale_s: float = STALE_S) -> None:
+        if not 2 / policy.loop_hz <= stale_s <= 1:
+            raise InputError(
+                f"the stale limit is {1000 * stale_s:g} ms; expected from two ticks "
+                f"({2000 / policy.loop_hz:g} ms) to 1000 ms"
+            )
+        self.stale_s = stale_s
+        self.motors = [0.0] * 4  # rear right, front right, rear left, front left
+        self.clipped = False  # whether the policy asked for something outside 0 to 1
+        self.fault = Fault.STALE_SENSOR
+        self._policy = policy
+        self._feeds = policy.zero_inputs()
+        self._pace = _Pace(policy.loop_hz)
+        self._aimed_s = self._stepped_s = -math.inf
+        self._target_usable = False
+
+    def restart(self) -> None:
+        """Forget everything, the target included."""
+        self._aimed_s = -math.inf
+        self._pace = _Pace(self._policy.loop_hz)
+        self._stop(Fault.STALE_SENSOR)
+
+    def aim(self, setpoint_dps: Sequence[float], throttle: float, now_s: float) -> None:
+        self._aimed_s = now_s
+        self._target_usable = _usable(setpoint_dps) and 0 <= throttle <= 1
+        if self._target_usable:
+            self._feeds["setpoint_dps"][0] = setpoint_dps
+            self._feeds["throttle"][0] = throttle
+
+    def step(self, gyro_dps: Sequence[float], now_s: float, stamp_s: float | None) -> None:
+        """`stamp_s` is by the sensor's own clock, or None in lockstep, which has no rate."""
+        self._stepped_s = now_s
+        off_rate = self._pace.is_off(stamp_s)
+        if now_s - self._aimed_s > self.stale_s:
+            self._stop(Fault.STALE_TARGET)
+        elif not (self._target_usable and _usable(gyro_dps)):
+            self._stop(Fault.BAD_INPUT)
+        elif off_rate:
+            self._stop(Fault.WRONG_RATE)
+        else:
+            self._feeds["gyro_dps"][0] = gyro_dps
+            outputs = self._policy.run(self._feeds)
+            asked = outputs["motors"][0].tolist()
+            if not all(map(math.isfinite, asked)):
+                self._stop(Fault.BAD_OUTPUT)
+                return
+            self._feeds["state"] = outputs["next_state"]
+            self.motors = [min(max(motor, 0.0), 1.0) for motor in asked]
+            self.clipped, self.fault = self.motors != asked, Fault.NONE
+
+    def expire(self, now_s: float) -> bool:
+        """Stop if the samples have. True at the moment when they are found to have stopped."""
+        if self.fault is Fault.STALE_SENSOR or now_s - self._stepped_s <= self.stale_s:
+            return False
+        self._stop(Fault.STALE_SENSOR)
+        return True
+
+    def _stop(self, fault: Fault) -> None:
+        self.motors, self.clipped, self.fault = [0.0] * 4, False, fault
+        self._feeds["state"] = np.zeros_like(self._feeds["state"])
+
+
+class DeliveryLoop:
+    """One delivery drone. After any fault, `action` is None and the policy starts afresh."""
+
+    def __init__(self, policy: LoadedPolicy) -> None:
+        self.action: list[float] | None = None  # forward m/s, left m/s, yaw deg/s
+        self.fault = Fault.STALE_SENSOR
+        self._policy = policy
+        self._feeds = policy.zero_inputs()
+        self._pace = _Pace(policy.loop_hz)
+        self._stepped_s = -math.inf
+
+    def restart(self) -> None:
+        self._pace = _Pace(self._policy.loop_hz)
+        self.stop(Fault.STALE_SENSOR)
+
+    def step(self, observation: Sequence[float], now_s: float, stamp_s: float) -> None:
+        self._stepped_s = now_s
+        off_rate = self._pace.is_off(stamp_s)
+        if off_rate or not _usable(observation):
+            self.stop(Fault.WRONG_RATE if off_rate else Fault.BAD_INPUT)
+            return
+        self._feeds["observation"][0] = observation
+        outputs = self._policy.run(self._feeds)
+        if not np.isfinite(outputs["action"]).all():
+            self.stop(Fault.BAD_OUTPUT)
+            return
+        self._feeds["state"] = outputs["next_state"]
+        self.action = np.clip(outputs["action"][0], *COMMAND_LIMITS["delivery"]).tolist()
+        self.fault = Fault.NONE
+
+    def expire(self, now_s: float) -> None:
+        if now_s - self._stepped_s > DELIVERY_STALE_S:
+            self.stop(Fault.STALE_SENSOR)
+
+    def stop(self, fault: Fault) -> None:
+        self.action, self.fault = None, fault
+        self._feeds["state"] = np.zeros_like(self._feeds["state"])
+
+
+def _usable(values: Sequence[float]) -> bool:
+    """False for NaN and infinity, and for what would become infinite as a float32."""
+    return all(abs(value) < INPUT_LIMIT for value in values)

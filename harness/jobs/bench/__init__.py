@@ -1,0 +1,1 @@
+"""Check a flight controller on the bench."""

@@ -1,0 +1,1 @@
+"""Play recorded inputs through a controller, open loop."""

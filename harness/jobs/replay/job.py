@@ -1,0 +1,188 @@
+"""Feed recorded sticks and gyro to a controller, open loop, and write what it computes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harness.controllers.betaflight.configure import throttle_curve
+from harness.controllers.betaflight.playback import COLUMNS, play, read_sticks
+from harness.controllers.betaflight.rc import LOWEST_CHANNEL_US
+from harness.core.arrays import Array, Floats32
+from harness.core.betaflight import Settings, load_tune
+from harness.core.betaflight.settings import AXES
+from harness.core.betaflight.unmodelled import LAYOUT
+from harness.core.errors import InputError
+from harness.core.flights import Trace
+from harness.core.rates import STICK_US
+from harness.core.shipped import locate
+from harness.jobs.replay.inputs import (
+    CHANNELS,
+    COUNTS,
+    DPS_PER_COUNT,
+    RPM,
+    Recording,
+    from_log,
+    read_trace,
+)
+from harness.logs.blackbox_signals import header_rates
+from harness.logs.flown_tune import flown_tune
+from harness.logs.log import Log
+from harness.logs.read import is_log, pick_flight, pick_log, read_log, require_sticks
+from harness.logs.table_writer import write_table
+
+if TYPE_CHECKING:
+    from firmware_bridge.policy.file import PolicyFile
+
+_NO_GYRO_FILTERS = {
+    **dict.fromkeys(["gyro_lpf1_static_hz", "gyro_lpf1_dyn_min_hz", "gyro_lpf2_static_hz"], 0),
+    **dict.fromkeys(["gyro_notch1_hz", "gyro_notch2_hz", "dyn_notch_count"], 0),
+    "dshot_bidir": "OFF",
+}
+_POLICY_INPUTS = ("setpoint_dps", "gyro_dps", "throttle", "state")
+
+
+@dataclass(frozen=True)
+class Replay:
+    recording: Recording
+    loop_hz: float
+    outputs: dict[str, Array]  # by column, one value for each row of the recording
+    notes: list[str]
+
+    def write(self, path: Path) -> None:
+        """Inputs, then outputs, so that the file can be replayed in turn."""
+        r = self.recording
+        columns = {
+            "t_us": r.t_us,
+            "rc_frame": r.frame,
+            **dict(zip(CHANNELS, r.channels_us.T, strict=True)),
+            **dict(zip(COUNTS, r.gyro_dps.T / DPS_PER_COUNT, strict=True)),
+            **({} if r.rpm is None else dict(zip(RPM, r.rpm.T, strict=True))),
+            **self.outputs,
+        }
+        try:
+            write_table(path, columns)
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def replay_betaflight(path: Path, reference: str, flight: int | None = None) -> Replay:
+    """`reference` is `defaults`, a tune, or the log itself for the tune in its header."""
+    logged = _logged(path, flight)
+    own = logged and Path(reference).exists() and Path(reference).samefile(path)
+    if logged and own:
+        require_sticks(path, *logged)
+        try:
+            tune = flown_tune(*logged)
+        except InputError as error:
+            raise InputError(f"{path}: log {logged[0].index}: {error}") from None
+    else:
+        tune = load_tune(reference)
+    # The motor columns are the mixer's outputs, so their reordering does not matter here.
+    for name in ("mixer", "feature_3d"):
+        if (value := tune.others.get(name, LAYOUT[name])) != LAYOUT[name]:
+            raise InputError(
+                f"{reference}: it has {name} = {value}, but only a quad X with motors that turn "
+                "one way can be replayed"
+            )
+    settings, notes = tune.settings, list(tune.facts()["warnings"])
+    if logged:
+        settings = settings.changed({"pid_process_denom": 1})
+        recording = from_log(path, *logged, settings, settings.rate_curve(), None)
+    else:
+        recording = read_trace(path)
+    if recording.gyro_is_filtered:
+        settings = settings.changed(_NO_GYRO_FILTERS)
+        notes.append("only the filtered gyro was logged, so the tune's gyro filters are off")
+    if recording.rpm is None and settings.on("dshot_bidir") and settings["rpm_filter_harmonics"]:
+        settings = settings.changed({"dshot_bidir": "OFF"})
+        notes.append("no rotor speeds were recorded, so the RPM filter is off")
+    outputs = play(
+        settings,
+        gyro_hz=recording.sample_hz,
+        link_hz=recording.link_hz,
+        frame=recording.frame,
+        channels_us=recording.channels_us,
+        gyro_dps=recording.gyro_dps,
+        rpm=np.zeros((len(recording.frame), 4)) if recording.rpm is None else recording.rpm,
+        phase=-recording.first_filter_row,
+    )
+    loop_hz = recording.sample_hz / settings["pid_process_denom"]
+    columns = dict(zip(COLUMNS, outputs.T, strict=True))
+    return Replay(recording, loop_hz, columns, notes + recording.notes)
+
+
+def replay_policy(path: Path, reference: str, flight: int | None = None) -> Replay:
+    """The sticks go through a blackbox log's own rates, or else the default ones."""
+    from firmware_bridge.policy.file import open_policy
+
+    policy = open_policy(locate("policy", reference), "rate_tracking")
+    settings, logged = Settings(), _logged(path, flight)
+    rates = None
+    if logged:
+        if "header_damaged" in logged[0].notes:
+            cause = logged[0].notes["header_damaged"]
+            raise InputError(f"{path}: log {logged[0].index}: its rates are unknown: {cause}")
+        rates = header_rates(logged[0].header) if "sticks" in logged[1].signals else None
+        curve = rates or settings.rate_curve()
+        recording = from_log(path, *logged, settings, curve, policy.loop_hz)
+    else:
+        recording = read_trace(path)
+    loop_hz = policy.loop_hz or recording.sample_hz
+    every = round(recording.sample_hz / loop_hz)
+    if abs(every * loop_hz / recording.sample_hz - 1) > 0.01:
+        raise InputError(
+            f"{path}: {recording.sample_hz:g} Hz is not a multiple of the policy's {loop_hz:g} Hz"
+        )
+    sticks_us, setpoint_dps = read_sticks(settings, recording.channels_us[:, :3])
+    if rates:
+        setpoint_dps = rates.setpoint_dps(sticks_us / STICK_US)
+    channel = np.minimum(recording.channels_us[:, 3], 2000).astype(int)
+    command = throttle_curve(settings)[channel - LOWEST_CHANNEL_US]
+
+    rows = len(command)
+    sensed = np.column_stack([setpoint_dps, recording.gyro_dps, command / 1000 - 1])[::every]
+    held = 1000 + 1000 * _play_policy(policy, sensed).astype(np.float64)[np.arange(rows) // every]
+    outputs = {
+        "pid_ran": np.arange(rows) % every == 0,
+        **{f"setpoint_{axis}": setpoint_dps[:, a] for a, axis in enumerate(AXES)},
+        "throttle_cmd": command,
+        **{f"motor_{m + 1}": held[:, m] for m in range(4)},
+    }
+    return Replay(recording, loop_hz, outputs, recording.notes)
+
+
+def _play_policy(policy: "PolicyFile", sensed: Array) -> Floats32:
+    """The motors [T, 4] for each row of setpoint, gyro and throttle [T, 7].
+
+    One tick is so little work that making its tensors would take a third of the time. They are
+    bound once to these two buffers instead.
+    """
+    given, answer = (np.zeros(width + policy.inputs["state"], np.float32) for width in (7, 4))
+    binding = policy.session.io_binding()
+    for bind, names, parts in (
+        (binding.bind_input, _POLICY_INPUTS, np.split(given, [3, 6, 7])),
+        (binding.bind_output, ("motors", "next_state"), np.split(answer, [4])),
+    ):
+        for name, part in zip(names, parts, strict=True):
+            bind(name, "cpu", 0, np.float32, (1, len(part)), part.ctypes.data)
+    now, state, command, next_state = given[:7], given[7:], answer[:4], answer[4:]
+    motors = np.empty((len(sensed), 4), np.float32)
+    for tick, row in enumerate(sensed.astype(np.float32)):
+        now[:] = row
+        policy.session.run_with_iobinding(binding)
+        motors[tick], state[:] = command, next_state
+    return motors
+
+
+def _logged(path: Path, flight: int | None) -> tuple[Log, Trace] | None:
+    """The log to replay, whole, or None if the file is a trace."""
+    if not is_log(path):
+        if flight is not None:
+            raise InputError(f"{path} is a trace, and --flight chooses among a file's logs")
+        return None
+    logs = read_log(path)
+    if flight is None and len(logs) > 1:
+        return pick_flight(path, logs, None)[:2]
+    return pick_log(path, logs, 1 if flight is None else flight)

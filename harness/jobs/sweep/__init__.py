@@ -1,0 +1,1 @@
+"""Fly a scenario over a grid of values."""

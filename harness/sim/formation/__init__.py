@@ -1,0 +1,1 @@
+"""Drones that are flown by velocity, and their cameras."""

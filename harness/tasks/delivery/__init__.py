@@ -1,0 +1,1 @@
+"""Delivery: two drones carry one load to a pair of ground markers."""

@@ -1,0 +1,1 @@
+"""The classical delivery controller: a filter and a guidance law."""

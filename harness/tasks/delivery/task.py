@@ -1,0 +1,33 @@
+"""The delivery task, as the rest of the harness sees it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from harness.tasks.base import Task
+from harness.tasks.delivery.metrics import METRICS
+from harness.tasks.delivery.scenario import DeliveryScenario
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from harness.judge.record import Record
+    from harness.report.blocks import Section
+
+
+class DeliveryTask(Task):
+    schema = DeliveryScenario
+    metrics = METRICS
+
+    def summary(self, record: Record) -> Iterable[Section]:
+        from harness.tasks.delivery import report
+
+        return report.summary(record)
+
+    def figures(self, record: Record) -> Iterable[Section]:
+        from harness.tasks.delivery import report
+
+        return report.figures(record)
+
+
+TASK = DeliveryTask()

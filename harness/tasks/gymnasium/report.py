@@ -1,0 +1,48 @@
+"""The mass grid of a Gymnasium scenario, as in Zhai et al.'s Figure 3."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.core.arrays import Floats
+from harness.judge.record import Record
+from harness.report import plots
+from harness.report.blocks import Row, Section, Text
+from harness.tasks.gymnasium.scenario import Grid
+
+
+def figures(record: Record) -> Iterator[Section]:
+    mass = record.scenario.get("mass") or {}
+    if record.kind != "run" or not mass.get("grid"):
+        return
+    grid = Grid.model_validate(mass["grid"])
+    rows = []
+    for metric in ("success_pct", "episode_return"):
+        means = {
+            name: _cell_means(flights.metrics[metric], grid, record.scenario["first_episode"])
+            for name, flights in record.flights.items()
+            if np.isfinite(flights.metrics.get(metric, np.nan)).any()
+        }
+        if not means:
+            continue
+        everything = np.array(list(means.values()))
+        limits = (0, 100) if metric == "success_pct" else np.nanpercentile(everything, [0, 100])
+        style = {"type": "heatmap", "colorscale": "Viridis", "zmin": limits[0], "zmax": limits[1]}
+        across, up = (f"{body} mass ×" for body in mass["bodies"])
+        axes = {"x": grid.factors, "y": grid.factors}
+        charts = [
+            plots.chart([{**style, **axes, "z": cells.T.tolist()}], across, up, f"{name}: {metric}")
+            for name, cells in means.items()
+        ]
+        rows.append(Row(charts))
+    if rows:
+        about = Text("The mean of each cell's episodes. Gymnasium's own masses are at 1.", "muted")
+        yield Section("Mass grid", [about, *rows])
+
+
+def _cell_means(values: Floats, grid: Grid, first_episode: int) -> Floats:
+    cells = tuple(np.array([grid.cell(first_episode + row) for row in range(len(values))]).T)
+    total, count = np.zeros((2, grid.count, grid.count))
+    np.add.at(total, cells, values)
+    np.add.at(count, cells, 1)
+    return total / np.where(count, count, np.nan)

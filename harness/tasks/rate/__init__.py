@@ -1,0 +1,1 @@
+"""Rate tracking: follow a pilot's sticks by commanding four motors."""

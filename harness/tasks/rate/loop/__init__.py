@@ -1,0 +1,1 @@
+"""The closed loop: sticks, sensors, a controller, the plant and the scores."""

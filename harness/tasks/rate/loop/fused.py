@@ -1,0 +1,97 @@
+"""Betaflight and the built-in plant in one compiled loop, from the stepped loop's own parts."""
+
+from collections.abc import Sequence
+from threading import Event
+
+import numpy as np
+
+from harness.controllers.betaflight.configure import new_loops
+from harness.controllers.betaflight.loop import WHOLE_TICK, step, throttle_channel
+from harness.core.arrays import Array, Floats32
+from harness.core.betaflight import Settings
+from harness.core.compiled import LANES, Block, F, kernel, stage
+from harness.core.flights import Flights
+from harness.scenario.draw import Episodes
+from harness.tasks.rate.loop.batch import Batch
+from harness.tasks.rate.loop.score import score_as_firmware
+from harness.tasks.rate.loop.tick import (
+    RPM_PER_RAD_S,
+    actuate,
+    builtin_plant,
+    controller_runs,
+    sense,
+)
+
+_TICKS_A_CALL = 20_000  # between calls, Python can act on Ctrl-C
+
+
+def fly_betaflight(
+    episodes: Episodes,
+    settings: Settings | Sequence[Settings],
+    loop_hz: float,
+    *,
+    traces: bool = False,
+    stop: Event | None = None,
+) -> Flights:
+    """`settings` is one tune for all, or one for each block of `LANES` episodes."""
+    batch = Batch(episodes, loop_hz, traced=traces)
+    link_hz, rates = episodes.value("link_hz"), episodes.scenario.rates.curve
+    loops = new_loops(settings, loop_hz, link_hz, batch.plan.first_throttle, rates)
+    score_as_firmware(batch.blocks, loops["motor_low"], loops["motor_high"])
+    for done in range(0, batch.ticks, _TICKS_A_CALL):
+        if stop is not None and stop.is_set():
+            raise KeyboardInterrupt
+        _fly(
+            batch.blocks,
+            loops,
+            batch.delay_line,
+            batch.recording,
+            batch.trace,
+            batch.trace_every_ms,
+            min(_TICKS_A_CALL, batch.ticks - done),
+        )
+    return batch.flights()
+
+
+@stage
+def _hand_over(b: Block, loop: Block) -> None:
+    """Copy what Betaflight will read in this tick."""
+    frames = np.int32(0)
+    for i in range(LANES):
+        for a in range(3):
+            loop.gyro_dps[a, i] = b.gyro_dps[a, i]
+        loop.frame[i] = b.frame[i]
+        frames |= np.int32(b.frame[i])
+    min_check = loop.min_check
+    for i in range(LANES if frames else 0):
+        for a in range(3):
+            loop.sticks_us[a, i] = b.sticks_us[a, i]
+            loop.setpoint_dps[a, i] = b.setpoint_dps[a, i]
+        loop.throttle_us[i] = throttle_channel(b.throttle[i], min_check)
+    for m in range(4 if loop.rpm_filter.harmonics else 0):
+        for i in range(LANES):
+            loop.rpm[m, i] = max(b.speed[m, i], F(0)) * RPM_PER_RAD_S
+
+
+@kernel
+def _fly(
+    blocks: Array,
+    loops: Array,
+    lines: Floats32,
+    recording: Floats32,
+    trace: Floats32,
+    trace_every_ms: int,
+    ticks: int,
+) -> None:
+    for number in range(len(blocks)):
+        b, loop, line = blocks[number], loops[number], lines[number]
+        for _ in range(ticks):
+            sense(b, recording)
+            if controller_runs(b):
+                _hand_over(b, loop)
+                step(loop, WHOLE_TICK)
+                for m in range(4):
+                    for i in range(LANES):
+                        b.command[m, i] = loop.motors[m, i]
+            actuate(b, line, trace, trace_every_ms)
+            builtin_plant(b)

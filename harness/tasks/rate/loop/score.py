@@ -1,0 +1,271 @@
+"""Metrics that accumulate in flight, in memory that does not grow.
+
+Rates are scored on the 1 kHz grid, and motor commands at every tick of the controller.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from harness.core.arrays import Array, Floats
+from harness.core.compiled import LANES, Block, F, clip, put, scalar, stage, take
+from harness.core.flights import FINAL_MS, Flights, unsaturated
+from harness.core.loss import CAUSES, NOT_FINITE, REVIEW_MS, follow, lose, review_turns
+from harness.sim.clock import NEVER_MS, whole_ms
+from harness.sim.gyro import DPS_PER_RAD_S
+from harness.tasks.rate.loop.throttle_guard import (
+    allow_throttle_curve,
+    avoidable_gap,
+    review_throttle,
+    set_up_throttle_guard,
+    sum_commands,
+)
+from harness.tasks.rate.scenario import STEP_END_S, STEP_START_S
+from harness.tasks.rate.sticks.plan import StickPlan
+
+_SLOW_HZ = 4  # error below this is tracking; above it, oscillation
+_WINDOW_MS, _WINDOWS = 100, 8
+_STEP_MS = round(1000 * (STEP_END_S - STEP_START_S))
+
+# Rows of `sums`.
+_ERROR = 0  # one for each axis
+_SQUARE, _LAG, _SLOPE, _ACTIVITY, _POWER, _SATURATED, _THROTTLE = range(3, 10)
+_COUNT, _COMMANDS, _FINAL, _FINAL_COUNT, _SUMS = range(10, 15)
+
+# The histogram of errors has 16 bins an octave from 2⁻⁶ to 2¹², read off a float's leading bits.
+_BIN_SHIFT = 19
+_FIRST_BIN = int(np.float32(2.0**-6).view(np.int32)) >> _BIN_SHIFT
+_BINS = 18 * 16
+
+_MS = (np.int32, ())
+FIELDS: dict[str, Any] = {
+    "settle_ms": _MS,
+    "scored": (),
+    "largest_error": (),
+    "sums": _SUMS,  # of the current window; float32 would lose digits over a whole flight
+    "totals": (np.float64, _SUMS),
+    "previous_command": 4,
+    "slow_error": 3,
+    "slow_setpoint": 3,
+    "fast_error": 3,
+    "recent_oscillation": _WINDOWS,
+    "oscillation": (),
+    "faulty_ticks": (np.int32, ()),
+    "bin": (np.int32, ()),
+    "histogram": (np.int32, _BINS + 1),  # the last bin takes what is not scored
+    "step_ms": _MS,
+    "step_weight": 3,  # makes the largest axis's step run from 0 to 1
+    "step_band": (),
+    "step_10_ms": _MS,
+    "step_90_ms": _MS,
+    "step_unsettled_ms": _MS,
+    "step_peak": (),
+}
+SHARED: dict[str, Any] = {"has_steps": np.bool_, "window": np.int64, "unsaturated": (np.float32, 2)}
+
+
+def set_up_score(blocks: Array, plan: StickPlan) -> None:
+    settle_s = plan.episodes.value("settle_s")
+    put(blocks, "settle_ms", whole_ms(settle_s))
+    put(blocks, "end_ms", whole_ms(plan.duration_s))
+    blocks["unsaturated"] = unsaturated(F(0), F(1))
+    set_up_throttle_guard(blocks, plan.first_throttle)
+    if plan.step_dps is not None:
+        size = np.abs(plan.step_dps)
+        largest = np.maximum(size.max(1), 1e-3)
+        chosen = size.argmax(1)[:, None] == np.arange(3)
+        put(blocks, "step_weight", chosen * np.sign(plan.step_dps) / largest[:, None])
+        put(blocks, "step_band", np.maximum(0.05, 1 / largest))
+        put(blocks, "step_ms", whole_ms(settle_s + STEP_START_S))
+        blocks["step_10_ms"] = blocks["step_90_ms"] = NEVER_MS
+        blocks["has_steps"] = True
+
+
+def score_as_firmware(blocks: Array, lowest: Any, highest: Any) -> None:
+    """Its settings shape the throttle, and end its commands: two numbers, or two for each block."""
+    allow_throttle_curve(blocks)
+    blocks["unsaturated"][:, 0], blocks["unsaturated"][:, 1] = unsaturated(F(lowest), F(highest))
+
+
+@stage
+def check_commands(b: Block) -> None:
+    """Note commands that no ESC could follow, and replace them with ones that it can."""
+    ms, unusual = b.ms, np.int32(0)
+    for m in range(4):
+        for i in range(LANES):
+            unusual |= np.int32(not (b.command[m, i] >= F(0)) & (b.command[m, i] <= F(1)))
+    for i in range(LANES if unusual else 0):
+        faulty, flying = False, ms < b.end_ms[i]
+        for m in range(4):
+            u = b.command[m, i]
+            finite = abs(u) < F(np.inf)
+            lose(b, i, NOT_FINITE, (not finite) & flying)
+            faulty |= not abs(u - F(0.5)) <= F(0.500001)
+            b.command[m, i] = clip(u, F(0), F(1)) if finite else F(0)
+        b.faulty_ticks[i] += np.int32(faulty & flying)
+
+
+@scalar
+def _score_step(b: Block) -> None:
+    ms = b.ms
+    for i in range(LANES):
+        since = np.int32(ms - b.step_ms[i])
+        during = (since >= 0) & (since < _STEP_MS)
+        share = DPS_PER_RAD_S * (
+            b.step_weight[0, i] * b.rate[0, i]
+            + b.step_weight[1, i] * b.rate[1, i]
+            + b.step_weight[2, i] * b.rate[2, i]
+        )
+        never = np.int32(NEVER_MS)
+        b.step_10_ms[i] = min(b.step_10_ms[i], since if during & (share >= F(0.1)) else never)
+        b.step_90_ms[i] = min(b.step_90_ms[i], since if during & (share >= F(0.9)) else never)
+        b.step_peak[i] = max(b.step_peak[i], share * F(during))
+        unsettled = during & (abs(share - F(1)) > b.step_band[i])
+        b.step_unsettled_ms[i] = np.int32(since + 1) if unsettled else b.step_unsettled_ms[i]
+
+
+@scalar
+def _close_window(b: Block) -> None:
+    slot = b.window % _WINDOWS
+    b.window += 1
+    for i in range(LANES):
+        largest = max(b.fast_error[0, i], b.fast_error[1, i], b.fast_error[2, i])
+        b.recent_oscillation[slot, i] = largest / max(b.sums[_COUNT, i], F(1))
+        b.fast_error[0, i] = b.fast_error[1, i] = b.fast_error[2, i] = 0
+        least = b.recent_oscillation[0, i]
+        for window in range(1, _WINDOWS):
+            least = min(least, b.recent_oscillation[window, i])
+        b.oscillation[i] = max(b.oscillation[i], least)
+    for row in range(_SUMS):
+        for i in range(LANES):
+            b.totals[row, i] += b.sums[row, i]
+            b.sums[row, i] = 0
+
+
+@stage
+def score(b: Block) -> None:
+    ms = b.ms
+    if ms >= (b.window + 1) * _WINDOW_MS:
+        _close_window(b)
+    for i in range(LANES):
+        b.scored[i] = F((ms >= b.settle_ms[i]) & (ms < b.end_ms[i]))
+        b.largest_error[i] = 0
+
+    dt = max(b.dt, F(0.001))
+    gain = F(2 * np.pi * _SLOW_HZ) * dt
+    for a in range(3):
+        for i in range(LANES):
+            rate_dps = b.rate[a, i] * DPS_PER_RAD_S
+            error = b.sent_dps[a, i] - rate_dps
+            follow(b, a, i, b.sent_dps[a, i], rate_dps, dt)
+            # Infinity stands for NaN too, which `max` would drop.
+            size = abs(error) if abs(error) < F(np.inf) else F(np.inf)
+            b.largest_error[i] = max(b.largest_error[i], size)
+            # A pure delay gives error = delay × slope; both are smoothed alike, and regressed.
+            slope = b.sent_dps[a, i] - b.slow_setpoint[a, i]
+            b.slow_setpoint[a, i] += gain * slope
+            b.slow_error[a, i] += gain * (error - b.slow_error[a, i])
+            on = b.scored[i] > F(0)
+            b.sums[_ERROR + a, i] += size if on else F(0)
+            b.sums[_SQUARE, i] += error * error if on else F(0)
+            b.sums[_LAG, i] += b.slow_error[a, i] * slope if on else F(0)
+            b.sums[_SLOPE, i] += slope * slope if on else F(0)
+            b.fast_error[a, i] += abs(error - b.slow_error[a, i]) if on else F(0)
+
+    next_ms: Any = max(np.int32(ms + 1), np.int32(1000 * (b.t + 1 / b.tick_hz)))
+    ending = np.int32(0)
+    for i in range(LANES):
+        b.sums[_COUNT, i] += b.scored[i]
+        largest = b.largest_error[i]
+        final = (b.scored[i] > F(0)) & (ms >= b.end_ms[i] - FINAL_MS)
+        b.sums[_FINAL, i] += largest if final else F(0)
+        b.sums[_FINAL_COUNT, i] += F(final)
+        flying = ms < b.end_ms[i]
+        lose(b, i, NOT_FINITE, flying & (largest == F(np.inf)))
+        ending |= np.int32(flying & (next_ms >= b.end_ms[i]))
+        bits = F(largest).view(np.int32)
+        found = clip(np.int32((bits >> _BIN_SHIFT) - _FIRST_BIN), np.int32(0), np.int32(_BINS - 1))
+        b.bin[i] = found if b.scored[i] > F(0) else np.int32(_BINS)
+
+    for i in range(LANES):
+        b.histogram[np.uint32(b.bin[i]), i] += 1
+    if b.has_steps:
+        _score_step(b)
+    due = ms - b.reviewed_ms >= REVIEW_MS
+    if due or ending:
+        review_turns(b, ms, next_ms, due)
+        review_throttle(b, ms, next_ms, due)
+
+
+@stage
+def score_commands(b: Block) -> None:
+    has_previous = F(b.tick > 0)
+    for m in range(4):
+        for i in range(LANES):
+            u = b.command[m, i]
+            b.sums[_ACTIVITY, i] += abs(u - b.previous_command[m, i]) * b.scored[i] * has_previous
+            b.sums[_POWER, i] += u * u * b.scored[i]
+            b.previous_command[m, i] = u
+
+    idle, top = b.unsaturated[0], b.unsaturated[1]
+    for i in range(LANES):
+        u0, u1, u2, u3 = b.command[0, i], b.command[1, i], b.command[2, i], b.command[3, i]
+        lowest, highest = min(u0, u1, u2, u3), max(u0, u1, u2, u3)
+        b.sums[_SATURATED, i] += F((lowest <= idle) | (highest >= top)) * b.scored[i]
+        short = b.throttle[i] - F(0.25) * (u0 + u1 + u2 + u3)
+        b.sums[_THROTTLE, i] += avoidable_gap(short, lowest, highest, idle, top) * b.scored[i]
+        b.sums[_COMMANDS, i] += b.scored[i]
+    sum_commands(b)
+
+
+def read_scores(blocks: Array, episodes: int) -> Flights:
+    def field(name: str) -> Floats:
+        return take(blocks, name, episodes).astype(np.float64)
+
+    sums = (field("totals") + field("sums")).T
+    loop_hz = blocks["tick_hz"][0] / blocks["divider"][0]
+    with np.errstate(all="ignore"):  # a flight that ended early or blew up gives NaN
+        mean, per_command = sums / sums[_COUNT], sums / sums[_COMMANDS]
+        metrics = {
+            "mae_dps": mean[_ERROR : _ERROR + 3].mean(0),
+            "mae_roll_dps": mean[_ERROR],
+            "mae_pitch_dps": mean[_ERROR + 1],
+            "mae_yaw_dps": mean[_ERROR + 2],
+            "motor_activity": per_command[_ACTIVITY] / 4 * loop_hz,
+            "rms_dps": np.sqrt(mean[_SQUARE] / 3),
+            "p99_dps": _percentile(field("histogram")[:, :_BINS], 0.99),
+            "delay_ms": 1000 * np.abs(sums[_LAG] / sums[_SLOPE]) / (2 * np.pi * _SLOW_HZ),
+            "saturation_pct": 100 * per_command[_SATURATED],
+            "power_pct": 100 * per_command[_POWER] / 4,
+            "throttle_error_pct": 100 * per_command[_THROTTLE],
+            "oscillation_dps": field("oscillation"),
+            "final_error_dps": sums[_FINAL] / sums[_FINAL_COUNT],
+            "out_of_range_pct": 100
+            * field("faulty_ticks")
+            / np.ceil(field("end_ms") * loop_hz / 1000),
+        }
+    too_short = field("end_ms") - field("settle_ms") < (_WINDOWS + 1) * _WINDOW_MS
+    metrics["oscillation_dps"][too_short] = np.nan
+    if blocks["has_steps"][0]:
+        # A step that is never reached, or never settles, counts as its whole length.
+        reached = field("step_90_ms") < NEVER_MS
+        metrics["rise_time_ms"] = np.where(
+            reached, field("step_90_ms") - field("step_10_ms"), _STEP_MS
+        )
+        metrics["overshoot_pct"] = 100 * np.maximum(field("step_peak") - 1, 0)
+        metrics["settling_time_ms"] = field("step_unsettled_ms")
+    flights = Flights(metrics, np.zeros(episodes, bool))
+    for number, cause in enumerate(CAUSES, 1):
+        flights.lose(field("cause") == number, cause)
+    return flights
+
+
+def _percentile(histogram: Floats, share: float) -> Floats:
+    bits = (np.arange(_BINS + 1, dtype=np.int32) + _FIRST_BIN) << _BIN_SHIFT
+    edges = bits.view(np.float32).astype(np.float64)
+    edges[0] = 0
+    below = histogram.cumsum(1)
+    rank = share * below[:, -1]
+    found, rows = (below >= rank[:, None]).argmax(1), np.arange(len(histogram))
+    beyond = (below[rows, found] - rank) / histogram[rows, found]
+    return np.asarray(edges[found + 1] - beyond * np.diff(edges)[found])

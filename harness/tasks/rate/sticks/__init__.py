@@ -1,0 +1,1 @@
+"""What the pilot asks for, and the radio link that carries it."""
