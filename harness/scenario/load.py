@@ -140,7 +140,7 @@ def _flies_file_once(data: Keys) -> bool:
 
 def _read(path: Path, children: tuple[Path, ...]) -> Keys:
     data = read_keys(path)
-    _take_in(data, path.parent)
+    _take_in(data, path.parent, in_file=True)
     data.setdefault("name", path.stem)
     return _extended(data, path.parent, (*children, path.resolve()))
 
@@ -269,7 +269,7 @@ def _locate(
         raise InputError(blame(data, location, str(error))) from None
 
 
-def _take_in(data: Keys, base: Path) -> None:
+def _take_in(data: Keys, base: Path, *, in_file: bool = False) -> None:
     """Bring one file's own keys to the present format, and find the files that they name."""
     # As `to_data` and `to_yaml` write it, with nothing left to look up.
     resolved = {"format", "name", "task", "episodes"} <= data.keys() and not any(
@@ -280,7 +280,8 @@ def _take_in(data: Keys, base: Path) -> None:
     if resolved:
         keep_as_flown(data)
     upgrade_scenario(data)
-    _resolve_references(data, base, settled=resolved)
+    # A user may write a file with the same keys, and means the files beside it.
+    _resolve_references(data, base, settled=resolved and not in_file)
 
 
 def _resolve_references(data: Keys, base: Path, *, settled: bool = False) -> None:

@@ -108,3 +108,10 @@ def test_only_what_a_command_wrote_is_left_out_of_a_folder(write, capsys):
     assert [each.name for each in select(["all"], False, [])] == ["kept", "child", "gated"]
     assert "Left out all/fuzzed/failures" in capsys.readouterr().err
     assert [each.name for each in select(["all/fuzzed"], False, [])] == ["found"]
+
+
+def test_a_file_that_states_its_format_has_that_rule_too(write):
+    write("rmaddpg_delivery.onnx")
+    whole = "format: 2\nname: mine\ntask: delivery\nepisodes: 100\ngates: []\n"
+    with pytest.raises(InputError, match="one of yours"):
+        harness.load(write("mine.yaml", whole + "controllers: {a: {policy: rmaddpg_delivery}}"))
