@@ -8,6 +8,7 @@ import harness
 from harness import InputError
 from harness.core.shipped import ROOT, locate, shipped
 from harness.jobs.check import check_controllers
+from harness.jobs.parcel import fingerprint
 from harness.jobs.run import choose_rig
 from harness.scenario.load import to_data
 from harness.scenario.select import select
@@ -115,3 +116,11 @@ def test_a_file_that_states_its_format_has_that_rule_too(write):
     whole = "format: 2\nname: mine\ntask: delivery\nepisodes: 100\ngates: []\n"
     with pytest.raises(InputError, match="one of yours"):
         harness.load(write("mine.yaml", whole + "controllers: {a: {policy: rmaddpg_delivery}}"))
+
+
+def test_a_shipped_scenario_is_packed_with_its_own_controllers(write):
+    scenario = harness.load("latency")
+    before = fingerprint(scenario)
+    for file in ("raearl_nf1.onnx", "nf1_tuned.txt"):
+        write(file)
+    assert fingerprint(scenario) == before

@@ -11,7 +11,7 @@ from typing import Any
 
 from firmware_bridge.policy.model import read_model
 from harness.core.files import read_bytes
-from harness.core.shipped import locate
+from harness.core.shipped import Located, locate
 from harness.scenario.common import Scenario
 from harness.scenario.load import from_data, to_data
 
@@ -92,7 +92,8 @@ def _references(data: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, str
         yield data["maneuver"], "path", "sticks", Path(data["maneuver"]["path"])
     for controller in data["controllers"].values():
         if controller.get("betaflight", "defaults") != "defaults":
-            yield controller, "betaflight", "tune", locate("tune", controller["betaflight"])
+            tune = locate("tune", Located(controller["betaflight"]))
+            yield controller, "betaflight", "tune", tune
         for holder, key in ((controller, "policy"), (controller.get("train", {}), "start_from")):
             if key in holder:
-                yield holder, key, "policy", locate("policy", holder[key])
+                yield holder, key, "policy", locate("policy", Located(holder[key]))
