@@ -4,10 +4,10 @@ In format 1, one range on a key with several items was one draw for all of them,
 index was any number from 0 to 4. Data that states no format is taken to be in the present one.
 """
 
-from pathlib import Path
 from typing import Any
 
 from harness.core.betaflight.unmodelled import LAYOUT
+from harness.core.shipped import shipped
 from harness.scenario.common import FORMAT
 from harness.scenario.faults import MOTORS, motor_at
 
@@ -43,7 +43,7 @@ def keep_as_flown(data: dict[str, Any]) -> None:
     controllers = _section(data, "controllers")
     specs = [_section(controllers, name) for name in controllers]
     for spec in specs:
-        if Path(str(spec.get("betaflight"))).is_absolute():  # a tune of the user's own
+        if str(spec.get("betaflight", "defaults")).lower() not in ("defaults", *shipped("tune")):
             data.setdefault("rates", type(data)())
             props_out = _section(data, "airframe").setdefault("yaw_reversed", False)
             spec.setdefault("set", type(data)())

@@ -87,3 +87,12 @@ def test_a_scenario_that_the_first_release_wrote_flies_as_it_did(tune):
     stored["controllers"] = {"a": tune("a.txt", *RACER, "set motor_output_reordering = 1,0,2,3")}
     (design,) = designs(from_data(stored))
     assert (design.rates.srate, design.yaw_reversed) == ((67, 67, 67), False)
+
+
+def test_a_stored_failure_flies_as_it_did_once_its_paths_are_relative(tune, tmp_path):
+    stored = yaml.safe_load(to_yaml(small())) | {"format": 1}
+    stored["airframe"].pop("yaw_reversed", None)
+    tune("a.txt", *RACER)
+    stored["controllers"] = {"a": {"betaflight": "a.txt"}}
+    (design,) = designs(from_data(stored, tmp_path))
+    assert (design.rates.srate, design.yaw_reversed) == ((67, 67, 67), False)
