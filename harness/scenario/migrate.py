@@ -6,12 +6,10 @@ index was any number from 0 to 4. Data that states no format is taken to be in t
 
 from typing import Any
 
-from harness.core.betaflight.unmodelled import LAYOUT
 from harness.core.shipped import shipped
 from harness.scenario.common import FORMAT
 from harness.scenario.faults import MOTORS, motor_at
 
-_REORDERING = "motor_output_reordering"
 _ONE_DRAW = (
     ("faults", "gyro_bias", "rate_dps"),
     ("faults", "inertia_error_pct"),
@@ -48,7 +46,7 @@ def keep_as_flown(data: dict[str, Any]) -> None:
             props_out = _section(data, "airframe").setdefault("yaw_reversed", False)
             spec.setdefault("set", type(data)())
             wiring = {"yaw_motors_reversed": "ON" if str(props_out).lower() == "true" else "OFF"}
-            _section(spec, "set").update(wiring | {_REORDERING: LAYOUT[_REORDERING]})
+            _section(spec, "set").update(wiring)
 
 
 def upgrade_airframe(data: dict[str, Any]) -> None:

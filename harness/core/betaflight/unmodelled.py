@@ -31,7 +31,7 @@ _INACTIVE = {
 }
 # These say which motor is where, or let motors run backwards. The simulated aircraft is a quad X,
 # so at another value the tune is not approximated, but flown on another aircraft.
-LAYOUT = {name: _INACTIVE[name] for name in ("mixer", "motor_output_reordering", "feature_3d")}
+LAYOUT = {name: _INACTIVE[name] for name in ("mixer", "feature_3d")}
 _AIRMODE = "28"  # its number among the modes that a switch can turn on
 # On by default, but they act only in a crash or a runaway.
 EMERGENCY = {"yaw_spin_recovery": "AUTO", "runaway_takeoff_prevention": "ON"}

@@ -62,7 +62,6 @@ def test_rates_that_the_scenario_states_hold_even_at_their_default(tune):
         (["mixer QUADX_1234", *RACER], {}),
         (["mixer CUSTOM", "mmix 0 1 -1 1 -1", *RACER], {}),
         (["feature 3D", *RACER], {}),
-        (["set motor_output_reordering = 1,0,2,3,4,5,6,7", *RACER], {}),
         (RACER, {"airframe__yaw_reversed": False, "controllers__a": {"betaflight": "defaults"}}),
     ],
 )
@@ -96,3 +95,10 @@ def test_a_stored_failure_flies_as_it_did_once_its_paths_are_relative(tune, tmp_
     stored["controllers"] = {"a": {"betaflight": "a.txt"}}
     (design,) = designs(from_data(stored, tmp_path))
     assert (design.rates.srate, design.yaw_reversed) == ((67, 67, 67), False)
+
+
+def test_motors_that_are_wired_to_other_pins_fly_the_same_and_are_named(tune):
+    lines = (["set motor_output_reordering = 1,0,3,2,4,5,6,7"], [])
+    moved, usual = (designs(small(controllers={"a": tune("a.txt", *each)}))[0] for each in lines)
+    assert moved.tune.settings.differences(usual.tune.settings) == {}
+    assert "motor_output_reordering" in moved.facts["warnings"][0]
