@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -50,11 +51,17 @@ def _has_new_keys(data: Keys) -> bool:
 
 
 def _misspelt_controllers(scenario: Scenario, written: Keys) -> Problems:
-    """One that was added under nearly the name of another, and that no gate mentions."""
+    """An ungated one that was added under nearly another's name, or that of what another flies."""
     gated = {name for gate in scenario.gates for name in (gate.controller, gate.relative_to)}
     rank = {name: max(written.rank.get(name, 0), 0) for name in written}
+    flies = {
+        name: Path(spec.policy or spec.betaflight or "").stem.casefold()
+        for name, spec in scenario.controllers.items()
+        if name in gated
+    }
     for name in (name for name in written if name not in gated):
-        meant = [old for old in written if rank[old] < rank[name] and _is_slip(name, old)]
+        earlier = [old for old in written if rank[old] < rank[name]]
+        meant = [old for old in earlier if _is_slip(name, old) or name.casefold() == flies.get(old)]
         if meant:
             yield (
                 ("controllers", name),

@@ -156,3 +156,9 @@ def test_gates_are_refused_on_a_battery_that_cannot_hold_the_aircraft_up():
     stored = to_data(harness.load("payload_163g", flat | {"gates": []}))
     gate = {"controller": "raearl", "metric": "mae_dps", "max": 9}
     assert harness.load(stored | {"gates": [gate]}).faults.battery.drop_pct == 50
+
+
+@pytest.mark.parametrize("name", ["raearl_nf1", "NF1_tuned", "defaults"])
+def test_what_a_controller_flies_is_not_taken_for_a_new_ones_name(name):
+    with pytest.raises(InputError, match=f"controllers.{name}: no such controller; did you mean"):
+        by_set(f"controllers.{name}.policy", "dual_nf1")
