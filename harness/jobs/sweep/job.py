@@ -150,8 +150,15 @@ class _Sweep:
         cells = [self.cells[position] for position in sorted(self.cells)]
         verdicts = [cell.verdict() for cell in cells]
         headline = f"Gates hold in {verdicts.count('pass')} of {len(cells)} cells."
+        lost = [
+            f" {name} diverged in {count} of {len(cells)} cells, which fails them."
+            for name in self.scenario.controllers
+            if (count := sum(cell.controllers[name]["diverged"] > 0 for cell in cells))
+        ]
         if not self.scenario.gates:
-            headline = f"{len(cells)} cells were flown. There are no gates, so none was judged."
+            headline = f"{len(cells)} cells were flown."
+            headline += "" if lost else " There are no gates, so none was judged."
+        headline += "".join(lost)
         verdict = overall(verdicts)
         if error is None and (idle := idle_axes(self.axes, cells)):
             headline += f" Not tested, since every value flew alike: {', '.join(idle)}."

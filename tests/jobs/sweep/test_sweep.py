@@ -175,3 +175,11 @@ def test_an_axis_that_changes_nothing_does_not_pass(tmp_path):
 def test_axes_from_python_must_be_lists_by_path(scenario, over):
     with pytest.raises(InputError, match=r"as in \{'latency_ms': \[1, 2, 5\]\}"):
         sweep(scenario, over)
+
+
+def test_a_sweep_without_gates_says_who_was_lost(tmp_path):
+    only = ["gates=[]", "controllers={bf: {betaflight: defaults}}"]
+    scenario = load_scenario("nominal", [*SHORT, *only])
+    record, _ = sweep(scenario, {"latency_ms": [1, 60]}, out=tmp_path / "out", workers=1)
+    assert record.verdict == "fail"
+    assert record.headline == "2 cells were flown. bf diverged in 1 of 2 cells, which fails them."
