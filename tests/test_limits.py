@@ -38,6 +38,7 @@ def controllers(count):
 
 FILES = {
     "deep.yaml": "a: " + "[" * 100_000,
+    "wide.yaml": "a: [" + "1," * 500_000,
     "wide_aliases.yaml": chain(60, "[*, *]"),
     "deep_aliases.yaml": chain(45, "[" * 18 + "*" + "]" * 18),
     "long_aliases.yaml": f"name: &a {'x' * 100_000}\ngates: [{'{stat: *a}, ' * 5000}]",
@@ -62,6 +63,7 @@ REFUSED = {
     "log score huge.csv": "larger than the limit",
     "compare huge.json huge.json": "limit of 256 MB",
     "run deep.yaml": "nested deeper than the limit of 20",
+    "run wide.yaml": "limit of 20,000 values",
     "run wide_aliases.yaml": "limit of 20,000 values",
     "run deep_aliases.yaml": "nested deeper than the limit of 20",
     "run long_aliases.yaml": "limit of 1 MB, counting what aliases stand for",

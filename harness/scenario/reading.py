@@ -1,7 +1,6 @@
 """YAML files into checked models, with errors that name the file, line and key."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,10 +19,6 @@ _MOST_PROBLEMS = 10  # that one message lists
 
 Model = TypeVar("Model", bound=BaseModel)
 
-# YAML 1.2's numbers. PyYAML follows 1.1, where 1e-3 is text, 010 is 8 and 1:30 is 90. Words such
-# as `on` and `no` stay text, and the schema decides what they mean.
-_INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
-_FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # Keys whose values are names or paths, even if they look like numbers: `007`, or `4.10`.
 _TEXT_KEYS = {
     *("name", "description", "extends", "airframe", "path", "betaflight", "policy", "start_from"),
@@ -41,87 +36,83 @@ class Keys(dict[str, Any]):
         self.rank: dict[str, float] = {}  # higher for a key that was written later; by default 0
 
 
-class _Builder:
-    """Builds data from the parser's events, so that limits hold before memory is spent."""
+class _Loader(yaml.BaseLoader):
+    """PyYAML's loader, made to keep each key's line and to stop as soon as a limit is passed."""
 
     def __init__(self, text: str, source: str, numbered: bool) -> None:
+        super().__init__(text)
         self.source, self.numbered = source, numbered
-        self.events = self.without_aliases(yaml.parse(text, Loader=yaml.SafeLoader))
-        self.values = self.characters = 0
+        self.depth = self.values = self.characters = 0
 
-    def where(self, event: Any) -> str:
-        return f"{self.source}:{event.start_mark.line + 1}" if self.numbered else self.source
+    def where(self, mark: yaml.Mark | None) -> str:
+        return f"{self.source}:{mark.line + 1}" if self.numbered and mark else self.source
 
-    def without_aliases(self, events: Iterator[Any]) -> Iterator[Any]:
-        """Each alias is replaced by its anchor's events, as though they were written again."""
-        past: list[Any] = []
-        starts: list[int] = []  # of the collections that are still open
-        anchors: dict[str, slice] = {}
-        for event in events:
-            new = [event]
-            if isinstance(event, yaml.AliasEvent):
-                if event.anchor not in anchors:
-                    problem = f"no anchor '&{event.anchor}' before this"
-                    raise InputError(f"{self.where(event)}: {problem}")
-                new = past[anchors[event.anchor]]
-            elif isinstance(event, yaml.CollectionStartEvent):
-                starts.append(len(past))
-            elif isinstance(event, yaml.CollectionEndEvent):
-                start = starts.pop()
-                anchors[past[start].anchor] = slice(start, len(past) + 1)
-            elif isinstance(event, yaml.ScalarEvent) and event.anchor:
-                anchors[event.anchor] = slice(len(past), len(past) + 1)
-            self.characters += sum(len(getattr(each, "value", "")) for each in new)
-            if self.characters > MAX_FILE_MB * MEGABYTE:
-                raise self.over(event, f"{MAX_FILE_MB} MB")
-            past += new
-            yield from new
+    def count(self, mark: yaml.Mark, depth: int, values: int, text: object = "") -> None:
+        self.values += values
+        self.characters += len(text) if isinstance(text, str) else 0
+        if depth > MAX_DEPTH:
+            raise InputError(f"{self.where(mark)}: nested deeper than the limit of {MAX_DEPTH}")
+        if self.values > MAX_VALUES or self.characters > MAX_FILE_MB * MEGABYTE:
+            limit = f"{MAX_VALUES:,} values" if self.values > MAX_VALUES else f"{MAX_FILE_MB} MB"
+            problem = f"more than the limit of {limit}, counting what aliases stand for"
+            raise InputError(f"{self.where(mark)}: {problem}")
 
-    def over(self, event: Any, limit: str) -> InputError:
-        return InputError(
-            f"{self.where(event)}: more than the limit of {limit}, counting what aliases stand for"
-        )
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        is_key = isinstance(parent, yaml.MappingNode) and index is None
+        self.count(event.start_mark, self.depth, values=not is_key)
+        if not self.check_event(yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)  # YAML allows its reuse, but PyYAML does not
+        elif event.anchor not in self.anchors or not self.anchors[event.anchor].end_mark:
+            problem = f"no anchor '&{event.anchor}' before this"
+            raise InputError(f"{self.where(event.start_mark)}: {problem}")
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
 
-    def value(self, event: Any, path: tuple[str, ...]) -> Any:
-        if len(path) > MAX_DEPTH:
-            raise InputError(f"{self.where(event)}: nested deeper than the limit of {MAX_DEPTH}")
-        self.values += 1
-        if self.values > MAX_VALUES:
-            raise self.over(event, f"{MAX_VALUES:,} values")
-        if isinstance(event, yaml.MappingStartEvent):
-            return self.mapping(event, path)
-        if isinstance(event, yaml.SequenceStartEvent):
-            return [self.value(item, (*path, "")) for item in self.until(yaml.SequenceEndEvent)]
-        if event.style or event.tag:
-            return event.value
-        if event.value.lower() in ("", "~", "null"):
+    def data(self, node: yaml.Node, path: tuple[str, ...]) -> Any:
+        """A node's value. Each alias gets a copy of its own, which counts against the limits."""
+        self.count(node.start_mark, len(path), 1, node.value)
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, path)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.data(item, (*path, "")) for item in node.value]
+        if node.tag == "null":
             return None
-        return event.value if path and path[-1] in _TEXT_KEYS else _number_or_text(event.value)
+        if node.tag not in ("int", "float") or (path and path[-1] in _TEXT_KEYS):
+            return node.value
+        return int(node.value) if node.tag == "int" else float(node.value)
 
-    def until(self, end: type) -> Iterator[Any]:
-        while not isinstance(event := next(self.events), end):
-            yield event
-
-    def mapping(self, start: Any, path: tuple[str, ...]) -> Keys:
-        keys, inherited = Keys(self.where(start)), []
-        for event in self.until(yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                raise InputError(f"{self.where(event)}: a key must be plain text")
-            key = fold_case(event.value, path)
-            if key in keys:
-                raise InputError(
-                    f"{self.where(event)}: {key}: duplicate key, first given at {keys.where[key]}"
-                )
-            value = self.value(next(self.events), (*path, key))
+    def mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> Keys:
+        keys, inherited = Keys(self.where(node.start_mark)), []
+        for name, item in node.value:
+            where = self.where(name.start_mark)
+            if not isinstance(name, yaml.ScalarNode):
+                raise InputError(f"{where}: a key must be plain text")
+            self.count(name.start_mark, 0, 0, name.value)
+            if (key := fold_case(name.value, path)) in keys:
+                raise InputError(f"{where}: {key}: duplicate key, first given at {keys.where[key]}")
+            value = self.data(item, (*path, key))
             merged = value if isinstance(value, list) else [value]
             if key == "<<" and all(isinstance(each, Keys) for each in merged):
                 inherited += merged
             else:
-                keys[key], keys.where[key] = value, self.where(event)
+                keys[key], keys.where[key] = value, where
         for base in inherited:
             for key in (key for key in base if key not in keys):
                 keys[key], keys.where[key] = base[key], base.where[key]
         return keys
+
+
+# YAML 1.2's scalars. PyYAML follows 1.1, where 1e-3 is text, 010 is 8 and 1:30 is 90. Words such
+# as `on` and `no` stay text, and the schema decides what they mean.
+for _tag, _pattern in {
+    "null": r"|~|null",
+    "int": r"[-+]?[0-9]{1,30}",
+    "float": r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?",
+}.items():
+    _Loader.add_implicit_resolver(_tag, re.compile(f"(?i)({_pattern})$"), None)
 
 
 def fold_case(key: str, parent: tuple[str, ...]) -> str:
@@ -129,31 +120,24 @@ def fold_case(key: str, parent: tuple[str, ...]) -> str:
     return key if parent in (("controllers",), ("controllers", "<<")) else key.lower()
 
 
-def _number_or_text(text: str) -> Any:
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    return float(text) if _FLOAT.fullmatch(text) else text
-
-
 def parse_yaml(text: str, source: str, *, numbered: bool = True, path: tuple[str, ...] = ()) -> Any:
     """One YAML document, whose mappings are `Keys`. `path` is where it will sit in a scenario."""
     text = text.replace("\xa0", " ")  # what a space becomes when it is pasted from a web page
-    builder = _Builder(text, source, numbered)
-    documents: list[Any] = []
     try:
-        for event in builder.events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                document = builder.value(next(builder.events), path)
-                if document is not None and documents:
-                    raise InputError(f"{builder.where(event)}: only one document fits in a file")
-                documents += [] if document is None else [document]
+        loader = _Loader(text, source, numbered)
+        loader.check_node()  # steps over the start of the stream
+        documents = [node for node in iter(loader.get_node, None) if node.tag != "null"]
     except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if numbered and error.problem_mark else ""
         tabs = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
-        raise InputError(f"{source}{line}: not valid YAML: {error.problem}{tabs}") from None
+        where = loader.where(error.problem_mark)
+        raise InputError(f"{where}: not valid YAML: {error.problem}{tabs}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}") from None
-    return documents[0] if documents else None
+    if len(documents) > 1:
+        where = loader.where(documents[1].start_mark)
+        raise InputError(f"{where}: only one document fits in a file")
+    loader.values = 0  # counted again, with aliases expanded
+    return loader.data(documents[0], path) if documents else None
 
 
 def read_keys(path: Path) -> Keys:

@@ -170,6 +170,11 @@ def test_aliases_and_merges_stand_for_their_anchors(load):
     assert scenario.first_episode == 7
 
 
+def test_an_anchor_may_be_given_again(load):
+    scenario = load(CLEAN + "seed: &n 7\nepisodes: &n 64\nfirst_episode: *n\n")
+    assert (scenario.seed, scenario.first_episode) == (7, 64)
+
+
 def test_names_and_paths_that_look_like_numbers_stay_as_typed(load, tmp_path):
     (tmp_path / "007").mkdir()
     text = CLEAN.replace("Mine", "4.10").replace("betaflight: defaults", "policy: 007")
