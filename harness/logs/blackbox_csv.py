@@ -1,17 +1,16 @@
 """Blackbox logs as CSV, from `blackbox_decode` or from Blackbox Explorer."""
 
-import csv
-import re
 from pathlib import Path
 
 import numpy as np
 
+from harness.core.arrays import Array
 from harness.core.constants import GRAVITY_MPS2
 from harness.core.errors import InputError
 from harness.logs.blackbox_modes import FAILSAFE_PHASE, MODES
 from harness.logs.blackbox_signals import FIELDS, blackbox_log
 from harness.logs.log import Log
-from harness.logs.table import read_table
+from harness.logs.table import CsvTable
 
 _GYRO = ("gyroADC[0]", "gyroADC[1]", "gyroADC[2]")
 _COUNTS_A_G = 2048
@@ -27,34 +26,23 @@ _UNITS = {
 }
 
 
-def read_blackbox_csv(path: Path, start: str) -> Log:
-    """`start` is the file's text, at least as far as the columns' names."""
+def read_blackbox_csv(path: Path) -> Log:
+    table = CsvTable(path, ["time", *_GYRO])
     # `blackbox_decode` turns these into words, which name other modes than the firmware's.
-    flags = [name for name in (MODES, FAILSAFE_PHASE) if f"{name} (flags)" not in start]
-    table = read_table(path, ["time", *_GYRO], sorted(FIELDS.difference(_GYRO)), flags)
-    header = _explorer_header(start.splitlines()[: max(table.lines[0] - 2, 0)], table.delimiter)
-    columns = dict(table.columns)
+    flags = [name for name in (MODES, FAILSAFE_PHASE) if table.unit(name).lower() != "flags"]
+    # Explorer writes its settings above the columns, as `"name",value`.
+    header = {row[0]: ",".join(filter(None, row[1:])) for row in table.preamble if len(row) > 1}
+    columns: dict[str, Array] = dict(table.read(sorted(FIELDS.difference(_GYRO)), flags))
     for name, values in table.columns.items():
-        found = re.search(rf"(?<!\w){re.escape(name)}\s*\(([^)]*)\)", start, re.IGNORECASE)
-        if found is None or found[1] == "raw":
+        if (unit := table.unit(name)).lower() in ("", "raw"):
             continue
         factors = _UNITS.get(name.partition("[")[0], {})
-        if found[1].lower() not in factors:
-            raise InputError(f"{path}: {name} is in '{found[1]}'; export it in raw units")
-        columns[name] = values * factors[found[1].lower()]
+        if unit.lower() not in factors:
+            raise InputError(f"{path}: {name} is in '{unit}'; export it in raw units")
+        columns[name] = values * factors[unit.lower()]
         if name.startswith("accSmooth"):
             header["acc_1G"] = str(_COUNTS_A_G)
     columns |= {name: columns[name].astype(np.int64) for name in flags if name in columns}
     time_us = columns.pop("time")
     table.require(np.diff(time_us, prepend=-np.inf) >= 0, "time", "must not go backwards")
     return blackbox_log(1, "blackbox_csv", header, time_us / 1e6, columns, {}, {})
-
-
-def _explorer_header(lines: list[str], delimiter: str) -> dict[str, str]:
-    """Explorer writes its settings above the columns, as `"name",value`."""
-    header = {}
-    for line in lines:
-        cells = next(csv.reader([line[:2000]], delimiter=delimiter), [])
-        if len(cells) > 1:
-            header[cells[0].strip()] = ",".join(cell for cell in cells[1:] if cell).strip()
-    return header

@@ -45,7 +45,7 @@ def read_log(path: Path) -> list[Log]:
         case "blackbox_csv":
             from harness.logs.blackbox_csv import read_blackbox_csv
 
-            return [read_blackbox_csv(path, data[:_START_BYTES].decode("utf-8-sig", "replace"))]
+            return [read_blackbox_csv(path)]
         case "tlog":
             from harness.logs.tlog import read_tlog
 

@@ -10,7 +10,7 @@ from harness.core.arrays import Floats, Floats32
 from harness.core.errors import InputError
 from harness.core.rates import RateCurve
 from harness.logs.read import flight_sticks, is_log
-from harness.logs.table import read_table
+from harness.logs.table import CsvTable
 
 # [milliseconds, 4]: roll, pitch and yaw from −1 to 1 with the body axes' signs; throttle 0 to 1.
 Sticks: TypeAlias = Floats32
@@ -45,8 +45,8 @@ def _read(path: Path, _version: tuple[int, int], flight: int | None, rates: Rate
 
 
 def _read_csv(path: Path) -> tuple[Floats, Floats]:
-    table = read_table(path, STICK_COLUMNS)
-    t_s, *channels = (table.columns[name] for name in STICK_COLUMNS)
+    table = CsvTable(path, STICK_COLUMNS)
+    t_s, *channels = table.read().values()
     table.require(np.diff(t_s, prepend=-np.inf) > 0, "t_s", "must be later than in the row above")
     for name in STICK_COLUMNS[1:]:
         low = 0 if name == "throttle" else -1

@@ -1,4 +1,9 @@
-"""Columns of numbers from a CSV file, as people and spreadsheets save one."""
+"""Columns of numbers from a CSV file, as people and spreadsheets save one.
+
+The `csv` module splits lines into cells, and NumPy reads plain rows in bulk. The dialect is not
+guessed: it is the one in which a line names the required columns. `csv.Sniffer` would be misled
+by title rows and decimal commas.
+"""
 
 import csv
 import gzip
@@ -7,73 +12,102 @@ import math
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, product
 from pathlib import Path
 
 import numpy as np
 
-from harness.core.arrays import Floats, Ints
+from harness.core.arrays import Bools, Floats
 from harness.core.errors import InputError
 from harness.core.files import MEGABYTE, decode, read_bytes
 
 MAX_TABLE_MB = 200
 # An empty row, or a comment; but a spreadsheet's error, such as #REF!, is no comment.
 _SKIPPED = re.compile(r'[,; "\t]*$|\s*#(?![A-Z/0]+[!?]|N/A|##)')
+_UNIT = re.compile(r"\((.*)\)")
 _HEADER_WITHIN_LINES = 300  # a blackbox viewer's export has its settings above the header
+_LONGEST_HEADER = 20_000
 
 
-@dataclass(frozen=True)
-class Table:
-    path: Path
-    columns: dict[str, Floats]
-    lines: Ints  # of each row in the file, from 1
-    delimiter: str
+class CsvTable:
+    """A CSV file, which may be gzipped, whose header has the `required` columns."""
 
-    def require(self, valid: np.ndarray, column: str, rule: str) -> None:
+    def __init__(self, path: Path, required: Sequence[str]) -> None:
+        self.path, self.required = path, required
+        self.columns: dict[str, Floats] = {}  # those that `read` was asked for
+        lines = _text(path).splitlines()
+        self._header_line, self._delimiter, self._header = _find_header(path, lines, required)
+        self._names = [_name(cell) for cell in self._header]
+        above = lines[: self._header_line - 1]
+        self.preamble = [_cells(line[:_LONGEST_HEADER], self._delimiter) for line in above]
+        kept = [_SKIPPED.match(line) is None for line in lines[self._header_line :]]
+        self._rows = list(compress(lines[self._header_line :], kept))
+        self._line_numbers = self._header_line + 1 + np.flatnonzero(kept)
+        if not self._rows:
+            raise InputError(f"{path}: no rows under the header")
+
+    def unit(self, column: str) -> str:
+        """What a column's heading has in parentheses, if anything."""
+        found = _name(column) in self._names and _UNIT.search(self._header[self._position(column)])
+        return found[1] if found else ""
+
+    def read(self, optional: Sequence[str] = (), sparse: Sequence[str] = ()) -> dict[str, Floats]:
+        """The required columns, and those of the others that the file has.
+
+        A `sparse` column is 0 where a cell is empty or NaN.
+        """
+        wanted = [n for n in (*self.required, *optional, *sparse) if _name(n) in self._names]
+        positions = {self._position(name): name in sparse for name in wanted}
+        values = self._plain_numbers(positions)
+        if values is None:
+            values = np.array([self._numbers(row, positions) for row in range(len(self._rows))])
+        self.columns = dict(zip(wanted, values.T, strict=True))
+        return self.columns
+
+    def require(self, valid: Bools, column: str, rule: str) -> None:
         """Refuse the first row that is not `valid`."""
         if not valid.all():
             row = int(np.argmin(valid))
-            value = self.columns[column][row]
-            raise InputError(f"{self.path}:{self.lines[row]}: {column}: {rule}, but is {value:g}")
+            raise self._error(row, f"{column}: {rule}, but is {self.columns[column][row]:g}")
 
+    def _error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.path}:{self._line_numbers[row]}: {problem}")
 
-def column_name(cell: str) -> str:
-    """A header cell without its case, spaces and unit: ` gyroADC[0] (deg/s)` is `gyroadc[0]`."""
-    return re.sub(r"[\s-]+", "_", re.sub(r"\(.*\)", "", cell).strip(' #"\t\xa0').lower())
+    def _position(self, column: str) -> int:
+        if self._names.count(_name(column)) > 1:
+            raise InputError(f"{self.path}:{self._header_line}: two columns are called {column}")
+        return self._names.index(_name(column))
 
+    def _plain_numbers(self, sparse: dict[int, bool]) -> Floats | None:
+        """None unless every row is as wide as the header, with finite numbers in the usual form."""
+        rows, delimiter, delimiters = self._rows, self._delimiter, len(self._names) - 1
+        if any(row.count(delimiter) != delimiters for row in rows):
+            return None
+        if delimiter != ",":  # then a comma can only be a decimal one
+            rows = [row.replace(",", ".") for row in rows]
+        try:
+            values = np.loadtxt(
+                rows, delimiter=delimiter, usecols=[*sparse], quotechar='"', comments=None, ndmin=2
+            )
+        except ValueError:
+            return None
+        values[np.isnan(values) & list(sparse.values())] = 0
+        return values if len(values) == len(rows) and np.isfinite(values).all() else None
 
-def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), sparse: Sequence[str] = ()
-) -> Table:
-    """The named columns of a CSV file, which may be gzipped. Others are ignored.
-
-    `sparse` columns are optional too, and are 0 where a cell is empty or NaN.
-    """
-    lines = _text(path).splitlines()
-    header_line, delimiter, names = _find_header(path, lines, required)
-    wanted = [name for name in (*required, *optional, *sparse) if column_name(name) in names]
-    for name in wanted:
-        if names.count(column_name(name)) > 1:
-            raise InputError(f"{path}:{header_line}: two columns are called {name}")
-    kept = [_SKIPPED.match(line) is None for line in lines[header_line:]]
-    rows, numbers = (
-        list(compress(lines[header_line:], kept)),
-        header_line + 1 + np.flatnonzero(kept),
-    )
-    if not rows:
-        raise InputError(f"{path}: no rows under the header")
-    positions = [names.index(column_name(name)) for name in wanted]
-    gappy = {at for at, name in zip(positions, wanted, strict=True) if name in sparse}
-    values = _plain_numbers(rows, delimiter, positions, gappy, len(names))
-    if values is None:
-        values = np.array(
-            [
-                _row(row, delimiter, positions, gappy, names, f"{path}:{number}")
-                for number, row in zip(numbers, rows, strict=True)
-            ]
-        )
-    return Table(path, dict(zip(wanted, values.T, strict=True)), numbers, delimiter)
+    def _numbers(self, row: int, sparse: dict[int, bool]) -> list[float]:
+        """One row, slowly, to read the rarer spellings or to name what is wrong."""
+        cells, width = _cells(self._rows[row], self._delimiter), len(self._names)
+        if any(cells[width:]):
+            advice = "with decimal commas, separate the values by semicolons"
+            raise self._error(row, f"{len(cells)} values under {width} headings; {advice}")
+        numbers = []
+        for at, may_be_empty in sparse.items():
+            cell = cells[at] if at < len(cells) else ""
+            numbers.append(0.0 if may_be_empty and cell.lower() in ("", "nan") else _number(cell))
+            if not math.isfinite(numbers[-1]):
+                found = f"expected a number, but found '{cell[:40]}'"
+                raise self._error(row, f"{self._names[at]}: {found}")
+        return numbers
 
 
 def _text(path: Path) -> str:
@@ -91,62 +125,36 @@ def _text(path: Path) -> str:
 def _find_header(
     path: Path, lines: list[str], required: Sequence[str]
 ) -> tuple[int, str, list[str]]:
+    """The header's line number, delimiter and cells."""
     missing, nearest = list(required), 1
-    for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
-        for delimiter in ",;\t|":
-            names = [column_name(cell) for cell in line[:20_000].split(delimiter)]
-            absent = [name for name in required if column_name(name) not in names]
-            if not absent:
-                return number, delimiter, names
-            if len(absent) < len(missing):
-                missing, nearest = absent, number
+    for (number, line), delimiter in product(enumerate(lines[:_HEADER_WITHIN_LINES], 1), ",;\t|"):
+        cells = _cells(line[:_LONGEST_HEADER], delimiter)
+        names = set(map(_name, cells))
+        absent = [column for column in required if _name(column) not in names]
+        if not absent:
+            return number, delimiter, cells
+        if len(absent) < len(missing):
+            missing, nearest = absent, number
     raise InputError(
         f"{path}:{nearest}: no column {', '.join(missing)}; the header needs {','.join(required)}"
     )
 
 
-def _plain_numbers(
-    rows: list[str], delimiter: str, positions: list[int], gappy: set[int], width: int
-) -> Floats | None:
-    """None unless every row is as wide as the header, and has finite numbers in the usual form."""
-    if any(row.count(delimiter) != width - 1 for row in rows):
-        return None
-    # With another delimiter, a comma can only be a decimal one.
-    rows = rows if delimiter == "," else [row.replace(",", ".") for row in rows]
+def _cells(line: str, delimiter: str) -> list[str]:
     try:
-        values = np.loadtxt(
-            rows, delimiter=delimiter, usecols=positions, quotechar='"', comments=None, ndmin=2
-        )
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:  # a cell of over 128 kB, which is then refused as no number
+        return [line]
+    return [cell.strip() for cell in cells]
+
+
+def _name(heading: str) -> str:
+    """A heading without its case, spaces and unit: ` gyroADC[0] (deg/s)` is `gyroadc[0]`."""
+    return re.sub(r"[\s-]+", "_", _UNIT.sub("", heading).strip(' #"\t\xa0').lower())
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
-        return None
-    values[np.isnan(values) & np.isin(positions, list(gappy))] = 0
-    return values if len(values) == len(rows) and np.isfinite(values).all() else None
-
-
-def _row(
-    row: str, delimiter: str, positions: list[int], gappy: set[int], names: list[str], where: str
-) -> list[float]:
-    """Slowly, to read the rarer spellings or to name what is wrong."""
-    try:
-        cells = next(csv.reader([row], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as error:
-        raise InputError(f"{where}: {error}") from None
-    if any(cell.strip() for cell in cells[len(names) :]):
-        raise InputError(
-            f"{where}: {len(cells)} values under {len(names)} headings; "
-            "with decimal commas, separate the values by semicolons"
-        )
-    cells += [""] * len(names)
-    for at in gappy:
-        cells[at] = "0" if cells[at].strip().lower() in ("", "nan") else cells[at]
-    return [_number(cells[at].strip(), f"{where}: {names[at]}") for at in positions]
-
-
-def _number(cell: str, where: str) -> float:
-    try:
-        value = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"{where}: expected a number, but found '{cell[:40]}'")
-    return value
+        return math.nan

@@ -28,6 +28,7 @@ def read(tmp_path):
         CLEAN.upper().replace(",", ", ").replace("0.001", "1E-3"),
         "My flight,,,,\n,,,,\n" + CLEAN.replace("0.3\n", "0.3\n\n") + ",,,,\n",
         '"t_s","roll","pitch","yaw","throttle"\n0,"0,5","-0,25",0,"0,3"\n"0,004","0,1","−0,25","0,001","0,5"',
+        '"a, b",t_s,roll,pitch,yaw,throttle\n9,0,0.5,-0.25,0,0.3\n9,0.004,0.1,-0.25,0.001,0.5',
         "note,throttle,yaw,pitch,roll,t_s\nup,0.3,0,-0.25,0.5,7\n,0.5,0.001,-0.25,0.1,7.004\n",
     ],
 )

@@ -16,7 +16,7 @@ from harness.core.rates import RateCurve
 from harness.logs.blackbox_signals import header_link_hz
 from harness.logs.log import Log, latest
 from harness.logs.read import acro_sticks, require_sticks
-from harness.logs.table import read_table
+from harness.logs.table import CsvTable
 
 CHANNELS = tuple(f"rc_{name}" for name in (*AXES, "throttle"))
 COUNTS = tuple(f"gyro_counts_{axis}" for axis in AXES)
@@ -51,8 +51,8 @@ class Recording:
 
 
 def read_trace(path: Path) -> Recording:
-    table = read_table(path, ("t_us", "rc_frame", *CHANNELS, *COUNTS), ("filter_ran", *RPM))
-    columns = table.columns
+    table = CsvTable(path, ("t_us", "rc_frame", *CHANNELS, *COUNTS))
+    columns = table.read(optional=("filter_ran", *RPM))
     t_us, frame = columns["t_us"], columns["rc_frame"] == 1
     table.require(frame | (columns["rc_frame"] == 0), "rc_frame", "must be 0 or 1")
     if frame.sum() < 2:

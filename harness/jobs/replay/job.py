@@ -13,6 +13,7 @@ from harness.core.arrays import Array, Floats32
 from harness.core.betaflight import Settings, load_tune
 from harness.core.betaflight.settings import AXES
 from harness.core.betaflight.unmodelled import LAYOUT
+from harness.core.csv_file import write_columns
 from harness.core.errors import InputError
 from harness.core.flights import Trace
 from harness.core.rates import STICK_US
@@ -30,7 +31,6 @@ from harness.logs.blackbox_signals import header_rates
 from harness.logs.flown_tune import flown_tune
 from harness.logs.log import Log
 from harness.logs.read import is_log, pick_flight, pick_log, read_log, require_sticks
-from harness.logs.table_writer import write_table
 
 if TYPE_CHECKING:
     from firmware_bridge.policy.file import PolicyFile
@@ -62,7 +62,7 @@ class Replay:
             **self.outputs,
         }
         try:
-            write_table(path, columns)
+            write_columns(path, columns)
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}") from None
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from harness.core.csv_file import write_columns
 from harness.core.files import write_whole
 from harness.core.flights import Trace
 from harness.jobs.twin.airframe import between, rounded
@@ -14,7 +15,6 @@ from harness.jobs.twin.source import SETTLE_MS, Source
 from harness.logs.airborne import sample_s
 from harness.logs.score import NOISE_ABOVE_HZ, noise_dps
 from harness.logs.sticks import STICK_COLUMNS
-from harness.logs.table_writer import write_table
 from harness.logs.twin.flight import HZ
 from harness.scenario.common import FORMAT, MIN_GATED_EPISODES
 
@@ -37,7 +37,7 @@ def write_inputs(source: Source, probe: Probe, folder: Path) -> None:
     throttle = np.clip(gain * source.whole["throttle"], 0, 1)
     rows = np.column_stack([np.arange(len(throttle)) / HZ, source.sticks(), throttle]).round(4)
     every = 2 if source.link_hz <= 250 else 1
-    write_table(folder / STICKS_FILE, dict(zip(STICK_COLUMNS, rows[::every].T, strict=True)))
+    write_columns(folder / STICKS_FILE, dict(zip(STICK_COLUMNS, rows[::every].T, strict=True)))
 
 
 def twin_scenario(name: str, source: Source, probe: Probe) -> dict[str, Any]:
