@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.logs.blackbox import read_blackbox
+from harness.logs.blackbox.binary import read_blackbox
 from tests.logs.encoder import write_log
 from tests.logs.flights import sine_flight
 

@@ -39,11 +39,11 @@ def read_log(path: Path) -> list[Log]:
 
             return [read_dataflash(path, data, binary=form == "dataflash")]
         case "blackbox":
-            from harness.logs.blackbox import read_blackbox
+            from harness.logs.blackbox.binary import read_blackbox
 
             return read_blackbox(data)
         case "blackbox_csv":
-            from harness.logs.blackbox_csv import read_blackbox_csv
+            from harness.logs.blackbox.csv_export import read_blackbox_csv
 
             return [read_blackbox_csv(path)]
         case "tlog":

@@ -18,7 +18,7 @@ from harness.logs.airborne import (
     powered,
     sample_s,
 )
-from harness.logs.blackbox_signals import header_motor_range
+from harness.logs.blackbox.header import header_motor_range
 from harness.logs.crash import crash_s, loss_in_flight
 from harness.logs.log import Log
 

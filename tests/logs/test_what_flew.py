@@ -9,8 +9,8 @@ from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from harness.core.errors import InputError
 from harness.core.rates import RateCurve
-from harness.logs.blackbox import read_blackbox
-from harness.logs.flown_tune import header_tune
+from harness.logs.blackbox.binary import read_blackbox
+from harness.logs.blackbox.tune import header_tune
 from harness.logs.read import flight_sticks, read_log
 from harness.logs.score import lost_pct
 from tests.logs.encoder import adjustment, slow_frame, spread, write_log

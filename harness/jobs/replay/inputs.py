@@ -13,7 +13,7 @@ from harness.core.betaflight.settings import AXES
 from harness.core.errors import InputError
 from harness.core.flights import Trace
 from harness.core.rates import RateCurve
-from harness.logs.blackbox_signals import header_link_hz
+from harness.logs.blackbox.header import header_link_hz
 from harness.logs.log import Log, latest
 from harness.logs.read import acro_sticks, require_sticks
 from harness.logs.table import CsvTable

@@ -27,8 +27,8 @@ from harness.jobs.replay.inputs import (
     from_log,
     read_trace,
 )
-from harness.logs.blackbox_signals import header_rates
-from harness.logs.flown_tune import flown_tune
+from harness.logs.blackbox.header import header_rates
+from harness.logs.blackbox.tune import flown_tune
 from harness.logs.log import Log
 from harness.logs.read import is_log, pick_flight, pick_log, read_log, require_sticks
 

@@ -19,7 +19,7 @@ from harness.jobs.twin.flying import Flown, busiest_motors, fly_twin
 from harness.jobs.twin.probe import probe_tune
 from harness.jobs.twin.source import SETTLE_MS, Source, read_source
 from harness.judge.record import Record, build_record
-from harness.logs.flown_tune import with_propellers
+from harness.logs.blackbox.tune import with_propellers
 from harness.logs.twin.dynamics import DELAY, LAG, PITCH, ROLL, SPIN_UP, YAW, Dynamics, fit_dynamics
 from harness.logs.twin.flight import HZ
 from harness.logs.twin.residual import fit_turbulence, prediction_error_dps

@@ -12,8 +12,8 @@ from harness.core.errors import InputError
 from harness.core.flights import Trace
 from harness.core.rates import RateCurve
 from harness.logs.airborne import Airborne, moving_mean, sample_s
-from harness.logs.blackbox_signals import header_link_hz, header_number
-from harness.logs.flown_tune import header_tune, require_one_tune
+from harness.logs.blackbox.header import header_link_hz, header_number
+from harness.logs.blackbox.tune import header_tune, require_one_tune
 from harness.logs.log import Log
 from harness.logs.read import acro_sticks, pick_flight, read_log
 from harness.logs.twin.flight import HZ, Flight, on_grid

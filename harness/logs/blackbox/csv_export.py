@@ -7,8 +7,8 @@ import numpy as np
 from harness.core.arrays import Array
 from harness.core.constants import GRAVITY_MPS2
 from harness.core.errors import InputError
-from harness.logs.blackbox_modes import FAILSAFE_PHASE, MODES
-from harness.logs.blackbox_signals import FIELDS, blackbox_log
+from harness.logs.blackbox.modes import FAILSAFE_PHASE, MODES
+from harness.logs.blackbox.signals import FIELDS, blackbox_log
 from harness.logs.log import Log
 from harness.logs.table import CsvTable
 

@@ -6,8 +6,16 @@ import struct
 import numpy as np
 
 from harness.core.arrays import Array, Floats, Floats32
-from harness.core.rates import STICK_US, RateCurve, RatesType
-from harness.logs.blackbox_modes import SET_THE_THROTTLE, assisting_modes, first_changes
+from harness.core.rates import STICK_US, RateCurve
+from harness.logs.blackbox.header import (
+    betaflight_version,
+    header_motor_range,
+    header_number,
+    header_numbers,
+    header_rates,
+    motor_scale,
+)
+from harness.logs.blackbox.modes import SET_THE_THROTTLE, assisting_modes, first_changes
 from harness.logs.log import OFF_THE_CURVE, Log, new_trace
 
 _WIDTHS = dict.fromkeys(("gyroADC", "gyroUnfilt", "debug", "accSmooth", "setpoint"), 3)
@@ -17,11 +25,8 @@ FIELDS = frozenset(
 )
 
 FASTEST_DPS = 4100  # beyond any gyro's range
-DSHOT_ZERO, DSHOT_FULL = 48, 2047
-_RATES_TYPES: tuple[RatesType, ...] = ("BETAFLIGHT", "RACEFLIGHT", "KISS", "ACTUAL", "QUICK")
 _GYRO_SCALED = [6]  # the `debug_mode` that logged the raw gyro before it had a field
 _PT3_CORRECTION = 1.961459177
-_USUAL_LINK_HZ = 250.0
 _HIGH_RESOLUTION = "blackbox_high_resolution"
 # Lines that the firmware writes from a release on, each with one that it writes earlier. They show
 # a header that lost whole lines, where a default would otherwise stand in for a setting.
@@ -34,66 +39,6 @@ _ALWAYS_WRITTEN = {
     "motor_output_limit": ((4, 3), "Firmware date"),
     _HIGH_RESOLUTION: ((4, 4), "Firmware date"),
 }
-
-
-def header_numbers(header: dict[str, str], *keys: str) -> list[float]:
-    """The numbers of the first of `keys` that the header has, or none if they are damaged."""
-    text = next((header[key] for key in keys if key in header), "")
-    parts = [part.strip() for part in text.split(",")]
-    if all(re.fullmatch(r"-?[0-9]{1,10}(\.[0-9]+)?", part) for part in parts):
-        return [float(part) for part in parts]
-    return []
-
-
-def header_number(header: dict[str, str], key: str, default: float) -> float:
-    return next(iter(header_numbers(header, key)), default)
-
-
-def betaflight_version(header: dict[str, str]) -> tuple[int, int] | None:
-    found = re.match(r"(?i)betaflight (\d{1,4})\.(\d{1,2})", header.get("Firmware revision", ""))
-    return (int(found[1]), int(found[2])) if found else None
-
-
-def header_rates(header: dict[str, str]) -> RateCurve | None:
-    """The rate curve that a Betaflight log was flown with, if its header has one."""
-
-    def per_axis(names: tuple[str, ...], yaw_names: tuple[str, ...]) -> tuple[float, ...]:
-        # Before 3.3, roll and pitch shared a number and yaw had a header of its own.
-        numbers = header_numbers(header, *names)
-        return tuple(
-            numbers * 2 + header_numbers(header, *yaw_names) if numbers[1:] == [] else numbers
-        )
-
-    rc_rate = per_axis(("rc_rates", "rc_rate", "rcRate"), ("rc_rate_yaw", "rcYawRate"))
-    expo = per_axis(("rc_expo", "rcExpo"), ("rc_expo_yaw", "rcYawExpo"))
-    srate = tuple(header_numbers(header, "rates"))
-    limit = tuple(header_numbers(header, "rate_limits")) or RateCurve().rate_limit
-    kind = int(header_number(header, "rates_type", 0))
-    complete = all(len(numbers) == 3 for numbers in (rc_rate, expo, srate, limit))
-    if not (complete and betaflight_version(header) and 0 <= kind < len(_RATES_TYPES)):
-        return None
-    return RateCurve(_RATES_TYPES[kind], rc_rate, srate, expo, limit)
-
-
-def header_link_hz(header: dict[str, str]) -> float:
-    """Radio frames a second, as the firmware had measured them when it was armed, or as usual."""
-    period_us = header_number(header, "rc_smoothing_rx_average", 0)
-    hz = header_number(header, "rc_smoothing_rx_smoothed", 1e6 / period_us if period_us else 0)
-    return float(round(hz)) if 15 <= round(hz) <= 1000 else _USUAL_LINK_HZ
-
-
-def header_motor_range(header: dict[str, str]) -> tuple[float, float]:
-    """The lowest and highest command that the mixer gives, as fractions of full scale."""
-    ends = header_numbers(header, "motorOutput")
-    if len(ends) != 2:
-        return 0.0, 1.0
-    zero, full = _motor_scale(ends[0])
-    return (ends[0] - zero) / (full - zero), min((ends[1] - zero) / (full - zero), 1.0)
-
-
-def _motor_scale(lowest: float) -> tuple[int, int]:
-    """Zero and full scale. The lowest output usually includes idle, so only tells the protocol."""
-    return (DSHOT_ZERO, DSHOT_FULL) if lowest < 900 else (1000, 2000)
 
 
 def blackbox_log(
@@ -236,7 +181,7 @@ def _motors_and_sensors(header: dict[str, str], columns: dict[str, Array]) -> di
     signals: dict[str, Array] = {}
     if "motor[4]" not in columns and (motors := _stack(columns, "motor", 4)) is not None:
         lowest = header_number(header, "motorOutput", float(np.percentile(motors, 1)))
-        zero, full = _motor_scale(lowest)
+        zero, full = motor_scale(lowest)
         signals["motors"] = np.clip((motors - zero) / (full - zero), 0, 1)
         if (erpm := _stack(columns, "eRPM", 4)) is not None and erpm.any():
             signals["rpm"] = erpm * (200 / max(header_number(header, "motor_poles", 14), 2))

@@ -8,9 +8,10 @@ import numpy as np
 
 from harness.core.arrays import Array, Bools, Floats
 from harness.core.betaflight.header import BLACKBOX_START
-from harness.logs import blackbox_frames as frames
-from harness.logs.blackbox_modes import FAILSAFE_PHASE, MODES
-from harness.logs.blackbox_signals import FIELDS, blackbox_log, header_numbers
+from harness.logs.blackbox import frames
+from harness.logs.blackbox.header import header_numbers
+from harness.logs.blackbox.modes import FAILSAFE_PHASE, MODES
+from harness.logs.blackbox.signals import FIELDS, blackbox_log
 from harness.logs.log import Log
 
 END = b"E\xffEnd of log"

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from harness.logs.blackbox import decode_frames, read_blackbox, split_logs
+from harness.logs.blackbox.binary import decode_frames, read_blackbox, split_logs
 from tests.logs import encoder
 from tests.logs.encoder import CLOCK, Field, log_pieces, write_log
 from tests.logs.flights import ERROR_DPS, RATES, sine_flight
@@ -122,7 +122,7 @@ def read_damaged_logs():
 
 def test_damage_never_crashes_or_reads_out_of_bounds(tmp_path):
     checked = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "HARNESS_CACHE": str(tmp_path)}
-    code = "from tests.logs.test_blackbox import read_damaged_logs; read_damaged_logs()"
+    code = "from tests.logs.blackbox.test_binary import read_damaged_logs; read_damaged_logs()"
     root = __file__.rpartition("tests")[0]
     subprocess.run([sys.executable, "-W", "error", "-c", code], env=checked, cwd=root, check=True)
 

@@ -1,0 +1,1 @@
+"""Betaflight blackbox logs, binary or exported as CSV."""
