@@ -3,12 +3,12 @@
 import shutil
 
 import pytest
-from harness.jobs.parcel import fingerprint
 
 import harness
 from harness import InputError
 from harness.core.shipped import ROOT, locate, shipped
 from harness.jobs.check import check_controllers
+from harness.jobs.cluster.bundle import fingerprint
 from harness.jobs.run import choose_rig
 from harness.scenario.load import to_data
 from harness.scenario.select import select
