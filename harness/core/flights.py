@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.core.arrays import Array, Bools, Floats
+from harness.core.arrays import Array, Bools, Floats, Ints
 from harness.core.errors import RigError
 
 # An episode or a logged flight diverges once its error has stayed this large for this long.
@@ -63,6 +63,13 @@ class Flights:
     def cause(self, position: int) -> str:
         """Why an episode was lost; empty if it was not, or if nothing says why."""
         return next((cause for cause, lost in self.causes.items() if lost[position]), "")
+
+    def typical_and_worst(self, cost: Floats) -> dict[str, Ints]:
+        """The episodes' positions, from the median outwards, and from the worst downwards."""
+        order = np.argsort(np.where(self.diverged | np.isnan(cost), np.inf, cost), kind="stable")
+        from_median = np.abs(np.arange(len(order)) - (len(order) - 1) // 2)
+        typical = {"typical": order[from_median.argsort(kind="stable")]}
+        return typical | {"worst": order[::-1]} if len(order) > 1 else typical
 
     def subset(self, rows: slice) -> "Flights":
         """Some of the episodes, without traces."""

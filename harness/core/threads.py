@@ -18,10 +18,12 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(work: Callable[[Item, Event], Result], items: Sequence[Item]) -> list[Result]:
+def in_threads(
+    work: Callable[[Item, Event], Result], items: Sequence[Item], *, threads: bool = True
+) -> list[Result]:
     """Results in order. The event is set on Ctrl-C or a failure, and long work should heed it."""
     stop = Event()
-    if min(thread_count(), len(items)) <= 1:
+    if not threads or min(thread_count(), len(items)) <= 1:
         return [work(item, stop) for item in items]
     pool = ThreadPoolExecutor(thread_count())
     try:

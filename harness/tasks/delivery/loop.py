@@ -7,13 +7,14 @@ from threading import Event
 import numpy as np
 
 from firmware_bridge.delivery import OBSERVATION_SIZE, STEP_S, turned
-from harness.core.arrays import Array
+from harness.core.arrays import Array, Ints
 from harness.core.flights import Flights, Trace, join, keeping
 from harness.core.threads import in_threads
 from harness.rigs.base import Rig, RigOptions
 from harness.scenario.draw import Episodes
 from harness.sim.formation.plant import DeliveryPlant
 from harness.tasks.delivery.controllers import DeliveryController, delivery_controllers
+from harness.tasks.delivery.metrics import METRICS
 from harness.tasks.delivery.rules import Outcome
 from harness.tasks.delivery.scenario import DeliveryScenario
 from harness.tasks.delivery.world import DeliveryWorld
@@ -86,6 +87,19 @@ def _snapshot(world: DeliveryWorld) -> dict[str, Array]:
         "observation": world.observation.copy(),
         "action": np.zeros((len(position), 2, 3)),
     }
+
+
+def notable(flights: Flights) -> dict[str, Ints]:
+    """The completed episode of median length, and the first that ended in each other way."""
+    steps = flights.metrics["completion_steps"]
+    completed = np.flatnonzero(~np.isnan(steps))
+    by_length = completed[steps[completed].argsort(kind="stable")]
+    from_median = np.abs(np.arange(len(completed)) - len(completed) // 2)
+    chosen = {"typical": by_length[from_median.argsort(kind="stable")]}
+    for name in (metric.name for metric in METRICS if metric.fails):
+        chosen[name.removesuffix("_pct").replace("_", " ")] = np.flatnonzero(flights.metrics[name])
+    chosen["diverged"] = np.flatnonzero(flights.diverged)
+    return {label: positions for label, positions in chosen.items() if len(positions)}
 
 
 def _notable(world: DeliveryWorld) -> dict[str, int]:

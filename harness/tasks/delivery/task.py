@@ -11,6 +11,8 @@ from harness.tasks.delivery.scenario import DeliveryScenario
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from harness.core.arrays import Ints
+    from harness.core.flights import Flights
     from harness.judge.record import Record
     from harness.report.blocks import Section
 
@@ -18,6 +20,11 @@ if TYPE_CHECKING:
 class DeliveryTask(Task):
     schema = DeliveryScenario
     metrics = METRICS
+
+    def notable(self, flights: Flights) -> dict[str, Ints]:
+        from harness.tasks.delivery import loop
+
+        return loop.notable(flights)
 
     def summary(self, record: Record) -> Iterable[Section]:
         from harness.tasks.delivery import report
