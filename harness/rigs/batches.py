@@ -48,7 +48,7 @@ def one_by_one(episodes: Episodes, fly: Callable[[Episodes], Flights]) -> Flight
     with _carrying(lambda: so_far):
         for position in range(len(episodes)):
             latest = fly(episodes.subset([position]))
-            kept |= {position: trace for trace in latest.traces}
+            kept |= dict(enumerate(latest.traces, position))
             flights = join([*so_far, latest])
             candidates = {
                 label: [at for at in order.tolist() if at in kept][:_CANDIDATES]
