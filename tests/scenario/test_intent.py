@@ -112,6 +112,12 @@ def test_the_size_may_come_from_a_range_a_later_change_or_a_sweep(cli):
     assert done.returncode == 0, done.stderr
 
 
+def test_an_axis_of_one_value_must_have_an_effect():
+    with pytest.raises(InputError, match=r"faults\.motor\.index: this has no effect"):
+        plan_batches(small(), {"faults.motor.index": [2], "latency_ms": [1, 2]})
+    assert plan_batches(small(), {"faults.motor.index": [2], "faults.motor.extra_lag_ms": [0, 9]})
+
+
 @pytest.mark.parametrize("index", [4, 2.7, -1, {"uniform": [0, 3]}, {"uniform": [0, 4], "skew": 2}])
 def test_an_index_is_one_motor_or_any(index):
     with pytest.raises(InputError, match=r"faults\.motor\.index: "):

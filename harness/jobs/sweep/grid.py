@@ -13,7 +13,7 @@ from harness.core.errors import InputError
 from harness.judge.record import plain
 from harness.scenario.common import Scenario
 from harness.scenario.draw import ranges
-from harness.scenario.load import changed
+from harness.scenario.load import changed, changed_by_user
 from harness.scenario.reading import parse_yaml
 
 MAX_AXES = 6
@@ -117,6 +117,9 @@ def plan_batches(scenario: Scenario, axes: Axes) -> list[Batch]:
     if len(cells) * len(scenario.controllers) > MAX_ROWS:
         raise InputError(f"over a sweep's limit of {MAX_ROWS:,} rows, one a cell and controller")
     first = _at(scenario, cells[0])
+    # An axis with one value has no cells to differ, so it is held to the rules of `--set`.
+    if single := {path: values[0] for path, values in axes.items() if len(values) == 1}:
+        changed_by_user(_at(scenario, cells[-1]), single)
     too_many = InputError(f"the cells are over a sweep's limit of {MAX_EPISODES:,} episodes")
     # No cell has fewer episodes than the first, unless a stick file is cut in several ways.
     recut = any(path.lower().startswith("maneuver") for path in axes)
