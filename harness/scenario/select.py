@@ -3,6 +3,7 @@
 import glob
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from harness.core.errors import InputError
@@ -15,7 +16,7 @@ from harness.scenario.reading import read_keys
 # break, those that train first, and one that needs firmware.
 _LEFT_OUT_OF_ALL = ("robustness", "train_", "mujoco_", "autopilot_")
 # No airframe, rig or bench file has one of these.
-_SCENARIO_KEYS = {"extends", "controllers", "maneuver", "airframe", "episodes"}
+_SCENARIO_KEYS = ("extends", "controllers", "maneuver", "airframe", "episodes", "payload", "faults")
 _OUTPUT_MARKS = ("result.json", "request.yaml", ".claimed")  # of a folder that a command wrote
 
 
@@ -73,7 +74,8 @@ def is_scenario_of(folder: Path, file: Path) -> bool:
     ungated = keys.get("gates") == [] and "extends" not in keys
     if ungated and any(_is_output(folder / sub) for sub in subfolders):
         return False
-    return not _SCENARIO_KEYS.isdisjoint(keys)
+    # A misspelt `extends` may be all that there is to go by.
+    return any(get_close_matches(key, _SCENARIO_KEYS, cutoff=0.8) for key in keys)
 
 
 def _is_fuzz_failure(folder: Path, file: Path) -> bool:

@@ -49,7 +49,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> ScenarioFi
     from harness.testing.recognise import is_ours
 
     # Patterns that a project set are meant for scenarios. Ours may match another tool's files.
-    if (patterns == _PATTERNS or not folders) and not is_ours(file_path):
+    top = folders[0] if folders else None
+    if (patterns == _PATTERNS or not folders) and not is_ours(file_path, top):
         return None
     from harness.scenario.select import is_scenario_of
 

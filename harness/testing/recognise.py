@@ -16,16 +16,27 @@ _KEYS = {
 }
 _TELLING = _KEYS - {"controller", "metric", "policy"}  # which other tools use as well
 _ENOUGH = 3
+_YAML = (".yaml", ".yml")
 
 
-def is_ours(file: Path) -> bool:
-    """Whether it reads as a scenario, or has a trace of one and lies beside one that does."""
+def is_ours(file: Path, top: Path | None = None) -> bool:
+    """Whether it reads as a scenario, or has a trace of one and lies beside one that does.
+
+    One in a folder above it, up to `top`, counts as beside it.
+    """
     if _reads_as_scenario(file, ()):
         return True
-    beside = (each for each in file.parent.iterdir() if each.suffix.lower() in (".yaml", ".yml"))
-    return not {"extends", *_TELLING}.isdisjoint(_words(file)) and any(
-        _reads_as_scenario(each, ()) for each in beside
-    )
+    folders = (each for each in file.parents if each.is_relative_to(top or file.parent))
+    beside = (f for each in folders for f in each.iterdir() if f.suffix.lower() in _YAML)
+    words = _words(file)
+    has_trace = _parent(words) or not {"payload", "faults", *_TELLING}.isdisjoint(words)
+    return bool(has_trace) and any(_reads_as_scenario(each, ()) for each in beside)
+
+
+def _parent(words: dict[str, str]) -> str:
+    """What it extends, even if that key is misspelt."""
+    keys = difflib.get_close_matches("extends", words, cutoff=0.8)
+    return words[keys[0]] if keys else ""
 
 
 def _reads_as_scenario(file: Path, children: tuple[Path, ...]) -> bool:
@@ -34,7 +45,7 @@ def _reads_as_scenario(file: Path, children: tuple[Path, ...]) -> bool:
         return True
     if words.get("airframe", "").lower() in shipped("airframe"):
         return True
-    if not (parent := words.get("extends")) or file.resolve() in children:
+    if not (parent := _parent(words)) or file.resolve() in children:
         return False
     path = existing_path(parent, file.parent)
     if path and path.is_file():

@@ -11,7 +11,7 @@ from harness.jobs.check import check_controllers
 from harness.jobs.cluster.bundle import fingerprint
 from harness.jobs.run import choose_rig
 from harness.scenario.load import to_data
-from harness.scenario.select import select
+from harness.scenario.select import is_scenario_of, select
 
 GATED = """\
 airframe: nf1_550g
@@ -124,3 +124,17 @@ def test_a_shipped_scenario_is_packed_with_its_own_controllers(write):
     for file in ("raearl_nf1.onnx", "nf1_tuned.txt"):
         write(file)
     assert fingerprint(scenario) == before
+
+
+@pytest.mark.parametrize("text", ["extend: nominal\nlatency_ms: 9", "base: nominal\nfaults: {}"])
+def test_a_typo_does_not_hide_a_scenario_in_a_subfolder(write, text):
+    write("all/good.yaml", GATED)
+    write("all/more/typo.yaml", text)
+    with pytest.raises(InputError, match=r"typo\.yaml"):
+        select(["all"], False, [])
+
+
+def test_no_other_file_that_ships_is_taken_for_a_scenario():
+    others = [*ROOT.glob("rigs/**/*.yaml"), *ROOT.glob("policies/*/*.yaml")]
+    assert others
+    assert [file for file in others if is_scenario_of(ROOT, file)] == []

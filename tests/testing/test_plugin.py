@@ -65,14 +65,23 @@ def test_an_unrelated_project_is_left_alone(tmp_path):
         SCENARIO.encode("utf-16"),
         b"Extends: 'nominl'  # with more latency\r\nlatency_ms: 4",
         b"airframe: nf1",
+        b"extend: nominal\nlatency_ms: 4",
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_broken_scenario_is_still_collected(tmp_path, broken):
     (tmp_path / "a.yaml").write_bytes(broken)
     (tmp_path / "b.yaml").write_text("extends: ./missing.yaml")
     (tmp_path / "c.yaml").write_text(UNRELATED["load.yaml"])
     assert [is_ours(tmp_path / f"{name}.yaml") for name in "abc"] == [True, True, False]
+
+
+@pytest.mark.parametrize("broken", ["extends: moved.yaml", "base: nominal\npayload: {mass_g: 9}"])
+def test_a_broken_scenario_alone_in_a_subfolder_is_collected(tmp_path, broken):
+    (tmp_path / "a.yaml").write_text(SCENARIO)
+    (tmp_path / "heavy").mkdir()
+    (tmp_path / "heavy" / "b.yaml").write_text(broken)
+    assert is_ours(tmp_path / "heavy" / "b.yaml", tmp_path)
 
 
 def test_the_fixture_flies_a_named_or_described_controller(fly):
