@@ -44,6 +44,9 @@ _STOPPING_S = 0.05  # a turn that is under way when the flight ends goes on for 
 # oscillation that lasts from ringing that dies away.
 _MOST_SWING_DEG = 150.0
 _WOBBLE_DPS, _MOST_WOBBLE_DEG, _WOBBLE_MEMORY_S = 100.0, 90.0, 4.0
+# A short flight ends before that sum has filled, so at its end the sum is scaled to what it would
+# become. Under this long, ringing cannot be told from an oscillation.
+_SHORTEST_WOBBLE_S = 2.0
 
 FIELDS: dict[str, Any] = {
     "end_ms": (np.int32, ()),
@@ -122,15 +125,19 @@ def review_turns(b: Block, ms: int, next_ms: int, due: bool) -> None:
         elapsed_s, b.reviewed_ms = F(ms - b.reviewed_ms) * F(0.001), ms
     keep = F(1) - elapsed_s * F(1 / _TURN_MEMORY_S)
     keep_wobble = F(1) - elapsed_s * F(1 / _WOBBLE_MEMORY_S)
+    flown_s = max(F(ms) * F(0.001), F(_SHORTEST_WOBBLE_S))
+    filled = F(1) - np.exp(flown_s * F(-1 / _WOBBLE_MEMORY_S))
     for i in range(LANES):
-        ahead_s = F(_STOPPING_S) * F(next_ms >= b.end_ms[i])
+        ending = next_ms >= b.end_ms[i]
+        ahead_s = F(_STOPPING_S) * F(ending)
+        per_wobble = F(0.5 / _MOST_WOBBLE_DEG) / (filled if ending else F(1))
         square, swung = F(0), F(0)
         for a in range(3):
             turn = b.astray_deg[a, i] + ahead_s * b.unasked_dps[a, i]
             square += turn * turn
             swing = b.travel_deg[a, i] - abs(b.turn_deg[a, i])
             wobble = b.wobble_travel_deg[a, i] - abs(b.wobble_turn_deg[a, i])
-            swung = max(swung, swing * F(0.5 / _MOST_SWING_DEG), wobble * F(0.5 / _MOST_WOBBLE_DEG))
+            swung = max(swung, swing * F(0.5 / _MOST_SWING_DEG), wobble * per_wobble)
             b.turn_deg[a, i] *= keep
             b.travel_deg[a, i] *= keep
             b.wobble_turn_deg[a, i] *= keep_wobble

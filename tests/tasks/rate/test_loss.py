@@ -198,3 +198,13 @@ def test_motor_metrics_count_every_tick(loop_hz):
     found = {name: values[0] for name, values in world.flights().metrics.items()}
     assert found["motor_activity"] == pytest.approx(0.2 * loop_hz, rel=1e-3)
     assert (found["saturation_pct"], found["power_pct"]) == pytest.approx((50, 2), rel=1e-3)
+
+
+@pytest.mark.parametrize("duration_s", [2, 4, 14])
+@pytest.mark.parametrize(("amplitude_dps", "cause"), [(50, None), (100, OSCILLATED)])
+def test_a_steady_oscillation_is_judged_alike_in_a_short_flight(duration_s, amplitude_dps, cause):
+    t_s = np.arange(1000 * duration_s) / 1000
+    rate_dps = np.outer(amplitude_dps * np.sin(30 * t_s), YAW)
+    signals = {"setpoint_dps": 0 * rate_dps, "rate_dps": rate_dps}
+    loss = find_loss(Trace(label="", episode=0, t_s=t_s, signals=signals))
+    assert (loss and loss.cause) == cause
