@@ -8,13 +8,13 @@ from harness.tasks.rate.loop.world import RateWorld
 from tests.scenarios import flown, small
 
 
-def scripted(rate_at, scenario=None, command=0.3):
+def scripted(rate_at, scenario=None, command=None):
     """Scores of a plant whose rate is `rate_at(millisecond, setpoints so far)`."""
     world = RateWorld(draw(scenario or small(), [0]), 1000)
     setpoints = []
     for ms in range(world.steps):
         setpoints.append(world.inputs.setpoint_dps[0].copy())
-        world.actuate(np.full((1, 4), command))
+        world.actuate(np.full((1, 4), world.inputs.throttle[0] if command is None else command))
         world.sense(rate_at(ms + 1, setpoints), 0)
     return world.flights()
 
