@@ -185,4 +185,6 @@ def test_a_policy_that_tracks_well_by_ignoring_the_throttle_fails(tmp_path):
     assert stuck.value < others[1].value and "does not follow the throttle" in stuck.reason
     assert [gate.verdict for gate in others] == ["pass", "pass"]
     found, _ = harness.fuzz(scenario, budget=100, controllers=["stuck"], out=tmp_path / "fuzz")
-    assert "ignores the throttle" in {each["cause"] for each in found.details["failures"]}
+    assert any(
+        "does not follow the throttle" in each["cause"] for each in found.details["failures"]
+    )

@@ -134,7 +134,7 @@ def _fly_firmware(
     craft.plant.refit(episode, faults=False)
     session.hover([HEIGHT_M])
     start_s, unanswered = craft.t_s, craft.simulator.unanswered
-    flights = fly_stepped(episode, loop, _AlreadyFlying(craft.plant), traces=traces)
+    flights = fly_stepped(episode, loop, _AlreadyFlying(craft.plant), traces=traces, firmware=True)
     missed = (craft.simulator.unanswered - unanswered) / ((craft.t_s - start_s) * craft.hz)
     for name in _UNSEEN[craft.wiring.firmware]:
         del flights.metrics[name]

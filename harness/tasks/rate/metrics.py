@@ -13,7 +13,9 @@ METRICS = (
     Metric("mae_roll_dps", "mean absolute roll error"),
     Metric("mae_pitch_dps", "mean absolute pitch error"),
     Metric("mae_yaw_dps", "mean absolute yaw error"),
-    Metric("motor_activity", "mean absolute change in command per motor, in full scales a second"),
+    Metric(
+        "motor_activity", "change in command per motor over every tick, in full scales a second"
+    ),
     Metric("rms_dps", "root mean square error over all axes"),
     Metric("p99_dps", "99th percentile of the largest axis's error, to within about 2 %"),
     Metric("delay_ms", "size of the time shift of the setpoint that best explains the error"),

@@ -59,13 +59,13 @@ def test_step_metrics_of_a_known_response():
 @pytest.mark.parametrize(("length_ms", "diverges"), [(150, False), (230, True)])
 def test_a_turn_of_sixty_degrees_diverges_even_while_settling(length_ms, diverges):
     flights = scripted(lambda ms, sent: sent[-1] + [0, 0, 320 * (100 <= ms < 100 + length_ms)])
-    assert flights.diverged[0] == diverges
+    assert (flights.cause(0) == "it did not turn as asked") == diverges
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_one_sample_that_is_not_finite_diverges(bad):
-    assert scripted(lambda ms, sent: [bad if ms == 50 else 0, 0, 0]).diverged[0]
-    assert scripted(lambda ms, sent: sent[-1], command=bad).diverged[0]
+    assert scripted(lambda ms, sent: [bad if ms == 50 else 0, 0, 0]).cause(0).endswith("not finite")
+    assert scripted(lambda ms, sent: sent[-1], command=bad).cause(0).endswith("not finite")
 
 
 def test_commands_out_of_range_are_counted():
