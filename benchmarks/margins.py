@@ -1,0 +1,51 @@
+"""How near honest flights come to being called lost, in % of each limit.
+
+With no arguments it flies every shipped rate scenario of the built-in rig; or name scenarios.
+"""
+
+import sys
+from unittest import mock
+
+import harness
+from harness.core.compiled import take
+from harness.core.flights import Flights
+from harness.core.shipped import shipped
+from harness.rigs.base import make_rig
+from harness.scenario.common import Scenario
+from harness.scenario.draw import draw
+from harness.sim.batch import Batch
+
+LIMITS = ("turn", "oscillation", "throttle")
+TUNE_EPISODES, POLICY_EPISODES = 2048, 128  # a policy flies much more slowly
+SEED = 2  # the limits were chosen on another
+
+_scores = Batch.flights
+
+
+def _with_margins(batch: Batch) -> Flights:
+    flights = _scores(batch)
+    nearest = take(batch.blocks, "nearest", len(batch.episodes))
+    flights.metrics |= dict(zip(LIMITS, 100 * nearest.T, strict=True))
+    return flights
+
+
+def print_margins(scenario: Scenario) -> None:
+    with make_rig(scenario) as rig, mock.patch.object(Batch, "flights", _with_margins):
+        for name, spec in scenario.controllers.items():
+            count = POLICY_EPISODES if spec.policy else TUNE_EPISODES
+            flights = rig.fly(draw(scenario, range(count)), name, traces=False)
+            worst = " | ".join(f"{flights.metrics[limit].max():.0f}" for limit in LIMITS)
+            print(f"| {scenario.name} | {name} | {flights.diverged.sum()} of {count} | {worst} |")
+
+
+def main() -> None:
+    print(f"| Scenario | Controller | Lost | {' | '.join(LIMITS)} |\n{'|---' * 6}|")
+    for source in sys.argv[1:] or shipped("scenario"):
+        scenario = harness.load(source, {"seed": SEED})
+        firmware = any(spec.firmware for spec in scenario.controllers.values())
+        if scenario.task == "rate_tracking" and not firmware:
+            print_margins(scenario)
+
+
+if __name__ == "__main__":
+    main()
