@@ -13,7 +13,7 @@ from harness.core.shipped import shipped
 from harness.rigs.base import make_rig
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
-from harness.sim.batch import Batch
+from harness.tasks.rate.loop.batch import Batch
 
 LIMITS = ("turn", "oscillation", "throttle")
 TUNE_EPISODES, POLICY_EPISODES = 2048, 128  # a policy flies much more slowly

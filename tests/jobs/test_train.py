@@ -12,11 +12,13 @@ from filelock import FileLock
 import harness
 from harness.core.errors import InputError
 from harness.core.shipped import locate
+from harness.envs.rate_baseline import USUAL_ACTIVITY, activity_of_defaults
 from harness.jobs import train as job
 from harness.jobs.check import check_controllers
 from harness.learn import warm_start
 from harness.learn.checkpoint import read_tensors
 from harness.learn.rate_attack import attack
+from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
 from harness.scenario.training import TrainSettings
 from tests.rigs.gymfc_double import GymfcDouble
@@ -224,3 +226,8 @@ def test_a_mujoco_training_asks_for_both_of_its_extras_at_once(monkeypatch):
     for command in (check_controllers, harness.run):
         with pytest.raises(InputError, match=r"\[train,mujoco\]"):
             command(scenario)
+
+
+def test_defaults_that_oscillate_do_not_widen_the_activity_budget():
+    late = draw(load_scenario("nominal", ["latency_ms=25", "maneuver.duration_s=4"]), np.arange(4))
+    assert activity_of_defaults(late, 1000).max() <= USUAL_ACTIVITY

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from harness.controllers.build import DEFAULT_LOOP_HZ
+from harness.controllers.build import RateDesign
 from harness.core.betaflight import Tune, load_tune, scenario_tune
 from harness.core.betaflight.header import MAIN_SETTINGS
 from harness.core.errors import InputError, suggest
 from harness.core.files import new_output_folder, write_whole
 from harness.core.flights import Flights, notable
+from harness.core.loss import CAUSES, OSCILLATED
 from harness.core.shipped import shipped
 from harness.jobs.publish import publish
 from harness.jobs.run import provenance
@@ -24,16 +25,19 @@ from harness.jobs.tune.space import Space
 from harness.jobs.tune.texts import is_listing, tune_files, without_sliders
 from harness.jobs.tune.trials import Trials
 from harness.jobs.twin.scenario import CONTROLLER as FLOWN
-from harness.judge.gates import GateResult, judge_gates
+from harness.judge.gates import GateResult, judge_gates, overall
 from harness.judge.record import Record, build_record
+from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Controller, Scenario
 from harness.scenario.draw import Episodes
-from harness.scenario.load import to_data
+from harness.scenario.load import changed, to_data
 from harness.tasks.rate.loop.fused import fly_betaflight
 from harness.tasks.rate.scenario import RateScenario
 
 SAFE_GENERATIONS, FULL_GENERATIONS = 40, 200
 JUDGED_EPISODES = 512
+START = "start"
+_OSCILLATED = CAUSES[OSCILLATED - 1]
 
 
 @dataclass(frozen=True)
@@ -57,20 +61,14 @@ def tune(
     """The record and its folder. Tune files are written only if the verdict is `pass`."""
     if not isinstance(scenario, RateScenario):
         raise InputError(f"{scenario.name}: Betaflight cannot fly the {scenario.task} task")
-    if scenario.airframe.validated is False:
-        raise InputError(
-            f"{scenario.name}: its twin failed validation against its own flight, so a tune "
-            "for it would say nothing about the aircraft; fit a twin to another log"
-        )
-    spec = _starting_controller(scenario, options)
-    start = (
-        load_tune(options.start)
-        if options.start
-        else scenario_tune(spec.betaflight or "", spec.set)
-    )
-    reference = options.start or spec.betaflight or ""
+    if problem := invalid_twin(to_data(scenario)):
+        raise InputError(f"{scenario.name}: {problem}")
+    given = scenario
+    scenario, spec = _with_start(given, options)
+    reference = spec.betaflight or ""
+    start = scenario_tune(reference, spec.set)
     on_aircraft = is_listing(reference) and not start.differences(load_tune(reference))
-    loop_hz = spec.loop_hz or scenario.loop_hz or DEFAULT_LOOP_HZ
+    loop_hz = RateDesign(scenario, START).loop_hz
     space = Space(start, full=options.full)
     if len(space.knobs) < 2:
         raise InputError("this tune's gains are zero, which a safe search keeps; try --full")
@@ -78,17 +76,16 @@ def tune(
     folder, started_s = new_output_folder(out, f"tune-{scenario.name}"), time.process_time()
     trials = Trials(scenario, loop_hz, options.nominal_latency_ms)
     rules = Rules(trials, start, options.activity_limit, full=options.full)
-    gates = rules.gates()
     history: list[Generation] = []
 
     def record(tuned: Tune, flights: dict[str, Flights], **outcome: Any) -> Record:
         files = outcome.pop("files", {})
         changes = tuned.differences(start)
-        return build_record(
+        result = build_record(
             scenario.name,
             "tune",
             flights,
-            gates if flights else [],
+            [],
             scenario=to_data(scenario),
             provenance=provenance(scenario),
             details={
@@ -102,8 +99,10 @@ def tune(
                 "activity_ratio": [generation.activity for generation in history],
                 "cpu_s": time.process_time() - started_s,
             },
+            only_shown=_baselines(flights),
             **outcome,
         )
+        return replace(result, gates=_judge(rules, flights) if flights else [])
 
     try:
         for generation in itertools.islice(generations(space, rules, options.seed), count):
@@ -117,8 +116,9 @@ def tune(
         raise
 
     tuned = replace(tuned, simulation_only=options.full or start.simulation_only)
-    flights["tuned"].facts["warnings"] += _unlike_flown(scenario, start)
-    passed = all(gate.verdict == "pass" for gate in judge_gates(flights, gates))
+    flights["tuned"].facts["warnings"] += _unlike_flown(given, start)
+    verdict = overall(gate.verdict for gate in _judge(rules, flights))
+    passed = verdict == "pass"
     files = {}
     if passed:
         files = tune_files(start, tuned, options.command, rules.caveat(), on_aircraft=on_aircraft)
@@ -127,7 +127,8 @@ def tune(
     headline = _headline(flights, tuned, start, broken) if passed else _NO_TUNE
     if passed and not (on_aircraft or tuned.simulation_only):
         headline += _NOTHING_TO_PASTE
-    result = record(tuned, flights, files=files, headline=f"{headline} {rules.caveat()}".strip())
+    headline = f"{headline} {rules.caveat()}".strip()
+    result = record(tuned, flights, files=files, headline=headline, verdict=verdict)
     publish(result, folder)
     return result, folder
 
@@ -137,6 +138,14 @@ _NOTHING_TO_PASTE = (
     " There is nothing to paste, since it did not start from what an aircraft holds:"
     " for that, give the whole output of the aircraft's `diff all` as --from."
 )
+
+
+def _with_start(scenario: RateScenario, options: Options) -> tuple[RateScenario, Controller]:
+    """The scenario with only the starting tune, which then decides what a tune may decide."""
+    spec = _starting_controller(scenario, options)
+    start = {"betaflight": options.start, "loop_hz": spec.loop_hz} if options.start else spec
+    alone = changed(scenario, {"gates": [], "controllers": {START: start}})
+    return alone, alone.controllers[START]
 
 
 def _starting_controller(scenario: RateScenario, options: Options) -> Controller:
@@ -184,8 +193,25 @@ def _no_worse_than_start(
     if after < before or not tuned.differences(start):
         return tuned, flights, []
     unchanged = _fly_for_verdict(rules, start)
-    broken = [gate for gate in judge_gates(unchanged, rules.gates()) if _is_broken(gate, unchanged)]
+    broken = [gate for gate in _judge(rules, unchanged) if _is_broken(gate, unchanged)]
     return (tuned, flights, broken) if broken else (start, unchanged, [])
+
+
+def _baselines(flights: dict[str, Flights]) -> set[str]:
+    return {name for name in flights if not name.startswith("tuned")}
+
+
+def _judge(rules: Rules, flights: dict[str, Flights]) -> list[GateResult]:
+    """A baseline that oscillates still gives a ratio: tuning away from one is the point.
+
+    The result itself must keep the aircraft in every case, and the baselines must not tumble.
+    """
+    usable = dict(flights)
+    for name in _baselines(flights):
+        causes = {c: lost for c, lost in flights[name].causes.items() if c != _OSCILLATED}
+        lost = flights[name].diverged & ~flights[name].causes.get(_OSCILLATED, np.False_)
+        usable[name] = replace(flights[name], diverged=lost, causes=causes)
+    return judge_gates(usable, rules.gates())
 
 
 def _is_broken(gate: GateResult, flights: dict[str, Flights]) -> bool:

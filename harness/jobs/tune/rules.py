@@ -48,6 +48,7 @@ class Scores:
     activity: Floats
     excess: Floats  # the sum of the logarithms of the ratios by which the search's aims are passed
     keeps_rules: Bools
+    lost: Floats  # the share of episodes, summed over the cases
 
     @property
     def cost(self) -> Floats:
@@ -121,11 +122,16 @@ class Rules:
         aims = np.array(
             [[rule.limit * (_LATE_MARGIN if rule.case else _MARGIN)] for rule in self.all]
         )
+        shares = np.sum([case["lost"].mean(1) for case in flown.values()], axis=0)
+        lost = shares[len(names) :]
+        # A loss shows in the ratios, unless the baseline is lost too.
+        hidden = lost * shares[: len(names)].any()
         return Scores(
             ratio("", "mae_dps", "defaults"),
             ratios[0],
-            np.log(np.maximum(ratios / aims, 1)).sum(0),
-            np.asarray((ratios <= limits).all(0)),
+            np.log(np.maximum(ratios / aims, 1)).sum(0) + hidden,
+            np.asarray((ratios <= limits).all(0) & (lost == 0)),
+            lost,
         )
 
     def _oscillates(self, tune: Tune, extra_ms: int) -> bool:

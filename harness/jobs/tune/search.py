@@ -65,4 +65,4 @@ def choose(start: Tune, history: list[Generation], rules: Rules) -> Tune:
     scores = rules.score(tunes, FIRST_FINAL_EPISODE, FINAL_BLOCKS)
     excess = scores.excess.copy()
     excess[0] *= not scores.keeps_rules[0]  # the starting tune may be a baseline, right at a limit
-    return tunes[int(np.lexsort((scores.error, excess))[0])]
+    return tunes[int(np.lexsort((scores.error, excess, scores.lost))[0])]

@@ -60,6 +60,8 @@ class Trials:
     ) -> dict[str, dict[str, Floats]]:
         """By case and metric, values [tunes, episodes]. The usual case is named by "".
 
+        `lost` is 1 for an episode that was lost, and else 0.
+
         `indices` fills whole blocks, each of which flies one tune.
         """
         # Loaded and unloaded episodes share a block, each filling every other lane.
@@ -79,6 +81,7 @@ class Trials:
             name: np.nan_to_num(flights.metrics[name], nan=1e4).clip(1e-6, 1e4).reshape(-1, count)
             for name in ("mae_dps", "motor_activity")
         }
+        metrics["lost"] = flights.diverged.reshape(-1, count).astype(np.float64)
         return {
             case: {name: values[:, loaded == load] for name, values in metrics.items()}
             for case, load in cases.items()

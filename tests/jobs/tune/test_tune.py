@@ -13,6 +13,7 @@ from harness.jobs.tune.rules import Rules
 from harness.jobs.tune.space import Space
 from harness.jobs.tune.texts import tune_files
 from harness.jobs.tune.trials import Trials
+from harness.scenario.common import Gate
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
 
@@ -100,7 +101,7 @@ def test_an_interrupted_search_saves_a_record_but_no_tune(tune, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--set", "airframe.validated=false"], "failed validation"),
+        (["--set", "airframe.validated=false"], "did not match its own flight"),
         (["--set", "controllers.stock.set.p_roll=50"], "--controller stock or mine"),
         (["--controller", "mien"], "did you mean 'mine'"),
         (["--nominal-latency-ms", 0], "needs --full"),
@@ -253,10 +254,27 @@ def test_nothing_is_offered_for_pasting_unless_the_aircrafts_values_are_known(
     tune, monkeypatch, options
 ):
     monkeypatch.setattr(job, "choose", lambda start, *_: start.changed({"i_yaw": 79}))
-    monkeypatch.setattr(Rules, "gates", lambda _: [])
+    monkeypatch.setattr(
+        Rules, "gates", lambda _: [Gate(controller="tuned", metric="mae_dps", max=99)]
+    )
     monkeypatch.setattr(job, "_errors_dps", lambda _: (1, 2))
     monkeypatch.setattr(job, "generations", lambda *_: iter(()))
     Path("written.txt").write_text(parse_tune(MINE, "").text())
     record = json.loads(tune(*options).stdout)
     assert "i_yaw" in record["details"]["changes"] and "nothing to paste" in record["headline"]
     assert [path.name for path in Path("out").glob("*.txt")] == ["tune.txt"]
+
+
+def test_a_baseline_may_oscillate_but_neither_tumble_nor_excuse_the_result():
+    rules = Rules(
+        Trials(load_scenario("nominal", ["maneuver.duration_s=2"]), 1000), Tune(), 1, full=False
+    )
+
+    def verdicts(name, cause):
+        flown = job._fly_for_verdict(rules, Tune())
+        flown[name].lose(np.arange(len(flown[name].diverged)) == 3, cause)
+        return {gate.verdict for gate in job._judge(rules, flown)}
+
+    assert verdicts("defaults_late", "it oscillated") == {"pass"}
+    assert "fail" in verdicts("defaults_late", "it did not turn as asked")
+    assert "fail" in verdicts("tuned_late", "it oscillated")
