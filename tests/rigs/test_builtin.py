@@ -35,7 +35,7 @@ def assert_same(left, right, rows=slice(None)):
 
 @pytest.mark.parametrize("loop_hz", [500, 1000, 3200])
 def test_the_fused_loop_equals_the_stepped_one(faulty, loop_hz):
-    scenario = harness.load(faulty, {"loop_hz": loop_hz, "episodes": 70})
+    scenario = harness.load(faulty, {"controllers.betaflight.loop_hz": loop_hz, "episodes": 70})
     stepped = fly_stepped(draw(scenario), RateDesign(scenario, "betaflight").controller())
     assert_same(make_rig(scenario).fly(draw(scenario), "betaflight", traces=False), stepped)
 
@@ -186,5 +186,5 @@ def test_a_policy_that_tracks_well_by_ignoring_the_throttle_fails(tmp_path):
     assert [gate.verdict for gate in others] == ["pass", "pass"]
     found, _ = harness.fuzz(scenario, budget=100, controllers=["stuck"], out=tmp_path / "fuzz")
     assert any(
-        "does not follow the throttle" in each["cause"] for each in found.details["failures"]
+        "does not follow the throttle" in each["lost_because"] for each in found.details["failures"]
     )

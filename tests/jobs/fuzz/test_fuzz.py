@@ -31,7 +31,7 @@ def test_each_failure_fails_run_and_needs_every_one_of_its_parameters(found, cli
         assert failure["parameters"]
         for path, values in failure["parameters"].items():
             back = harness.load(folder / failure["file"], {path: values["nominal"]})
-            assert harness.run(back).verdict == "pass", (failure, path)
+            assert harness.run(back).verdict in ("pass", "ungated"), (failure, path)
 
 
 def test_resuming_flies_only_what_is_missing_and_ends_alike(found, monkeypatch):
@@ -71,9 +71,8 @@ def test_without_a_failure_it_bounds_the_rate(cli):
 
 def test_properties_are_checked_without_any_gate(tmp_path):
     policy = constant_policy(tmp_path / "loud.onnx", 1.2)
-    scenario = small(
-        airframe="nf1", controllers={"loud": {"policy": policy}}, maneuver__duration_s=1.2
-    )
+    full = {"kind": "moves", "duration_s": 1.2, "moves": [{"at_s": 0, "throttle": 1}]}
+    scenario = small(airframe="nf1", controllers={"loud": {"policy": policy}}, maneuver=full)
     record, _ = harness.fuzz(scenario, budget=100, sticks=False, workers=1, out=tmp_path / "out")
     assert "motors out of range" in {failure["cause"] for failure in record.details["failures"]}
 

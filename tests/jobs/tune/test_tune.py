@@ -34,6 +34,7 @@ airframe: nf1_550g
 payload: {mass_g: 100, offset_mm: [0, 0, -40]}
 maneuver: {kind: pilot, duration_s: 2}
 noise: {gyro_dps: 1.2}
+rates: {}
 controllers:
   stock: {betaflight: defaults}
   mine: {betaflight: mine.txt}
