@@ -9,62 +9,43 @@ float is 64 bits wide and halves the speed. Branch on settings outside the loop.
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias
 
-import numba
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from harness.core.arrays import Array
 from harness.core.files import cache_folder
-from harness.core.numba_hooks import QuickCache, SelfContained
+from harness.core.numba_internals import Function, compile_cached, compile_inner
 
 LANES = 64
 
 F: Any = np.float32
 Block: TypeAlias = Any  # one record of a `block_dtype` array, with fields as attributes
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-# NaN and infinity keep their meaning, so divergence can be seen; sums keep their order, so an
-# episode's result does not depend on its lane.
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "nsz"}, "error_model": "numpy"}
-_INNER: dict[str, Any] = {
-    **_OPTIONS,
-    "_nrt": False,  # no reference counting, and so no allocation
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-}
 _ROOT = Path(__file__).resolve().parents[2]
 _IMPORT = re.compile(r"^ *(?:from +([\w.]+) +)?import +(\([^)]*|.*)", re.MULTILINE)
 
 
 def scalar(function: Function) -> Function:
     """Arithmetic on numbers, inlined into a lane loop. Only compiled code may call it."""
-    # Numba's own `inline="always"` keeps the caller's loop from vectorising.
-    return cast(Function, numba.njit(forceinline=True, **_INNER)(function))
+    return compile_inner(function, inline=True)
 
 
 def stage(function: Function) -> Function:
     """A step over one block, which allocates nothing. Only compiled code may call it."""
-    return cast(Function, numba.njit(**_INNER)(function))
+    return compile_inner(function, inline=False)
 
 
 def kernel(function: Function) -> Function:
     """An entry point from Python: it releases the GIL and is cached on disk."""
     # Numba checks only the kernel's own file, so a change to a stage elsewhere would leave a
     # stale kernel in use. The folder's name covers every file that the module imports.
-    config: Any = numba.config
-    users_folder = config.CACHE_DIR
-    config.CACHE_DIR = str(cache_folder("kernels") / source_digest(function.__module__))
-    try:
-        compiled: Any = numba.njit(nogil=True, pipeline_class=SelfContained, **_OPTIONS)(function)
-        compiled._cache = QuickCache(function)  # type: ignore[no-untyped-call]
-    finally:
-        config.CACHE_DIR = users_folder
-    return cast(Function, compiled)
+    return compile_cached(function, cache_folder("kernels") / source_digest(function.__module__))
 
 
 @cache
@@ -100,13 +81,15 @@ def _source(module: str) -> tuple[str, list[str]]:
     return text, names
 
 
-def block_dtype(lanes: dict[str, Any], uniform: dict[str, Any] | None = None) -> np.dtype[Any]:
+def block_dtype(
+    lanes: dict[str, Any], uniform: Mapping[str, DTypeLike] | None = None
+) -> np.dtype[np.void]:
     """The layout of a block.
 
     `lanes` maps a field to its shape within one episode (`()`, `3`, `(3, 3)`) for float32, or to
     `(type, shape)`. `uniform` maps a field that all lanes share to any NumPy type.
     """
-    fields: list[Any] = []
+    fields = []
     for name, spec in lanes.items():
         typed = isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[0], type)
         kind, shape = spec if typed else (np.float32, spec)
@@ -119,7 +102,7 @@ def block_dtype(lanes: dict[str, Any], uniform: dict[str, Any] | None = None) ->
     )
 
 
-def new_blocks(dtype: np.dtype[Any], episodes: int) -> Array:
+def new_blocks(dtype: np.dtype[np.void], episodes: int) -> Array:
     """Zeroed blocks with room for `episodes`, aligned to cache lines."""
     size = -(-episodes // LANES) * dtype.itemsize
     memory = np.zeros(size + 64, np.uint8)
@@ -127,7 +110,7 @@ def new_blocks(dtype: np.dtype[Any], episodes: int) -> Array:
     return memory[start : start + size].view(dtype)
 
 
-def put(blocks: Array, name: str, values: Any) -> None:
+def put(blocks: Array, name: str, values: ArrayLike) -> None:
     """Set a per-lane field from `values` [episodes, ...]. Spare lanes repeat the last episode."""
     values = np.asarray(values)
     rows = np.minimum(np.arange(len(blocks) * LANES), len(values) - 1)

@@ -11,14 +11,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import config, cuda
-from numba.core.dispatcher import Dispatcher
+from numba import cuda
 
 from harness.core.arrays import Array
 from harness.core.compiled import LANES, put, take
 from harness.core.errors import InputError
+from harness.core.numba_internals import CUDA_SIMULATED, Function, python_source
 
-SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined]
+SIMULATED = CUDA_SIMULATED
 _THREADS = 32  # in a CUDA block: one warp, so that even a small batch spreads over the GPU
 _cuda: Any = cuda
 
@@ -46,24 +46,26 @@ def _numpy_for_device() -> types.ModuleType:
 
 
 @cache
-def on_device(stage: Any) -> Any:
+def on_device(stage: Function) -> Function:
     """A `@stage` or `@scalar`, and all that it calls, as CUDA device functions."""
-    source = stage.py_func
+    source = python_source(stage)
+    assert source is not None
     names = dict(source.__globals__, LANES=1, np=_numpy_for_device())
     for name in source.__code__.co_names:
-        if isinstance(names.get(name), Dispatcher):
+        if python_source(names.get(name)):
             names[name] = on_device(names[name])
-    return _cuda.jit(device=True)(types.FunctionType(source.__code__, names, source.__name__))
+    copy = types.FunctionType(source.__code__, names, source.__name__)
+    compiled: Function = _cuda.jit(device=True)(copy)
+    return compiled
 
 
 def one_lane_each(blocks: Array, episodes: int) -> Array:
     """The same episodes, each in a block of its own."""
-    fields: Any = blocks.dtype.fields
-    per_lane = {name for name, (kind, _) in fields.items() if kind.shape[-1:] == (LANES,)}
+    fields = {name: blocks.dtype[name] for name in blocks.dtype.names or () if name != "_pad"}
+    per_lane = {name for name, kind in fields.items() if kind.shape[-1:] == (LANES,)}
     layout = [
         (name, kind.base, (*kind.shape[:-1], 1) if name in per_lane else kind.shape)
-        for name, (kind, _) in fields.items()
-        if name != "_pad"
+        for name, kind in fields.items()
     ]
     single = np.zeros(episodes, np.dtype(layout, align=True))
     for name, _, _ in layout:
@@ -84,7 +86,7 @@ def from_one_lane_each(single: Array, blocks: Array) -> None:
             blocks[name] = np.minimum.reduceat(single[name], range(0, len(single), LANES))
 
 
-def launch(kernel: Any, episodes: int, *arguments: Any) -> None:
+def launch(kernel: Any, episodes: int, *arguments: object) -> None:
     """Start a thread for each episode, and perhaps a few spare ones."""
     threads = min(_THREADS, episodes)
     with warnings.catch_warnings():
