@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from harness.cli.finish import finish
-from harness.cli.options import JsonOption, OutOption, SetOption, new_app
+from harness.cli.options import JsonOption, OutOption, PolicyArgument, SetOption, new_app
 from harness.core.errors import require_extra
 
 app = new_app()
@@ -26,9 +26,7 @@ class Precision(str, Enum):
 
 @app.command()
 def export(
-    policy: Annotated[
-        str, typer.Argument(metavar="POLICY", help="A shipped policy, a folder or an ONNX file.")
-    ],
+    policy: PolicyArgument,
     to: Annotated[Target, typer.Option(case_sensitive=False)],
     precision: Annotated[
         Precision, typer.Option(case_sensitive=False, help="Of the networks' layers.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ import typer
 if TYPE_CHECKING:
     from harness.judge.record import Record
 
+logger = logging.getLogger(__name__)
+
 EXIT_STATUS = {"pass": 0, "ungated": 0, "fail": 1, "error": 3}
 
 
@@ -19,7 +22,6 @@ def finish(records: Sequence[Record], folders: Sequence[Path], as_json: bool) ->
     """With `as_json`, print the record, or a list of them if there are several."""
     from harness.judge.gates import overall
     from harness.judge.record import to_json
-    from harness.report.blocks import printable
 
     if as_json:
         data = [record.to_data() for record in records]
@@ -30,5 +32,5 @@ def finish(records: Sequence[Record], folders: Sequence[Path], as_json: bool) ->
         print_records(records, folders)
     for record in records:
         if record.error is not None:
-            print(printable(f"error: {record.error}"), file=sys.stderr)
+            logger.error("%s", record.error)
     raise typer.Exit(EXIT_STATUS[overall(record.verdict for record in records)])

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from harness.cli.finish import finish
-from harness.cli.options import JsonOption, OutOption, new_app
+from harness.cli.options import FlightOption, JsonOption, OutOption, new_app
 from harness.core.errors import InputError
 
 app = new_app()
@@ -14,10 +14,6 @@ app = new_app()
 LogArgument = Annotated[
     Path,
     typer.Argument(metavar="FILE", help="Blackbox (.bbl, .bfl, .csv), .ulg, .bin, .log or .tlog."),
-]
-FlightOption = Annotated[
-    int | None,
-    typer.Option("--flight", metavar="N", help="Which log of the file, counting from 1."),
 ]
 Limits = list[str] | None
 

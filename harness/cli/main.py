@@ -3,13 +3,18 @@
 import gc
 import importlib
 import io
+import logging
 import os
 import sys
 import traceback
 
 import typer
 
+from harness.cli.messages import logging_to_stderr
+from harness.cli.options import new_app, verbose_option
 from harness.core.errors import InputError, RigError, suggest
+
+logger = logging.getLogger(__name__)
 
 # Command `NAME` is `app` in `harness.cli.NAME`.
 COMMANDS = {
@@ -36,8 +41,18 @@ def _usage() -> str:
         "Usage: harness COMMAND [OPTIONS]\n\n"
         "Is a learned flight controller better than Betaflight, and where does it break?\n"
         f"Try: harness run payload_163g\n\nCommands:\n{rows}\n\n"
-        "harness COMMAND --help describes one; harness --version prints the version."
+        "harness COMMAND --help describes one, and --verbose logs what it does.\n"
+        "harness --version prints the version."
     )
+
+
+def _invoke(name: str, arguments: list[str]) -> None:
+    shared = new_app()
+    shared.command()(verbose_option)
+    command = typer.main.get_command(importlib.import_module(f"harness.cli.{name}").app)
+    for each in (command, *getattr(command, "commands", {}).values()):
+        each.params += typer.main.get_command(shared).params
+    command.main(arguments, prog_name=f"harness {name}")
 
 
 def _dispatch(arguments: list[str]) -> None:
@@ -47,12 +62,14 @@ def _dispatch(arguments: list[str]) -> None:
     elif name == "--version":
         print(importlib.import_module("importlib.metadata").version("quad-harness"))
     elif name in COMMANDS:
-        app: typer.Typer = importlib.import_module(f"harness.cli.{name}").app
-        typer.main.get_command(app).main(arguments[1:], prog_name=f"harness {name}")
+        _invoke(name, arguments[1:])
+    elif name in ("--verbose", "-v") and COMMANDS.keys() & arguments[1:2]:
+        _invoke(arguments[1], [name, *arguments[2:]])
     else:
         raise InputError(f"no command '{name}'; {suggest(name, COMMANDS)}")
 
 
+@logging_to_stderr()
 def run_command(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
     try:
@@ -62,12 +79,10 @@ def run_command(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except (InputError, RigError, OSError) as error:
-        from harness.report.blocks import printable
-
-        print(printable(f"error: {error}"), file=sys.stderr)
+        logger.error("%s", error)
         return 2 if isinstance(error, InputError) else 3
     except MemoryError:
-        print("error: out of memory", file=sys.stderr)
+        logger.error("out of memory")
         return 3
     except Exception:
         # Python's own status for a crash is 1, which here would read as a failed gate.

@@ -1,9 +1,13 @@
 """Arguments that several commands share."""
 
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from harness.cli.messages import set_verbose
 
 ScenarioArgument = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A scenario file, or a shipped scenario's name.")
@@ -11,6 +15,13 @@ ScenarioArgument = Annotated[
 ScenariosArgument = Annotated[
     list[str] | None,
     typer.Argument(metavar="SCENARIO...", help="Scenario files or folders, or shipped names."),
+]
+PolicyArgument = Annotated[
+    str, typer.Argument(metavar="POLICY", help="A shipped policy, a folder or an ONNX file.")
+]
+FlightOption = Annotated[
+    int | None,
+    typer.Option("--flight", metavar="N", help="Which log of the file, counting from 1."),
 ]
 AllOption = Annotated[
     bool, typer.Option("--all", help="Every shipped scenario that needs no training or simulator.")
@@ -57,3 +68,25 @@ def new_app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+
+
+def verbose_option(
+    verbose: Annotated[
+        bool,
+        typer.Option(
+            *("--verbose", "-v"),
+            callback=set_verbose,
+            expose_value=False,
+            help="Log what is read, compiled, flown and written, on standard error.",
+        ),
+    ] = False,
+) -> None:
+    """Declares the option that `main` adds to every command."""
+
+
+def command_line(words: Sequence[str], options: Mapping[str, object]) -> str:
+    """A command that can be typed again. A list repeats its option, and None leaves it out."""
+    for option, value in options.items():
+        for each in value if isinstance(value, list) else [] if value is None else [value]:
+            words = [*words, option, str(each)]
+    return shlex.join(["harness", *words])

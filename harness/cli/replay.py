@@ -1,14 +1,15 @@
 """`harness replay`."""
 
-import sys
+import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from harness.cli.options import new_app
+from harness.cli.options import FlightOption, new_app
 from harness.core.errors import InputError
 
+logger = logging.getLogger(__name__)
 app = new_app()
 
 
@@ -31,9 +32,7 @@ def replay(
             "--policy", metavar="POLICY", help="A shipped policy, a folder or an ONNX file."
         ),
     ] = None,
-    flight: Annotated[
-        int | None, typer.Option(metavar="N", help="Which log of a file that holds several.")
-    ] = None,
+    flight: FlightOption = None,
 ) -> None:
     """Feed recorded sticks and gyro to a controller, open loop."""
     if (betaflight is None) == (policy is None):
@@ -47,7 +46,7 @@ def replay(
     result = run(trace, betaflight or policy or "", flight)
     result.write(csv.resolve())  # through a link, and not over it
     for note in result.notes:
-        print(f"note: {note}", file=sys.stderr)
+        logger.warning("note: %s", note)
     recording = result.recording
     print(
         f"{csv}: {len(recording.t_us):,} rows; gyro {recording.sample_hz:.0f} Hz, "

@@ -7,16 +7,14 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import BaudOption, new_app
+from harness.cli.options import BaudOption, PolicyArgument, new_app
 
 app = new_app()
 
 
 @app.command()
 def serve(
-    policy: Annotated[
-        str, typer.Argument(metavar="POLICY", help="A shipped policy, a folder or an ONNX file.")
-    ],
+    policy: PolicyArgument,
     link: Annotated[
         str,
         typer.Option(

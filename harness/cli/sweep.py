@@ -1,11 +1,11 @@
 """`harness sweep`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from harness.cli.finish import finish
+from harness.cli.messages import progress
 from harness.cli.options import (
     ClusterOption,
     JsonOption,
@@ -52,10 +52,6 @@ def sweep(
         cluster=cluster,
         workers=workers,
         resume=resume,
-        progress=_show_progress if sys.stderr.isatty() else None,
+        progress=progress("cells"),
     )
     finish([record], [folder], as_json)
-
-
-def _show_progress(done: int, total: int) -> None:
-    print(f"\r{done} of {total} cells", end="\n" if done == total else "", file=sys.stderr)

@@ -1,13 +1,19 @@
 """`harness tune`."""
 
-import shlex
-import sys
 from typing import Annotated
 
 import typer
 
 from harness.cli.finish import finish
-from harness.cli.options import JsonOption, OutOption, ScenarioArgument, SetOption, new_app
+from harness.cli.messages import progress
+from harness.cli.options import (
+    JsonOption,
+    OutOption,
+    ScenarioArgument,
+    SetOption,
+    command_line,
+    new_app,
+)
 from harness.core.errors import InputError
 
 app = new_app()
@@ -62,24 +68,19 @@ def tune(
     from harness.jobs.tune import job
     from harness.scenario.load import load_scenario
 
-    words = ["harness", "tune", scenario, *["--full"] * full]
-    for option, value in (
-        ("--from", start),
-        ("--controller", controller),
-        ("--generations", generations),
-        ("--seed", seed or None),
-        ("--activity", None if activity == 1 else activity),
-        ("--nominal-latency-ms", nominal_latency_ms),
-        *(("--set", assignment) for assignment in sets or []),
-    ):
-        words += [] if value is None else [option, str(value)]
+    given = {
+        "--from": start,
+        "--controller": controller,
+        "--generations": generations,
+        "--seed": seed or None,
+        "--activity": None if activity == 1 else activity,
+        "--nominal-latency-ms": nominal_latency_ms,
+        "--set": sets,
+    }
+    command = command_line(["tune", scenario, *["--full"] * full], given)
     options = job.Options(
-        full, controller, start, generations, seed, activity, nominal_latency_ms, shlex.join(words)
+        full, controller, start, generations, seed, activity, nominal_latency_ms, command
     )
     loaded = load_scenario(scenario, sets or [])
-    record, folder = job.tune(loaded, options, out, _show_progress if sys.stderr.isatty() else None)
+    record, folder = job.tune(loaded, options, out, progress("generations"))
     finish([record], [folder], as_json)
-
-
-def _show_progress(done: int, total: int) -> None:
-    print(f"\rgeneration {done} of {total}", end="\n" if done == total else "", file=sys.stderr)

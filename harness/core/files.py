@@ -1,5 +1,6 @@
 """Reading users' files, and writing ours so that a crash leaves nothing half-written."""
 
+import logging
 import os
 import re
 import time
@@ -9,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.core.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 MEGABYTE = 1 << 20
 
@@ -24,6 +27,7 @@ def existing_path(text: str | Path, base: Path = Path()) -> Path | None:
 
 def read_bytes(path: Path, limit_mb: int) -> bytes:
     """A user's file, refused if it is unreadable or over the limit."""
+    logger.info("Reading %s", path)
     limit = limit_mb * MEGABYTE
     try:
         # `read(n)` reserves n bytes at once, so only a pipe is asked for as much as the limit.
@@ -59,6 +63,7 @@ def replacing(path: Path) -> Iterator[Path]:
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
+        logger.info("Wrote %s", path)
     except OSError as error:
         if error.errno and not error.filename:  # as when the disk is full
             error.filename = str(path)
