@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from harness.core.errors import InputError
 from harness.scenario.common import Scenario
+from harness.scenario.faults import Timed
 from harness.scenario.fields import AsWritten, Needs, bounds
 from harness.scenario.reading import Keys, blame
 
@@ -90,7 +91,10 @@ def _idle_keys(
 
     for key, value in section:
         if isinstance(value, BaseModel) and isinstance(written.get(key), Keys):
-            yield from _idle_keys(value, written[key], (*at, key), later)
+            inner = list(_idle_keys(value, written[key], (*at, key), later))
+            yield from inner
+            if not inner and not is_set_later(key) and _is_empty_fault(value, written, key):
+                yield (*at, key), "this fault has no size, so it has no effect; give it one"
         rank = written.rank.get(key, 0)
         if written.get(key) is None or rank == STORED:
             continue
@@ -108,6 +112,19 @@ def _idle_keys(
                 state = f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} {mark.off:g}"
                 yield (*at, key), f"this has no effect while {state}; change that, or delete this"
                 break
+
+
+def _is_empty_fault(section: BaseModel, parent: Keys, key: str) -> bool:
+    """Whether a fault was written with nothing in it, other than to switch an earlier one off."""
+    switches_off = parent.rank.get(key) in (STORED, BY_PATH) or any(parent[key].rank.values())
+    return (
+        isinstance(section, Timed)
+        and not switches_off
+        and all(
+            value == field.default or (field.default == 0 and _is_only(value, 0))
+            for (_, value), field in zip(section, type(section).model_fields.values(), strict=True)
+        )
+    )
 
 
 def _is_only(value: Any, number: float) -> bool:

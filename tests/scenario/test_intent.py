@@ -91,6 +91,27 @@ def test_a_key_that_can_have_no_effect_is_refused(change, path, section, idle):
         change(path, section)
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"motor": {"thrust_loss_pct": 0}},
+        {"wind": {}},
+        {"push": {"torque_nm": [0, 0, 0]}},
+        {"battery": {"drop_pct": {"uniform": [0, 0]}}},
+    ],
+)
+def test_a_fault_of_size_zero_is_refused(fault):
+    for parent in ("nominal", "vibration"):
+        with pytest.raises(InputError, match=f"faults.{next(iter(fault))}: this fault has no size"):
+            harness.load({"extends": parent, "faults": fault})
+
+
+def test_a_fault_can_be_switched_off_by_its_size():
+    child = {"extends": "weak_motor", "faults": {"motor": {"thrust_loss_pct": 0}}}
+    assert harness.load(child).faults.motor.thrust_loss_pct == 0
+    assert load_scenario("nominal", ["faults.motor.thrust_loss_pct=0"]) == harness.load("nominal")
+
+
 def test_a_fault_can_be_switched_off_and_the_result_loads_again(tmp_path):
     off = load_scenario("payload_163g", ["payload.mass_g=0"])
     child = {"extends": "payload_163g", "name": off.name, "payload": {"mass_g": 0}}
