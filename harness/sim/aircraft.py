@@ -87,9 +87,9 @@ def hover_speed(episodes: Episodes) -> Floats:
     return np.asarray(np.sqrt(weight_n / 4 / episodes.value("airframe.rotor.thrust_n_s2")))
 
 
-def hover_throttle(episodes: Episodes) -> Floats:
-    """The command that hovers, or 1 if none does."""
-    curve, needed = speed_curve(episodes), hover_speed(episodes)
+def hover_throttle(episodes: Episodes, load: Floats | float = 1.0) -> Floats:
+    """The command that lifts `load` times the weight, or 1 if none does."""
+    curve, needed = speed_curve(episodes), hover_speed(episodes) * np.sqrt(load)
     command = np.full(len(episodes), 0.5)
     for halving in range(2, 18):
         command += np.sign(needed - settled_speed(curve, command)) / 2**halving
