@@ -16,7 +16,7 @@ import harness
 from harness.core.arrays import Floats
 from harness.core.flights import Flights
 from harness.jobs.fuzz.checks import Check, Flown
-from harness.jobs.fuzz.search import Arena, search
+from harness.jobs.fuzz.search import Target, search
 from harness.jobs.fuzz.space import Points, Space
 from harness.scenario.common import Gate
 
@@ -65,15 +65,15 @@ def flights_to_find(margin: Margin, seed: int) -> int:
     eight = {"payload.offset_mm": [unit] * 3, "noise.gyro_dps": [unit] * 3}
     eight |= {"payload.mass_g": unit, "noise.motor_pct": unit, "latency_ms": 1, "seed": seed}
     check = Check("planted", Gate(controller="betaflight", metric="mae_dps", max=0))
-    arena = Arena(Space(harness.load("robustness", eight)), "betaflight", [check], True)
+    target = Target(Space(harness.load("robustness", eight)), "betaflight", [check], True)
 
-    def fly(batches: Sequence[tuple[Arena, Points]]) -> list[Flown]:
+    def fly(batches: Sequence[tuple[Target, Points]]) -> list[Flown]:
         return [
             {"betaflight": Flights({"mae_dps": margin(p.values)}, np.zeros(len(p), bool))}
             for _, p in batches
         ]
 
-    return search([arena], fly, GIVE_UP, seed)
+    return search([target], fly, GIVE_UP, seed)
 
 
 def uniform_flights(margin: Margin, seed: int) -> int:

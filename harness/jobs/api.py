@@ -62,6 +62,6 @@ def sweep(
     return sweep_job.sweep(opened(scenario, over), over, **options)
 
 
-def fuzz(scenario: Source, *, out: Path | str | None = None, **options: Any) -> tuple[Record, Path]:
+def fuzz(scenario: Source, **options: Any) -> tuple[Record, Path]:
     """Search for failures. Options: those of `sweep`, and `budget`, `controllers` and `sticks`."""
-    return fuzz_job.fuzz(load(scenario), out=None if out is None else Path(out), **options)
+    return fuzz_job.fuzz(load(scenario), **options)

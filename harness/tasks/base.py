@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Collection, Iterable, Mapping, Sequence
 
     from harness.core.arrays import Ints
     from harness.core.flights import Flights
@@ -13,6 +14,25 @@ if TYPE_CHECKING:
     from harness.judge.record import Record
     from harness.report.blocks import Section
     from harness.scenario.common import Scenario
+
+
+@dataclass(frozen=True)
+class Invariant:
+    """An upper limit on a metric that every flight should keep, gated or not."""
+
+    failure: str  # what to call a flight that is over it, such as "oscillates"
+    metric: str
+    max: float
+
+
+@dataclass(frozen=True)
+class InputSearch:
+    """Ranges of commands that the fuzzer searches in place of a scenario's own."""
+
+    changes: Mapping[str, object]  # to the scenario, by dotted path
+    nominal: Mapping[str, float]  # what a range shrinks towards, if not its key's default
+    invariants: Sequence[Invariant] = ()  # further ones, which hold only under these commands
+    unmeasured: Collection[str] = ()  # metrics that only the scenario's own commands give
 
 
 class Task:
@@ -37,3 +57,17 @@ class Task:
     def figures(self, record: Record) -> Iterable[Section]:
         """The task's own part of the rest of the HTML report."""
         return ()
+
+    def invariants(self, scenario: Scenario) -> Sequence[Invariant]:
+        """What the fuzzer checks besides the gates and the rule for a lost episode."""
+        return ()
+
+    def input_search(self, scenario: Scenario) -> InputSearch | None:
+        """Other commands for the fuzzer to try, if the task has any."""
+        return None
+
+    def without_late_events(
+        self, scenario: Scenario, fixed: Mapping[str, float]
+    ) -> Mapping[str, object]:
+        """The changes that remove events after an episode's end, once its ranges are `fixed`."""
+        return {}

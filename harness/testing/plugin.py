@@ -70,6 +70,8 @@ class ScenarioFile(pytest.File):
             raise self.CollectError(str(error)) from None
         for position, gate in enumerate(self.scenario.gates):
             yield GateTest.from_parent(self, name=gate_name(gate), file=self, position=position)
+        if not self.scenario.gates:
+            yield GateTest.from_parent(self, name="no episode is lost", file=self, position=None)
 
     @cached_property
     def record(self) -> Record:
@@ -81,7 +83,9 @@ class ScenarioFile(pytest.File):
 
 
 class GateTest(pytest.Item):
-    def __init__(self, *, file: ScenarioFile, position: int, **arguments: Any) -> None:
+    """The gate at `position` or, with None, the flights of a scenario that has no gates."""
+
+    def __init__(self, *, file: ScenarioFile, position: int | None, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._file, self._position = file, position
 
@@ -98,11 +102,10 @@ class GateTest(pytest.Item):
         from harness.report.wording import outcome
 
         record = self._file.record
-        gate = record.gates[self._position]
-        if gate.verdict != "pass":
-            pytest.fail(outcome(gate), pytrace=False)
+        if self._position is not None and record.gates[self._position].verdict != "pass":
+            pytest.fail(outcome(record.gates[self._position]), pytrace=False)
         # A failure that no gate carries, such as an ungated controller's lost aircraft.
-        if record.verdict != "pass" and all(each.verdict == "pass" for each in record.gates):
+        if record.verdict == "fail" and all(each.verdict == "pass" for each in record.gates):
             pytest.fail(record.headline, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
@@ -110,11 +113,16 @@ class GateTest(pytest.Item):
 
 
 def fly_controller(
-    scenario: Source, controller: str | Mapping[str, Any], changes: Mapping[str, Any] | None = None
+    scenario: Source,
+    controller: str | Mapping[str, object],
+    changes: Mapping[str, object] | None = None,
+    *,
+    allow_lost: bool = False,
 ) -> Flights:
     """Fly one controller in the built-in simulator, without gates.
 
     `controller` is a name in the scenario, or a description such as `{"policy": "mine.onnx"}`.
+    A lost episode fails the test, unless `allow_lost` leaves it to the caller.
     """
     from harness.core.errors import suggest
     from harness.jobs.api import opened
@@ -135,6 +143,8 @@ def fly_controller(
         raise harness.RigError(record.error)
     if problem := invalid_twin(record.scenario):
         raise harness.InputError(problem)
+    if record.verdict == "fail" and not allow_lost:
+        raise AssertionError(record.headline)
     return record.flights[name]
 
 

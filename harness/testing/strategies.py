@@ -1,7 +1,6 @@
 """Hypothesis strategies for stick inputs and scenarios."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -20,7 +19,7 @@ def _between(low: float, high: float) -> st.SearchStrategy[float]:
 
 
 @st.composite
-def stick_moves(draw: st.DrawFn, duration_s: float = 3.0, max_moves: int = 6) -> dict[str, Any]:
+def stick_moves(draw: st.DrawFn, duration_s: float = 3.0, max_moves: int = 6) -> dict[str, object]:
     """A `moves` maneuver. It shrinks towards few, small moves."""
     starts = draw(st.lists(_between(0, duration_s), min_size=1, max_size=max_moves))
     move = st.fixed_dictionaries(
@@ -45,7 +44,7 @@ def episodes_of(draw: st.DrawFn, scenario: Source) -> Scenario:
 
 @st.composite
 def rate_scenarios(
-    draw: st.DrawFn, controllers: Mapping[str, Any] | None = None, duration_s: float = 3.0
+    draw: st.DrawFn, controllers: Mapping[str, object] | None = None, duration_s: float = 3.0
 ) -> Scenario:
     """One ungated episode on the 550 g quad, with any plausible load, noise, latency and sticks."""
     offset_mm = [draw(_between(-20, 20)), draw(_between(-20, 20)), draw(_between(-60, 0))]

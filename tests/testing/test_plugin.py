@@ -7,6 +7,7 @@ from hypothesis import given, settings
 import harness
 from harness.testing.recognise import is_ours
 from harness.testing.strategies import episodes_of
+from tests.scenarios import constant_policy, small
 
 SCENARIO = """\
 airframe: nf1
@@ -26,6 +27,11 @@ def test_pytest_makes_a_test_of_each_gate(tmp_path):
     (tmp_path / "scenarios" / "calm.YML").write_text(SCENARIO)
     (tmp_path / "scenarios" / "._calm.YML").write_bytes(b"\xff")
     (tmp_path / "typo.scenario.yaml").write_text(SCENARIO.replace("episodes", "episode"))
+    constant_policy(tmp_path / "nan.onnx", float("nan"))
+    ungated = SCENARIO.partition("gates")[0] + "gates: []"
+    (tmp_path / "kept.scenario.yaml").write_text(ungated)
+    lost = ungated.replace("betaflight: defaults", "policy: nan.onnx")
+    (tmp_path / "lost.scenario.yaml").write_text(lost)
     (tmp_path / "unrelated.yaml").write_text("not: a scenario")
     options = ["-v", "--continue-on-collection-errors", "--harness-out", "kept"]
     done = subprocess.run(
@@ -34,8 +40,11 @@ def test_pytest_makes_a_test_of_each_gate(tmp_path):
     assert "calm.YML::pid mae_dps <= 50 PASSED" in done.stdout
     assert "calm.YML::pid rms_dps <= 0.01 FAILED" in done.stdout
     assert "typo.scenario.yaml:3: episode: unknown key" in done.stdout
-    assert "2 failed, 2 passed, 1 error" in done.stdout
-    assert sorted(path.name for path in (tmp_path / "kept").iterdir()) == ["calm", "late"]
+    assert "kept.scenario.yaml::no episode is lost PASSED" in done.stdout
+    assert "lost.scenario.yaml::no episode is lost FAILED" in done.stdout
+    assert "3 failed, 3 passed, 1 error" in done.stdout
+    kept = sorted(path.name for path in (tmp_path / "kept").iterdir())
+    assert kept == ["calm", "kept.scenario", "late", "lost.scenario"]
 
 
 UNRELATED = {
@@ -89,6 +98,13 @@ def test_the_fixture_flies_a_named_or_described_controller(fly):
     named = fly("payload_163g", "betaflight", short)
     sluggish = fly("payload_163g", {"betaflight": "defaults", "set": {"f_roll": 0}}, short)
     assert (sluggish.metrics["mae_roll_dps"] > named.metrics["mae_roll_dps"]).all()
+
+
+def test_the_fixture_fails_on_a_lost_aircraft(fly, tmp_path):
+    broken = {"policy": constant_policy(tmp_path / "nan.onnx", float("nan"))}
+    with pytest.raises(AssertionError, match="diverged in 2 of 2 episodes"):
+        fly(small(episodes=2), broken)
+    assert fly(small(episodes=2), broken, allow_lost=True).diverged.all()
 
 
 @settings(max_examples=10, deadline=None, derandomize=True, database=None)

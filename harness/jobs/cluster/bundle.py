@@ -23,7 +23,7 @@ _DECIDE_NOTHING = {"cli", "report", "testing"}  # packages of `harness`
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Bundle:
     """Scenario data whose paths are relative, and the content hash of the file at each."""
 
     data: dict[str, Any]
@@ -44,7 +44,7 @@ class Packer:
         self.contents: dict[str, bytes] = {}  # by hash
         self._digests: dict[Path, str] = {}
 
-    def pack(self, scenario: Scenario) -> Parcel:
+    def pack(self, scenario: Scenario) -> Bundle:
         data = to_data(scenario)
         files: dict[str, str] = {}
         for position, (holder, key, kind, path) in enumerate(_references(data)):
@@ -57,7 +57,7 @@ class Packer:
             files[name] = self._read(path, kind == "policy")
             if key == "start_from" and path.with_name(_WEIGHTS).is_file():
                 files[f"{position}/{_WEIGHTS}"] = self._read(path.with_name(_WEIGHTS), False)
-        return Parcel(data, files)
+        return Bundle(data, files)
 
     def _read(self, path: Path, is_model: bool) -> str:
         if path not in self._digests:
@@ -67,7 +67,7 @@ class Packer:
         return self._digests[path]
 
 
-def fingerprint(*inputs: Any) -> str:
+def fingerprint(*inputs: object) -> str:
     """A hash of JSON data and scenarios, of the files that these name, and of the code."""
     packer = Packer()
     text = json.dumps([code_digest(), inputs], default=lambda each: vars(packer.pack(each)))

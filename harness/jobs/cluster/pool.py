@@ -1,10 +1,10 @@
 """Spread calls over the local cores or a Dask cluster. Both run the same `_work`."""
 
+import logging
 import os
 import pickle
 import shutil
 import signal
-import sys
 import tempfile
 import threading
 import time
@@ -12,11 +12,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, as_completed
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from harness.core.errors import InputError, RigError, require_extra
-from harness.jobs.cluster.bundle import Packer, Parcel, code_digest
+from harness.jobs.cluster.bundle import Bundle, Packer, code_digest
 from harness.scenario.common import Scenario
+
+logger = logging.getLogger(__name__)
 
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
@@ -33,7 +35,7 @@ class Pool:
         self._packer = Packer()
 
     def map(
-        self, function: Callable[..., Result], tasks: Mapping[Key, Sequence[Any]]
+        self, function: Callable[..., Result], tasks: Mapping[Key, Sequence[object]]
     ) -> Iterator[tuple[Key, Result]]:
         """Yield `(key, function(*arguments))` for each task, as they finish.
 
@@ -41,21 +43,21 @@ class Pool:
         argument that is a `Scenario` travels with its policies, tunes and stick file, which exist
         on the worker only during the call. The first exception ends the map.
         """
-        parcels: dict[int, Parcel] = {}
+        bundles: dict[int, Bundle] = {}
         calls: dict[Key, Call] = {}
         for key, arguments in tasks.items():
             for each in arguments:
-                if isinstance(each, Scenario) and id(each) not in parcels:
-                    parcels[id(each)] = self._packer.pack(each)
-            packed = [parcels.get(id(each), each) for each in arguments]
-            files = {d for each in packed if isinstance(each, Parcel) for d in each.files.values()}
+                if isinstance(each, Scenario) and id(each) not in bundles:
+                    bundles[id(each)] = self._packer.pack(each)
+            packed = [bundles.get(id(each), each) for each in arguments]
+            files = {d for each in packed if isinstance(each, Bundle) for d in each.files.values()}
             calls[key] = pickle.dumps((function, packed)), sorted(files)
-        return self._run(calls)
+        return cast(Iterator[tuple[Key, Result]], self._run(calls))
 
     def close(self) -> None:
         """Drop whatever is unfinished."""
 
-    def _run(self, calls: dict[Key, Call]) -> Iterator[tuple[Key, Any]]:
+    def _run(self, calls: dict[Key, Call]) -> Iterator[tuple[Key, object]]:
         for key, (call, files) in calls.items():
             yield key, _work(None, call, self._contents(files))
 
@@ -76,7 +78,7 @@ class LocalPool(Pool):
             self._executor.shutdown(kill_workers=True)
             shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _run(self, calls: dict[Key, Call]) -> Iterator[tuple[Key, Any]]:
+    def _run(self, calls: dict[Key, Call]) -> Iterator[tuple[Key, object]]:
         if self._executor is None:
             if min(self._workers, len(calls)) <= 1:
                 yield from super()._run(calls)
@@ -112,8 +114,8 @@ class ClusterPool(Pool):
 
         super().__init__()
         self._address = address
-        self._sent: dict[str, Any] = {}
-        where: dict[str, Any] = {"address": address}
+        self._sent: dict[str, object] = {}
+        where = {"address": address}
         if Path(address).is_file():
             where = {"scheduler_file": address}
         elif not address.rpartition(":")[2].isdecimal():
@@ -125,12 +127,12 @@ class ClusterPool(Pool):
         except OSError:
             raise RigError(f"no Dask scheduler answered at {address}") from None
         if not self._client.nthreads():
-            print(f"Waiting for a worker to join {address}", file=sys.stderr)
+            logger.warning("Waiting for a worker to join %s", address)
 
     def close(self) -> None:
         self._client.close()
 
-    def _run(self, calls: dict[Key, Call]) -> Iterator[tuple[Key, Any]]:
+    def _run(self, calls: dict[Key, Call]) -> Iterator[tuple[Key, object]]:
         import distributed
 
         keys = {
@@ -148,7 +150,7 @@ class ClusterPool(Pool):
         except (CancelledError, distributed.client.FutureCancelledError, OSError) as error:
             raise RigError(f"the cluster at {self._address} failed: {error}") from None
 
-    def _send(self, files: list[str]) -> dict[str, Any]:
+    def _send(self, files: list[str]) -> dict[str, object]:
         # As tasks, files cross the network once and, unlike scattered data, outlive any worker.
         for digest, content in self._contents(files).items():
             if digest not in self._sent:
@@ -173,13 +175,13 @@ def open_pool(cluster: str | None = None, workers: int | None = None) -> Iterato
         pool.close()
 
 
-def _work(code: str | None, call: bytes, contents: Mapping[str, bytes]) -> Any:
+def _work(code: str | None, call: bytes, contents: Mapping[str, bytes]) -> object:
     if code not in (None, code_digest()):
         raise RigError("a worker has another version of quad-harness; install the same everywhere")
     function, arguments = pickle.loads(call)
     with tempfile.TemporaryDirectory(prefix="quad-harness-") as folder:
         unpacked = [
-            each.unpack(contents, Path(folder, str(position))) if isinstance(each, Parcel) else each
+            each.unpack(contents, Path(folder, str(position))) if isinstance(each, Bundle) else each
             for position, each in enumerate(arguments)
         ]
         return function(*unpacked)

@@ -1,6 +1,6 @@
 """What counts as a failure of one episode, and how near an episode came to it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +10,12 @@ from harness.core.flights import Flights
 from harness.core.metrics import catalogue
 from harness.judge.failed_episodes import unlimited_failures
 from harness.scenario.common import Gate, Scenario
-from harness.tasks.rate.scenario import RateScenario
+from harness.tasks import TASKS
+from harness.tasks.base import Invariant
 
 Flown = Mapping[str, Flights]  # the same episodes, by controller
 
 DIVERGES = "diverges"
-OSCILLATION_DPS = 30.0
-UNSETTLED_DPS = 10.0
 
 
 @dataclass(frozen=True)
@@ -67,22 +66,15 @@ def loss_check(scenario: Scenario, controller: str) -> Check:
     return Check(DIVERGES, Gate(controller=controller, metric=always, min=-1e9))
 
 
-def checks_for(scenario: Scenario, controller: str, *, sticks_centre: bool) -> list[Check]:
-    """The controller's gates, and the properties that every flight should have."""
+def checks_for(scenario: Scenario, controller: str, more: Iterable[Invariant] = ()) -> list[Check]:
+    """The controller's gates, the task's invariants, and `more` of those."""
     gates = [gate for gate in scenario.gates if gate.controller == controller]
     if gates:
         metrics = catalogue(*scenario.metric_groups).values()
         unlimited = unlimited_failures(metrics, gates, controller)
         gates += [Gate(controller=controller, metric=each.name, max=0) for each in unlimited]
     checks = [loss_check(scenario, controller), *map(gate_check, gates)]
-    if isinstance(scenario, RateScenario):
-        properties = [("motors out of range", "out_of_range_pct", 0.0)]
-        if scenario.scores_at_least_s(1):
-            properties.append(("oscillates", "oscillation_dps", OSCILLATION_DPS))
-        if sticks_centre:
-            properties.append(("does not settle", "final_error_dps", UNSETTLED_DPS))
-        checks += [
-            Check(cause, Gate(controller=controller, metric=metric, max=limit, stat="worst"))
-            for cause, metric, limit in properties
-        ]
+    for each in (*TASKS[scenario.task].invariants(scenario), *more):
+        gate = Gate(controller=controller, metric=each.metric, max=each.max, stat="worst")
+        checks.append(Check(each.failure, gate))
     return list({check.cause: check for check in checks}.values())

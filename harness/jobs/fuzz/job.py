@@ -3,34 +3,56 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
-from harness.core.arrays import Floats, Ints
 from harness.core.errors import InputError, suggest
 from harness.core.files import file_name, write_whole
 from harness.core.flights import Flights
 from harness.jobs.cluster.bundle import fingerprint
-from harness.jobs.cluster.journal import Journal, open_journal
+from harness.jobs.cluster.journal import Journal, Piece, open_journal
 from harness.jobs.cluster.pool import Pool, open_pool
 from harness.jobs.fuzz.checks import DIVERGES, Flown, checks_for, gate_check
-from harness.jobs.fuzz.search import Arena, Finding, search, shrink_all
-from harness.jobs.fuzz.space import Points, Space, stick_space
+from harness.jobs.fuzz.search import Finding, Target, search, shrink_all
+from harness.jobs.fuzz.space import Points, Space
 from harness.jobs.publish import publish
 from harness.jobs.run import RigChoice, prepare, provenance
 from harness.judge.gates import Verdict, judge_gate
 from harness.judge.intervals import percentage_interval
 from harness.judge.record import Record, build_record
-from harness.judge.store import read_record
 from harness.report.wording import gate_name
 from harness.rigs.base import make_rig
 from harness.scenario.common import Gate, Scenario
 from harness.scenario.draw import draw
-from harness.scenario.load import to_data, to_yaml
-from harness.tasks.rate.metrics import STEP_METRICS
-from harness.tasks.rate.scenario import RateScenario
+from harness.scenario.load import changed, to_data, to_yaml
+from harness.tasks import TASKS
 
 DEFAULT_BUDGET = 10_000
 MIN_BUDGET, MAX_BUDGET = 100, 10_000_000
+
+
+class Failure(TypedDict):
+    """A shrunk failure, as the record holds it."""
+
+    file: str
+    controller: str
+    cause: str
+    lost_because: str
+    metric: str
+    value: float
+    episode: int
+    sticks: str
+    parameters: dict[str, dict[str, float]]  # `value` and `nominal` of those that it needs
+    failing_flights: int
+    repeats_alone: bool
+
+
+class FailureRate(TypedDict):
+    """Of one controller, over episodes drawn as `run` draws them."""
+
+    flights: int
+    failures: int
+    failure_pct: float
+    at_most_pct: float
 
 
 def fuzz(
@@ -39,7 +61,7 @@ def fuzz(
     budget: int = DEFAULT_BUDGET,
     controllers: Sequence[str] | str = (),
     sticks: bool = True,
-    out: Path | None = None,
+    out: Path | str | None = None,
     cluster: str | None = None,
     workers: int | None = None,
     resume: bool = False,
@@ -52,27 +74,27 @@ def fuzz(
         if name not in scenario.controllers:
             raise InputError(f"no controller '{name}'; {suggest(name, scenario.controllers)}")
     scenario = prepare(scenario, RigChoice())
-    arenas = _arenas(scenario, list(dict.fromkeys(controllers or scenario.controllers)), sticks)
+    targets = _targets(scenario, list(dict.fromkeys(controllers or scenario.controllers)), sticks)
     with open_pool(cluster, workers) as pool:
         job = fingerprint("fuzz", scenario, budget, controllers, sticks)
         journal = open_journal(out, f"{scenario.name}-fuzz", job, resume)
-        if journal.is_complete():
-            return read_record(journal.folder), journal.folder
-        fly = _Flyer(pool, journal)
-        searched = search(arenas, fly, budget, scenario.seed)
-        findings = shrink_all(arenas, fly)
+        if finished := journal.finished():
+            return finished, journal.folder
+        fly = _BatchRunner(pool, journal)
+        searched = search(targets, fly, budget, scenario.seed)
+        findings = shrink_all(targets, fly)
 
     failures, flights = [], {}
     for number, finding in enumerate(findings, 1):
-        name = file_name(f"{number}-{finding.arena.controller[:24]}-{finding.check.cause}")
+        name = file_name(f"{number}-{finding.target.controller[:24]}-{finding.check.cause}")
         failure, flights[name] = _write_failure(finding, journal.folder, name)
         failures.append(failure)
     rates = {
-        arena.controller: _failure_rate(arena)
-        for arena in arenas
-        if arena.unguided and arena.as_written
+        target.controller: _failure_rate(target)
+        for target in targets
+        if target.unguided and target.as_written
     }
-    causes = {arena.controller: arena.judged for arena in arenas if arena.as_written}
+    causes = {target.controller: target.judged for target in targets if target.as_written}
     unjudged = [
         g for g in scenario.gates if gate_check(g).cause not in causes.get(g.controller, ())
     ]
@@ -87,7 +109,7 @@ def fuzz(
         details={
             "flights": searched,
             "shrinking_flights": fly.flights - searched,
-            "checks": sorted({check.cause for arena in arenas for check in arena.checks}),
+            "checks": sorted({check.cause for target in targets for check in target.checks}),
             "gates_left_out": [gate_name(gate) for gate in unjudged],
             "unguided": rates,
             "failures": failures,
@@ -100,19 +122,18 @@ def fuzz(
     return record, journal.folder
 
 
-def _arenas(scenario: Scenario, names: list[str], sticks: bool) -> list[Arena]:
+def _targets(scenario: Scenario, names: list[str], sticks: bool) -> list[Target]:
     space = Space(scenario)
-    arenas = [Arena(space, n, checks_for(scenario, n, sticks_centre=False), True) for n in names]
-    if sticks and isinstance(scenario, RateScenario):
-        space = stick_space(scenario)
-        of_steps = {metric.name for metric in STEP_METRICS}
-        gates = [gate for gate in scenario.gates if gate.metric not in of_steps]
+    targets = [Target(space, name, checks_for(scenario, name), True) for name in names]
+    if sticks and (inputs := TASKS[scenario.task].input_search(scenario)):
+        space = Space(changed(scenario, {**inputs.changes, "gates": []}), inputs.nominal)
+        gates = [gate for gate in scenario.gates if gate.metric not in inputs.unmeasured]
         gated = space.scenario.model_copy(update={"gates": gates})
-        arenas += [Arena(space, n, checks_for(gated, n, sticks_centre=True), False) for n in names]
-    return arenas
+        targets += [Target(space, n, checks_for(gated, n, inputs.invariants), False) for n in names]
+    return targets
 
 
-class _Flyer:
+class _BatchRunner:
     """Flies batches on the pool. The search is repeatable, so resuming is replaying the journal."""
 
     def __init__(self, pool: Pool, journal: Journal) -> None:
@@ -120,35 +141,23 @@ class _Flyer:
         self._batches = self.flights = 0
         self.warnings: dict[str, list[str]] = {}  # by controller
 
-    def __call__(self, batches: Sequence[tuple[Arena, Points]]) -> list[Flown]:
-        tasks = {
-            str(number): (a.space.scenario, a.controllers, points.index, a.space.overrides(points))
-            for number, (a, points) in enumerate(batches, self._batches)
+    def __call__(self, batches: Sequence[tuple[Target, Points]]) -> list[Flown]:
+        pieces = {
+            str(number): Piece(t.space.scenario, t.controllers, at.index, t.space.overrides(at))
+            for number, (t, at) in enumerate(batches, self._batches)
         }
         self._batches += len(batches)
         self.flights += sum(len(points) for _, points in batches)
-        unflown = {piece: task for piece, task in tasks.items() if not self._journal.has(piece)}
-        for piece, flights in self._pool.map(_fly_points, unflown):
-            self._journal.save(piece, flights)
-        flown: list[Flown] = [self._journal.load(piece) for piece in tasks]
-        for (arena, _), each in zip(batches, flown, strict=True):
-            self.warnings[arena.controller] = each[arena.controller].facts.get("warnings", [])
-        return flown
+        flown = {name: self._journal.load(name) for name in self._journal.fly(self._pool, pieces)}
+        for (target, _), name in zip(batches, pieces, strict=True):
+            facts = flown[name][target.controller].facts
+            self.warnings[target.controller] = facts.get("warnings", [])
+        return [flown[name] for name in pieces]
 
 
-def _fly_points(
-    scenario: Scenario, names: list[str], index: Ints, overrides: Mapping[str, Floats]
-) -> dict[str, Flights]:
-    controllers = {name: scenario.controllers[name] for name in names}
-    alone = scenario.model_copy(update={"controllers": controllers, "gates": []})
-    episodes = draw(alone, index, overrides=overrides)
-    with make_rig(alone) as rig:
-        return {name: rig.fly(episodes, name, traces=False) for name in names}
-
-
-def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[dict[str, Any], Flights]:
-    arena, check, controller = finding.arena, finding.check, finding.arena.controller
-    space = arena.space
+def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[Failure, Flights]:
+    target, check, controller = finding.target, finding.check, finding.target.controller
+    space = target.space
     # Alone, a network rounds differently than in a batch, so confirm it the way `run` flies it.
     for values in reversed(finding.trail):
         away = {
@@ -174,7 +183,7 @@ def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[dict[str,
     file = Path("failures", f"{name}.yaml")
     (folder / file.parent).mkdir(exist_ok=True)
     write_whole(folder / file, to_yaml(scenario))
-    failure = {
+    failure: Failure = {
         "file": file.as_posix(),
         "controller": controller,
         "cause": check.cause,
@@ -182,25 +191,29 @@ def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[dict[str,
         "metric": check.gate.metric,
         "value": result.value,
         "episode": finding.index,
-        "sticks": "the scenario's" if arena.as_written else "searched",
+        "sticks": "the scenario's" if target.as_written else "searched",
         "parameters": away,
-        "failing_flights": arena.failures[check.cause],
+        "failing_flights": target.failures[check.cause],
         "repeats_alone": result.verdict == "fail",
     }
     return failure, replace(flown[controller], facts={})
 
 
-def _failure_rate(arena: Arena) -> dict[str, Any]:
-    rate = percentage_interval(arena.unguided_failures, arena.unguided)
-    counts = {"flights": arena.unguided, "failures": arena.unguided_failures}
-    return {**counts, "failure_pct": rate.value, "at_most_pct": rate.high}
+def _failure_rate(target: Target) -> FailureRate:
+    rate = percentage_interval(target.unguided_failures, target.unguided)
+    return FailureRate(
+        flights=target.unguided,
+        failures=target.unguided_failures,
+        failure_pct=rate.value,
+        at_most_pct=rate.high,
+    )
 
 
 def _conclude(
     scenario: Scenario,
     failures: int,
     flights: int,
-    rates: Mapping[str, Mapping[str, Any]],
+    rates: Mapping[str, FailureRate],
     unjudged: list[Gate],
 ) -> tuple[Verdict, str]:
     """A pass is for the whole scenario: every controller searched, and every gate judged."""

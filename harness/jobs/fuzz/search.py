@@ -12,21 +12,21 @@ from harness.jobs.fuzz.shrink import Shrinking, shrink
 from harness.jobs.fuzz.space import Points, Space
 
 BATCH = 64  # one block of the simulator, which costs the same as a single flight
-_WITNESSES = 3  # failures shrunk for each cause, since they may turn out to differ
+_EXAMPLES = 3  # failures shrunk for each cause, since they may turn out to differ
 _FIRST_GUIDED_INDEX = 1 << 32  # beyond any unguided one
 
 
 @dataclass
-class Arena:
-    """One controller in one space."""
+class Target:
+    """A controller and the space in which it is searched, with what has been found there."""
 
     space: Space
     controller: str
     checks: list[Check]
-    as_written: bool  # the scenario's own maneuver, for which a failure rate means something
+    as_written: bool  # the scenario's own commands, for which a failure rate means something
     unguided: int = 0
     unguided_failures: int = 0
-    witnesses: dict[str, Points] = field(default_factory=dict)  # by cause
+    examples: dict[str, Points] = field(default_factory=dict)  # by cause
     failures: dict[str, int] = field(default_factory=dict)
     judged: set[str] = field(default_factory=set)  # the causes that applied to some flight
 
@@ -38,48 +38,45 @@ class Arena:
 
 @dataclass(frozen=True)
 class Finding:
-    arena: Arena
+    target: Target
     check: Check
     index: int
     trail: list[Floats]  # ever simpler points that fail
 
 
-Fly = Callable[[Sequence[tuple[Arena, Points]]], list[Flown]]
+Fly = Callable[[Sequence[tuple[Target, Points]]], list[Flown]]
 
 
-def search(arenas: list[Arena], fly: Fly, budget: int, seed: int) -> int:
-    """Fill in each arena's failures, and return the number of flights made.
+def search(targets: list[Target], fly: Fly, budget: int, seed: int) -> int:
+    """Fill in each target's failures, and return the number of flights made.
 
-    A baseline that is lost gains an arena, which holds that failure and is not searched.
+    A baseline that is lost gains a target, which holds that failure and is not searched.
     """
     rng = np.random.default_rng(seed)
     climbers = [
-        {check.cause: Climber(arena.space.low, arena.space.high, rng) for check in arena.checks}
-        for arena in arenas
+        {check.cause: Climber(target.space.low, target.space.high, rng) for check in target.checks}
+        for target in targets
     ]
 
     def new_indices(count: int) -> Ints:
         return rng.integers(_FIRST_GUIDED_INDEX, 2 * _FIRST_GUIDED_INDEX, count)
 
-    def still_open(arena: Arena, check: Check) -> bool:
-        same = (other for other in arenas if other.controller == arena.controller)
-        return not any(
-            check.cause in other.witnesses for other in same if other.as_written or other is arena
-        )
+    def still_open(target: Target, check: Check) -> bool:
+        return check.cause not in target.examples and not _found_as_written(targets, target, check)
 
     spent = 0
     while spent < budget:
-        # A round: for each arena, an unguided batch, and a guided one for each open cause.
+        # A round: for each target, an unguided batch, and a guided one for each open cause.
         plans: list[tuple[int, list[tuple[str | None, Points]]]] = []
-        share = max(1, min(BATCH, (budget - spent) // len(arenas)))
-        for at, arena in enumerate(arenas):
-            causes = [check.cause for check in arena.checks if still_open(arena, check)]
-            first = arena.space.scenario.first_episode + arena.unguided
+        share = max(1, min(BATCH, (budget - spent) // len(targets)))
+        for at, target in enumerate(targets):
+            causes = [check.cause for check in target.checks if still_open(target, check)]
+            first = target.space.scenario.first_episode + target.unguided
             parts: list[tuple[str | None, Points]] = []
             for cause in [None, *causes] if causes else []:
                 count = min(share if cause is None else -(-share // 2), budget - spent)
                 if count and cause is None:
-                    parts.append((None, arena.space.unguided(first + np.arange(count))))
+                    parts.append((None, target.space.unguided(first + np.arange(count))))
                 elif count and cause is not None and climbers[at][cause].has_slope:
                     parts.append((cause, climbers[at][cause].ask(count, new_indices)))
                 else:
@@ -89,15 +86,23 @@ def search(arenas: list[Arena], fly: Fly, budget: int, seed: int) -> int:
                 plans.append((at, parts))
         if not plans:
             break
-        batches = [(arenas[at], Points.join([p for _, p in parts])) for at, parts in plans]
-        for (at, parts), (arena, points), flown in zip(plans, batches, fly(batches), strict=True):
-            _learn(arena, climbers[at], parts, points, flown)
-            _note_lost_baselines(arenas, arena, points, flown)
+        batches = [(targets[at], Points.join([p for _, p in parts])) for at, parts in plans]
+        for (at, parts), (target, points), flown in zip(plans, batches, fly(batches), strict=True):
+            _learn(target, climbers[at], parts, points, flown)
+            _note_lost_baselines(targets, target, points, flown)
     return spent
 
 
+def _found_as_written(targets: Sequence[Target], target: Target, check: Check) -> bool:
+    """Whether the scenario's own commands already show a failure that searched ones might."""
+    return not target.as_written and any(
+        other.as_written and other.controller == target.controller and check.cause in other.examples
+        for other in targets
+    )
+
+
 def _learn(
-    arena: Arena,
+    target: Target,
     climbers: dict[str, Climber],
     parts: list[tuple[str | None, Points]],
     points: Points,
@@ -105,42 +110,44 @@ def _learn(
 ) -> None:
     asked_by = np.array([cause or "" for cause, part in parts for _ in range(len(part))])
     failed = np.zeros(len(points), bool)
-    for check in arena.checks:
+    for check in target.checks:
         margins, cause = check.margin(flown), check.cause
         if (margins > -np.inf).any():
-            arena.judged.add(cause)
+            target.judged.add(cause)
         guided = asked_by == cause
         rows = guided | (asked_by == "")
         climbers[cause].tell(points[rows], margins[rows], guided=bool(guided.any()))
         failing = np.flatnonzero(margins > 0)
         failed[failing] = True
         if len(failing):
-            arena.failures[cause] = arena.failures.get(cause, 0) + len(failing)
-            if cause not in arena.witnesses:
+            target.failures[cause] = target.failures.get(cause, 0) + len(failing)
+            if cause not in target.examples:
                 # The worst, and others spread down to the mildest.
                 ranked = failing[np.argsort(-margins[failing], kind="stable")]
-                picks = np.unique(np.linspace(0, len(ranked) - 1, _WITNESSES).astype(int))
-                arena.witnesses[cause] = points[ranked[picks]]
-    arena.unguided += int((asked_by == "").sum())
-    arena.unguided_failures += int(failed[asked_by == ""].sum())
+                picks = np.unique(np.linspace(0, len(ranked) - 1, _EXAMPLES).astype(int))
+                target.examples[cause] = points[ranked[picks]]
+    target.unguided += int((asked_by == "").sum())
+    target.unguided_failures += int(failed[asked_by == ""].sum())
 
 
-def _note_lost_baselines(arenas: list[Arena], arena: Arena, points: Points, flown: Flown) -> None:
+def _note_lost_baselines(
+    targets: list[Target], target: Target, points: Points, flown: Flown
+) -> None:
     """A lost baseline gives no ratio, and no search of its own may come to that episode."""
-    space = arena.space
-    for name in arena.controllers[1:]:
+    space = target.space
+    for name in target.controllers[1:]:
         if len(lost := np.flatnonzero(flown[name].diverged)):
-            own = next((a for a in arenas if a.space is space and a.controller == name), None)
+            own = next((a for a in targets if a.space is space and a.controller == name), None)
             if own is None:
-                own = Arena(space, name, [loss_check(space.scenario, name)], arena.as_written)
-                arenas.append(own)
+                own = Target(space, name, [loss_check(space.scenario, name)], target.as_written)
+                targets.append(own)
             own.failures[DIVERGES] = own.failures.get(DIVERGES, 0) + len(lost)
-            own.witnesses.setdefault(DIVERGES, points[lost[:_WITNESSES]])
+            own.examples.setdefault(DIVERGES, points[lost[:_EXAMPLES]])
 
 
 @dataclass
-class _Job:
-    arena: Arena
+class _Shrinker:
+    target: Target
     check: Check
     index: int
     steps: Shrinking
@@ -154,37 +161,26 @@ class _Job:
             self.candidates, self.trail = None, done.value
 
 
-def shrink_all(arenas: Sequence[Arena], fly: Fly) -> list[Finding]:
-    """Shrink every witness. Of those that end with the same cause and parameters, keep one."""
-    jobs: list[_Job] = []
-    for arena in arenas:
-        space = arena.space
-        known = {
-            c
-            for a in arenas
-            if a.as_written and a.controller == arena.controller
-            for c in a.witnesses
-        }
-        for check in arena.checks:
-            if check.cause in arena.witnesses and (arena.as_written or check.cause not in known):
-                found = arena.witnesses[check.cause]
-                for values, index in zip(found.values, found.index.tolist(), strict=True):
-                    jobs.append(
-                        _Job(
-                            arena,
-                            check,
-                            index,
-                            shrink(values, space.nominal, space.low, space.high),
-                        )
-                    )
-                    jobs[-1].advance(None)
+def shrink_all(targets: Sequence[Target], fly: Fly) -> list[Finding]:
+    """Shrink every example. Of those that end with the same cause and parameters, keep one."""
+    jobs: list[_Shrinker] = []
+    for target in targets:
+        space = target.space
+        for check in target.checks:
+            if check.cause not in target.examples or _found_as_written(targets, target, check):
+                continue
+            found = target.examples[check.cause]
+            for values, index in zip(found.values, found.index.tolist(), strict=True):
+                steps = shrink(values, space.nominal, space.low, space.high)
+                jobs.append(_Shrinker(target, check, index, steps))
+                jobs[-1].advance(None)
 
     while waiting := [(job, job.candidates) for job in jobs if job.candidates is not None]:
-        groups = [[pair for pair in waiting if pair[0].arena is arena] for arena in arenas]
+        groups = [[pair for pair in waiting if pair[0].target is target] for target in targets]
         groups = [group for group in groups if group]
         batches = [
             (
-                group[0][0].arena,
+                group[0][0].target,
                 Points.join([Points(c, np.full(len(c), job.index)) for job, c in group]),
             )
             for group in groups
@@ -197,9 +193,9 @@ def shrink_all(arenas: Sequence[Arena], fly: Fly) -> list[Finding]:
 
     findings: dict[tuple[int, str, frozenset[int]], Finding] = {}
     for job in jobs:
-        away = frozenset(np.flatnonzero(job.trail[-1] != job.arena.space.nominal).tolist())
-        finding = Finding(job.arena, job.check, job.index, job.trail)
-        findings.setdefault((id(job.arena), job.check.cause, away), finding)
+        away = frozenset(np.flatnonzero(job.trail[-1] != job.target.space.nominal).tolist())
+        finding = Finding(job.target, job.check, job.index, job.trail)
+        findings.setdefault((id(job.target), job.check.cause, away), finding)
     # A failure that needs all that another needs, and more, adds nothing.
     return [
         finding

@@ -5,11 +5,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from harness.core.errors import InputError
+from harness.jobs.cluster.journal import Piece
 from harness.judge.record import plain
 from harness.scenario.common import Scenario
 from harness.scenario.draw import ranges
@@ -36,12 +36,16 @@ class Batch:
     cells: list[int]  # positions in the grid
     numbers: dict[str, list[float]]  # by dotted path, one for each cell
 
-    def pieces(self) -> dict[str, range]:
-        """Positions of episodes within each cell, under the name by which they are saved."""
-        episodes = self.scenario.episodes
+    def pieces(self) -> dict[str, Piece]:
+        """The same episodes in each cell in turn, by the name under which they are saved."""
+        scenario, names = self.scenario, list(self.scenario.controllers)
+        indices = range(scenario.first_episode, scenario.first_episode + scenario.episodes)
+        columns = {path: np.array(values)[:, None] for path, values in self.numbers.items()}
         return {
-            f"cell{self.cells[0]}-episode{start}": range(episodes)[start : start + PIECE_EPISODES]
-            for start in range(0, episodes, PIECE_EPISODES)
+            f"cell{self.cells[0]}-episode{start}": Piece(
+                scenario, names, indices[start : start + PIECE_EPISODES], columns
+            )
+            for start in range(0, len(indices), PIECE_EPISODES)
         }
 
 
@@ -77,7 +81,7 @@ def _spaced(text: str, where: str) -> list[Value]:
     return [round(value, digits) for value in np.linspace(first, last, int(count)).tolist()]
 
 
-def checked_axes(over: Mapping[str, Iterable[Any]]) -> Axes:
+def checked_axes(over: Mapping[str, Iterable[object]]) -> Axes:
     """Axes within the limits, with numbers in rising order and whole ones as integers."""
     example = "{'latency_ms': [1, 2, 5]}"
     if not isinstance(over, Mapping):
@@ -89,10 +93,11 @@ def checked_axes(over: Mapping[str, Iterable[Any]]) -> Axes:
             )
     if not 1 <= len(over) <= MAX_AXES:
         raise InputError(f"a sweep is over 1 to {MAX_AXES} paths; give each as --over PATH=…")
-    axes = {path: list(itertools.islice(values, MAX_CELLS + 1)) for path, values in over.items()}
-    if (cells := math.prod(map(len, axes.values()))) > MAX_CELLS:
+    lists = {path: list(itertools.islice(values, MAX_CELLS + 1)) for path, values in over.items()}
+    if (cells := math.prod(map(len, lists.values()))) > MAX_CELLS:
         raise InputError(f"{cells:,} cells are over the limit of {MAX_CELLS:,} for a sweep")
-    for path, listed in axes.items():
+    axes: Axes = {}
+    for path, listed in lists.items():
         values = plain(listed)
         if not values or not all(isinstance(value, Value) for value in values):
             raise InputError(f"--over {path}: expected finite numbers or names")
@@ -164,7 +169,7 @@ def _varies_by_episode(scenario: Scenario, path: str, values: Sequence[Value]) -
     return path.lower() in ranges(ranged)
 
 
-def _at(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
+def _at(scenario: Scenario, values: Mapping[str, object]) -> Scenario:
     try:
         return changed(scenario, values)
     except InputError as error:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from harness.core.errors import InputError, RigError, suggest
 from harness.core.flights import Flights, join
 from harness.jobs.check import check_controllers
 from harness.jobs.cluster.bundle import fingerprint
-from harness.jobs.cluster.journal import Journal, open_journal
+from harness.jobs.cluster.journal import Journal, Piece, open_journal
 from harness.jobs.cluster.pool import Pool, open_pool
 from harness.jobs.publish import publish
 from harness.jobs.run import provenance, with_trained_policies
@@ -25,12 +24,10 @@ from harness.jobs.sweep.cells import (
 from harness.jobs.sweep.grid import Axes, Batch, checked_axes, grid, plan_batches
 from harness.judge.gates import overall
 from harness.judge.record import Record, build_record
-from harness.judge.store import RESULT, read_record
+from harness.judge.store import RESULT
 from harness.report.wording import gate_name, subject
-from harness.rigs.base import make_rig
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Scenario
-from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario, to_data
 
 Progress = Callable[[int, int], None]
@@ -38,7 +35,7 @@ Progress = Callable[[int, int], None]
 
 def sweep(
     scenario: Scenario | Path | str,
-    over: Mapping[str, Iterable[Any]],
+    over: Mapping[str, Iterable[object]],
     *,
     out: Path | str | None = None,
     cluster: str | None = None,
@@ -57,10 +54,9 @@ def sweep(
     scenario, batches = _plan(scenario, axes)
     made_from = fingerprint("sweep", axes, *_distinct_scenarios(batches))
     with open_pool(cluster, workers) as pool:
-        folder = None if out is None else Path(out)
-        journal = open_journal(folder, f"sweep-{scenario.name}", made_from, resume)
-        if journal.is_complete():
-            return read_record(journal.folder), journal.folder
+        journal = open_journal(out, f"sweep-{scenario.name}", made_from, resume)
+        if finished := journal.finished():
+            return finished, journal.folder
         (journal.folder / RESULT).unlink(missing_ok=True)
         work = _Sweep(scenario, axes, journal, progress)
         try:
@@ -71,20 +67,6 @@ def sweep(
             work.publish("interrupted")
             raise
     return work.publish(None), journal.folder
-
-
-def fly_piece(
-    scenario: Scenario, numbers: Mapping[str, list[float]], positions: range
-) -> dict[str, Flights]:
-    """The same episodes in each of a batch's cells, one cell after another."""
-    cells = max(map(len, numbers.values()), default=1)
-    episodes = draw(
-        scenario,
-        np.tile(scenario.first_episode + np.array(positions), cells),
-        overrides={path: np.repeat(values, len(positions)) for path, values in numbers.items()},
-    )
-    with make_rig(scenario) as rig:
-        return {name: rig.fly(episodes, name, traces=False) for name in scenario.controllers}
 
 
 def _plan(scenario: Scenario, axes: Axes) -> tuple[Scenario, list[Batch]]:
@@ -124,29 +106,25 @@ class _Sweep:
         self.reused = 0
         self.invalid = ""  # why a swept airframe cannot pass; the record holds the unswept one
         self.metrics: list[str] = []
-        self.facts: dict[str, dict[str, Any]] = {name: {} for name in scenario.controllers}
+        self.facts: dict[str, dict[str, object]] = {name: {} for name in scenario.controllers}
         self.warnings: dict[str, set[str]] = {name: set() for name in scenario.controllers}
 
     def fly(self, batches: list[Batch], pool: Pool) -> None:
-        tasks = {}
-        missing: list[set[str]] = []
-        for number, batch in enumerate(batches):
-            pieces = batch.pieces()
-            missing.append({piece for piece in pieces if not self.journal.has(piece)})
-            for piece in sorted(missing[-1]):
-                tasks[number, piece] = (batch.scenario, batch.numbers, pieces[piece])
-            if not missing[-1]:
+        pieces: dict[str, Piece] = {}
+        waiting: dict[str, tuple[Batch, set[str]]] = {}  # by piece: its batch, and what that lacks
+        for batch in batches:
+            pieces |= (own := batch.pieces())
+            waiting |= dict.fromkeys(own, (batch, set(own)))
+            self.reused += len(batch.cells) * all(map(self.journal.has, own))
+        for name in self.journal.fly(pool, pieces):
+            batch, missing = waiting[name]
+            missing.remove(name)
+            if not missing:
                 self._judge(batch)
-        self.reused = len(self.cells)
-        for (number, piece), flights in pool.map(fly_piece, tasks):
-            self.journal.save(piece, flights)
-            missing[number].remove(piece)
-            if not missing[number]:
-                self._judge(batches[number])
 
     def publish(self, error: str | None) -> Record:
-        if self.journal.is_complete():  # by another process that resumed in the same folder
-            return read_record(self.journal.folder)
+        if finished := self.journal.finished():  # by another process that resumed in this folder
+            return finished
         cells = [self.cells[position] for position in sorted(self.cells)]
         verdicts = [cell.verdict() for cell in cells]
         headline = f"Gates hold in {verdicts.count('pass')} of {len(cells)} cells."

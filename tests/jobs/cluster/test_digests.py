@@ -3,7 +3,7 @@
 import pytest
 
 from harness.core import compiled
-from harness.jobs.cluster import bundle as parcel
+from harness.jobs.cluster import bundle
 from tests.firmware_bridge import graphs
 from tests.scenarios import small
 
@@ -19,11 +19,11 @@ def write(root, files):
     ["firmware_bridge/delivery.py", "harness/learn/ppo.py", "harness/jobs/sweep/cells.py"],
 )
 def test_the_code_digest_covers(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(parcel, "_ROOT", tmp_path)
+    monkeypatch.setattr(bundle, "_ROOT", tmp_path)
     write(tmp_path, {name: "A = 1"})
-    before = parcel.code_digest.__wrapped__()
+    before = bundle.code_digest.__wrapped__()
     write(tmp_path, {name: "A = 2"})
-    assert parcel.code_digest.__wrapped__() != before
+    assert bundle.code_digest.__wrapped__() != before
 
 
 @pytest.mark.parametrize(
@@ -54,9 +54,9 @@ def test_files_that_a_scenario_names_indirectly_are_hashed_and_sent(tmp_path, na
     write(tmp_path, {f"mine/{name}": "# Betaflight / STM32F405 4.5.1\n"})
     start = {"algorithm": "backprop", "start_from": graphs.rate_policy(tmp_path / "mine/p.onnx")}
     spec = {"betaflight": tmp_path / "mine"} if name == "tune.txt" else {"train": start}
-    scenario, packer = small(controllers={"mine": spec}), parcel.Packer()
-    before = parcel.fingerprint(scenario)
+    scenario, packer = small(controllers={"mine": spec}), bundle.Packer()
+    before = bundle.fingerprint(scenario)
     packer.pack(scenario).unpack(packer.contents, tmp_path / "worker")
     assert list((tmp_path / "worker").rglob(name))
     write(tmp_path, {f"mine/{name}": "# Betaflight / STM32F405 4.5.2\n"})
-    assert parcel.fingerprint(scenario) != before
+    assert bundle.fingerprint(scenario) != before

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,8 +7,10 @@ import harness
 from benchmarks.fuzz import PLANTED, flights_to_find
 from harness.jobs.fuzz.checks import checks_for
 from harness.jobs.fuzz.shrink import shrink
-from harness.jobs.fuzz.space import Space, stick_space
+from harness.jobs.fuzz.space import Space
 from harness.scenario.fields import bounds
+from harness.scenario.load import changed
+from harness.tasks.rate.fuzzing import stick_search
 from tests.scenarios import constant_policy, flown, small
 
 LATE_MOVE = {"at_s": {"uniform": [2, 7]}, "pitch": {"uniform": [0.1, 0.3]}}
@@ -52,7 +53,6 @@ def test_without_a_failure_it_bounds_the_rate(cli):
         "robustness",
         "--set",
         "latency_ms=1",
-        "--set=airframe.validated=false",
         "--budget",
         400,
         "--no-sticks",
@@ -65,7 +65,6 @@ def test_without_a_failure_it_bounds_the_rate(cli):
     rate = record["details"]["unguided"]["betaflight"]
     assert record["details"]["flights"] == 400 > rate["flights"]
     assert rate["at_most_pct"] == pytest.approx(100 * (1 - 0.025 ** (1 / rate["flights"])))
-    assert "twin that did not match" in next(Path().glob("results/*/summary.md")).read_text()
     assert "No failure in 400 flights" in record["headline"]
 
 
@@ -125,7 +124,7 @@ def test_an_episode_alone_flies_as_it_did_among_the_others_though_events_come_la
 @pytest.mark.parametrize("start_s", [8, {"uniform": [2, 6]}])
 def test_the_searched_sticks_meet_the_fault_and_have_time_to_settle_after_it(start_s):
     faulty = small(maneuver__duration_s=14, faults__motor={"extra_lag_ms": 9, "start_s": start_s})
-    searched = stick_space(faulty).scenario
+    searched = changed(faulty, stick_search(faulty).changes)
     earliest_s, latest_s = bounds(searched.faults.motor.start_s)
     assert searched.maneuver.moves[0].at_s < earliest_s < searched.maneuver.moves[-2].at_s
     assert searched.maneuver.duration_s >= latest_s + 1.5
@@ -181,7 +180,5 @@ def test_a_lost_baseline_fails_even_if_it_is_not_searched(tmp_path):
 
 def test_a_way_to_fail_that_no_gate_allows_is_searched_for():
     steps = {"controller": "rmaddpg", "metric": "completion_steps", "max": 20}
-    checks = checks_for(
-        harness.load("delivery", {"gates": [steps]}), "rmaddpg", sticks_centre=False
-    )
+    checks = checks_for(harness.load("delivery", {"gates": [steps]}), "rmaddpg")
     assert "too_close_pct over 0" in {check.cause for check in checks}

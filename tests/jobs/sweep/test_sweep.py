@@ -4,8 +4,8 @@ import json
 import pytest
 
 from harness.core.errors import InputError
+from harness.jobs.cluster import journal
 from harness.jobs.run import fly_and_judge
-from harness.jobs.sweep import job
 from harness.jobs.sweep.grid import checked_axes, parse_axes, plan_batches
 from harness.jobs.sweep.job import sweep
 from harness.rigs.base import RigOptions
@@ -144,8 +144,10 @@ def test_ctrl_c_saves_what_finished_and_resume_flies_the_rest(scenario, tmp_path
     with pytest.raises(InputError, match="changed since it began"):
         sweep(changed(scenario, {"latency_ms": 2}), over, out=folder, resume=True)
 
-    seeds, draw = [], job.draw
-    monkeypatch.setattr(job, "draw", lambda s, *a, **k: seeds.append(s.seed) or draw(s, *a, **k))
+    seeds, draw = [], journal.draw
+    monkeypatch.setattr(
+        journal, "draw", lambda s, *a, **k: seeds.append(s.seed) or draw(s, *a, **k)
+    )
     record, resumed = sweep(scenario, over, workers=1, resume=True)
     assert (resumed.resolve(), seeds) == (folder, [1, 2])
     assert_cells_equal_runs(scenario, record)
