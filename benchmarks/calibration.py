@@ -21,6 +21,7 @@ from harness.rigs.base import make_rig
 from harness.scenario.common import Gate
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
+from harness.tasks.rate.task import TASK
 
 TRIALS = 2000
 POLICY, BASELINE = "raearl", "betaflight"
@@ -74,7 +75,7 @@ def gate_rates(population: Population, case: Case, n: int, trials: int) -> tuple
             name: Flights({case.metric: each[rows]}, calm, pilot_s=pilot_s)
             for name, each in values.items()
         }
-        result = judge_gate(run, gate)
+        result = judge_gate(run, gate, TASK.catalogue())
         wrong += result.verdict == "pass"
         right += inward * (result.ci95[case.side == "max"] - truth) <= 4 * error
     return wrong / trials, right / trials
@@ -105,13 +106,15 @@ def compare_rates(population: Population, n: int, trials: int) -> tuple[float, f
     counts = np.zeros(3)
     for rows in _runs(len(error), 2 * n, trials):
         runs = {name: (_run(f, rows[:n]), _run(f, rows[n:])) for name, f in population.items()}
-        counts[0] += any(change.outcome != "same" for change in find_changes(runs))
+        counts[0] += any(
+            change.outcome != "same" for change in find_changes(runs, TASK.catalogue())
+        )
         after = error[rows[n:]]
         for column, worse in ((1, after + shift), (2, after * factor)):
             runs[POLICY][1].metrics["mae_dps"] = worse
             counts[column] += any(
                 (change.controller, change.metric, change.outcome) == (POLICY, "mae_dps", "worse")
-                for change in find_changes(runs)
+                for change in find_changes(runs, TASK.catalogue())
             )
     flagged, added, scaled = (counts / trials).tolist()
     return flagged, added, scaled

@@ -28,8 +28,8 @@ def compare(
 ) -> None:
     """Say which metrics changed beyond noise between two runs, and exit 1 if any got worse.
 
-    It also exits 1 for more lost episodes, or a gate that newly fails. One scenario on two rigs,
-    or two scored logs, are shown side by side. summary.md in the output is for pull requests.
+    It also exits 1 if the second loses an aircraft, or newly fails a gate. One scenario on two
+    rigs, or two scored logs, are shown side by side. summary.md is for pull requests.
     """
     from harness.core.files import new_output_folder
     from harness.jobs.compare import job

@@ -35,7 +35,7 @@ def _write_episodes_csv(record: Record, path: Path) -> None:
     episodes = max((len(flights.diverged) for flights in record.flights.values()), default=0)
     if not 1 < episodes <= CSV_MAX_EPISODES:
         return
-    first = record.scenario.get("first_episode", 0)
+    first = record.first_episode
     metrics = list(dict.fromkeys(m for flights in record.flights.values() for m in flights.metrics))
     drawn = {path: each for path, each in record.parameters.items() if len(each) >= episodes}
     rows = []

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from firmware_bridge.policy.model import model_sha256
 from harness.core.errors import InputError, RigError, suggest
@@ -14,7 +14,7 @@ from harness.core.files import new_output_folder, unused_folder
 from harness.core.flights import PARTIAL_FLIGHT, Flights
 from harness.core.shipped import locate, refuse_namesake, shipped
 from harness.jobs.publish import publish
-from harness.judge.record import Record, build_record
+from harness.judge.record import Provenance, Record, build_record
 from harness.rigs.base import RIGS, RigOptions, make_rig, rig_class
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
@@ -102,10 +102,10 @@ def prepare(scenario: Scenario, choice: RigChoice) -> Scenario:
     return scenario
 
 
-def provenance(scenario: Scenario, rig: str = "builtin") -> dict[str, Any]:
+def provenance(scenario: Scenario, rig: str = "builtin") -> Provenance:
     """What a result depends on besides its scenario."""
     packages = ("quad-harness", "numpy", "numba", "onnxruntime")
-    found: dict[str, Any] = {
+    found: Provenance = {
         "rig": rig,
         "versions": {"python": platform.python_version(), **{p: version(p) for p in packages}},
         "machine": f"{platform.system()} {platform.machine()}",
@@ -136,6 +136,7 @@ def fly_and_judge(scenario: Scenario, options: RigOptions) -> Record:
             scenario.gates,
             scenario=to_data(scenario),
             provenance=origin,
+            metrics=scenario.own_metrics(),
             parameters=episodes.drawn,
             error=error,
         )

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from harness.core.arrays import Floats
-from harness.core.metrics import Metric, catalogue
+from harness.core.metrics import Metric
 from harness.judge import intervals
 from harness.judge.intervals import Interval
 from harness.scenario.common import MIN_GATED_EPISODES, MIN_P95_EPISODES
@@ -25,16 +25,6 @@ class Estimate:
     problem: str = ""
 
 
-def describe(name: str) -> Metric:
-    """The catalogue's entry for a metric, or a plain one."""
-    return catalogue().get(name) or Metric(name, "")
-
-
-def bad_side(metric: Metric) -> Side:
-    """The kind of limit that a metric crosses by getting worse."""
-    return "max" if metric.better == "lower" else "min"
-
-
 def no_estimate(problem: str, episodes: int = 0) -> Estimate:
     return Estimate(Interval(math.nan), episodes, problem=problem)
 
@@ -50,7 +40,7 @@ def estimate(
     """`stat` of the values, or of their ratio to a baseline flown on the same episodes.
 
     `p95` and `worst` look at the tail that faces the limit: the low one if `side` is "min".
-    `stretch` is from `rare_moves`.
+    `stretch` is from `Task.widening`.
     """
     flown = len(values)
     if baseline is not None and len(baseline) != flown:

@@ -7,7 +7,7 @@ never run out of time, and drones that give up on the hard deliveries take fewer
 from collections.abc import Iterable, Mapping
 
 from harness.core.flights import Flights
-from harness.core.metrics import Metric, catalogue
+from harness.core.metrics import Catalogue, Metric
 from harness.scenario.common import Gate
 
 
@@ -21,10 +21,12 @@ def unlimited_failures(
     return [m for m in metrics if m.fails and m.name not in capped and m.fails not in demanded]
 
 
-def unallowed_failure(flights: Mapping[str, Flights], gates: Iterable[Gate], name: str) -> str:
+def unallowed_failure(
+    flights: Mapping[str, Flights], gates: Iterable[Gate], name: str, catalogue: Catalogue
+) -> str:
     """In words, how a controller failed episodes that no gate allows for; empty if it did not."""
     flown = flights[name].metrics if name in flights else {}
-    measured = (metric for metric in catalogue().values() if metric.name in flown)
+    measured = (metric for metric in catalogue.values() if metric.name in flown)
     for metric in unlimited_failures(measured, gates, name):
         if count := int((flown[metric.name] > 0).sum()):
             return (

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.core.flights import Flights
-from harness.judge.estimates import Estimate, Side, describe, estimate, no_estimate
+from harness.core.metrics import Catalogue
+from harness.judge.estimates import Estimate, Side, estimate, no_estimate
 from harness.judge.failed_episodes import unallowed_failure
 from harness.judge.losses import count_losses, losses_in_words
-from harness.judge.rare_moves import stretch
 from harness.scenario.common import Gate
 
 Verdict = Literal["pass", "fail", "error", "ungated"]
@@ -32,22 +32,27 @@ class GateResult:
     reason: str  # why it did not pass
 
 
-def judge_gates(flights: Mapping[str, Flights], gates: Iterable[Gate]) -> list[GateResult]:
+def judge_gates(
+    flights: Mapping[str, Flights], gates: Iterable[Gate], catalogue: Catalogue
+) -> list[GateResult]:
     """Judge each gate on the controllers' flights, which are of the same episodes in order."""
     gates = list(gates)
-    results = [judge_gate(flights, gate) for gate in gates]
+    results = [judge_gate(flights, gate, catalogue) for gate in gates]
     return [
         replace(result, verdict="fail", reason=reason)
-        if (reason := result.reason or unallowed_failure(flights, gates, result.controller))
+        if (
+            reason := result.reason
+            or unallowed_failure(flights, gates, result.controller, catalogue)
+        )
         else result
         for result in results
     ]
 
 
-def judge_gate(flights: Mapping[str, Flights], gate: Gate) -> GateResult:
+def judge_gate(flights: Mapping[str, Flights], gate: Gate, catalogue: Catalogue) -> GateResult:
     """A gate passes only if its whole interval is inside its limit and the flights were sound."""
     names = [gate.controller] + ([] if gate.relative_to is None else [gate.relative_to])
-    found = _estimate(flights, names, gate)
+    found = _estimate(flights, names, gate, catalogue)
     unfit = _divergence(flights, names)
     reason = unfit or found.problem or _crossing(found, gate)
     return GateResult(
@@ -73,15 +78,17 @@ def overall(verdicts: Iterable[Verdict]) -> Verdict:
     return next((verdict for verdict in ranked if verdict in found), "ungated")
 
 
-def _estimate(flights: Mapping[str, Flights], names: list[str], gate: Gate) -> Estimate:
+def _estimate(
+    flights: Mapping[str, Flights], names: list[str], gate: Gate, catalogue: Catalogue
+) -> Estimate:
     for name in names:
         if name not in flights or gate.metric not in flights[name].metrics:
             return no_estimate(f"not measured for {name}")
     values, *baseline = (flights[name].metrics[gate.metric] for name in names)
     side: Side = "min" if gate.max is None else "max"
     paired = baseline[0] if baseline else None
-    wider = stretch(flights[gate.controller], gate.metric)
-    return estimate(describe(gate.metric), values, paired, gate.stat, side, wider)
+    wider = catalogue.widening(flights[gate.controller], gate.metric)
+    return estimate(catalogue.describe(gate.metric), values, paired, gate.stat, side, wider)
 
 
 def _divergence(flights: Mapping[str, Flights], names: list[str]) -> str:

@@ -1,14 +1,25 @@
 """Lost episodes, counted and put into words. Each task names its own causes."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
 from harness.core.flights import Flights
 
 
-def count_losses(flights: Flights, first_episode: int = 0) -> dict[str, Any]:
+class _Lost(TypedDict, total=False):
+    causes: dict[str, int]
+    first_diverged: int  # an episode's index
+
+
+class LossCounts(_Lost):
+    """The keys of `_Lost` are there only if an episode was lost."""
+
+    episodes: int
+    diverged: int
+
+
+def count_losses(flights: Flights, first_episode: int = 0) -> LossCounts:
     """What a controller's entry in a record says of its episodes."""
-    counts: dict[str, Any] = {
+    counts: LossCounts = {
         "episodes": len(flights.diverged),
         "diverged": int(flights.diverged.sum()),
     }
@@ -19,7 +30,7 @@ def count_losses(flights: Flights, first_episode: int = 0) -> dict[str, Any]:
     return counts
 
 
-def losses_in_words(name: str, counts: Mapping[str, Any]) -> str:
+def losses_in_words(name: str, counts: LossCounts) -> str:
     """As in "raearl diverged in 3 of 128 episodes: it oscillated"; empty if none was lost."""
     if not counts["diverged"]:
         return ""

@@ -1,27 +1,31 @@
-"""What records from the first release lack, worked out from what they hold."""
+"""Records that earlier releases stored, rewritten in place as this one would store them."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import asdict
 
-import numpy as np
+from harness.core.arrays import Array
+from harness.judge.record import JsonObject
+from harness.logs.metrics import LOG_METRICS
+from harness.scenario.bench import BENCH_METRICS
 
-from harness.core.arrays import Array, Floats
-from harness.tasks.rate.sticks.maneuver import PILOT_DURATION_S
+# The first release did not store what a job's own metrics mean.
+_OWN_METRICS = {"log": LOG_METRICS, "bench": BENCH_METRICS}
+# It also gave a log's metric the name of a different one of the bench.
+_OLD_NAME, _NEW_NAME = "gyro_noise_dps", "unfiltered_noise_dps"
 
 
-def pilot_s(scenario: Mapping[str, Any], parameters: Mapping[str, Array], episodes: int) -> Floats:
-    """Each episode's scored time with the synthetic pilot, from the stored scenario.
-
-    Where a range's draws were not stored, the shortest flight stands in: it stretches most.
-    """
-    maneuver = scenario.get("maneuver", {})
-    if maneuver.get("kind") != "pilot":
-        return np.empty(0)
-
-    def drawn(path: str, written: Any, end: int) -> Any:
-        if path in parameters:
-            return parameters[path][:episodes]
-        return written["uniform"][end] if isinstance(written, Mapping) else written
-
-    duration_s = drawn("maneuver.duration_s", maneuver.get("duration_s") or PILOT_DURATION_S, 0)
-    return np.full(episodes, duration_s - drawn("settle_s", scenario["settle_s"], 1), np.float64)
+def upgrade_record(data: JsonObject, episodes: dict[tuple[str, ...], Array]) -> None:
+    """`data` is the content of result.json, and `episodes` that of episodes.npz."""
+    if "metrics" in data or data["kind"] not in _OWN_METRICS:
+        return
+    data["metrics"] = [asdict(metric) for metric in _OWN_METRICS[data["kind"]]]
+    if data["kind"] != "log":
+        return
+    summaries = [each["metrics"] for each in data["controllers"].values()]
+    for entry in (*summaries, *data["flights"], data.get("baseline", {})):
+        if _OLD_NAME in entry:
+            entry[_NEW_NAME] = entry.pop(_OLD_NAME)
+    for gate in data["gates"]:
+        if gate["metric"] == _OLD_NAME:
+            gate["metric"] = _NEW_NAME
+    for name in data["controllers"]:
+        episodes["metrics", name, _NEW_NAME] = episodes.pop(("metrics", name, _OLD_NAME))

@@ -3,23 +3,67 @@
 import json
 import math
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 
 from harness.core.arrays import Array
 from harness.core.flights import Flights
-from harness.judge.estimates import bad_side, describe, estimate
+from harness.core.metrics import Catalogue, Metric
+from harness.judge.estimates import estimate
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
-from harness.judge.losses import count_losses, losses_in_words
-from harness.judge.rare_moves import stretch
+from harness.judge.losses import LossCounts, count_losses, losses_in_words
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Gate
+from harness.tasks import DEFAULT_TASK, TASKS
+from harness.tasks.base import Task
 
 FORMAT = 1
+
+# A JSON object whose keys belong to something else: a task's scenario, a job's details.
+JsonObject: TypeAlias = dict[str, Any]
+
+
+class MetricSummary(TypedDict, total=False):
+    """A metric over one controller's episodes. None stands for a number that does not exist."""
+
+    mean: float | None
+    ci95: list[float | None]
+    worst: float | None
+    episodes: int
+    method: str
+    note: str  # why there is no interval
+
+
+class TraceEntry(TypedDict):
+    label: str
+    episode: int
+
+
+class Scores(LossCounts):
+    metrics: dict[str, MetricSummary]
+
+
+class ControllerSummary(Scores):
+    facts: JsonObject  # what really flew, in the words of its kind of controller and its rig
+    traces: list[TraceEntry]
+
+
+class Provenance(TypedDict, total=False):
+    """What a result depends on besides its scenario."""
+
+    rig: str
+    versions: dict[str, str]
+    machine: str
+    policies: dict[str, str]  # the SHA-256 of each controller's policy
+    sticks_sha256: str
+    cells_resumed: int  # of a sweep
+    before: JsonObject  # of a comparison: each record's provenance, name, time and verdict
+    after: JsonObject
 
 
 @dataclass(frozen=True)
@@ -32,16 +76,55 @@ class Record:
     headline: str  # the reason for the verdict, in a sentence
     error: str | None
     created: str
-    controllers: dict[str, Any]
+    controllers: dict[str, ControllerSummary]
     gates: list[GateResult]
-    scenario: dict[str, Any]
-    provenance: dict[str, Any]
-    details: dict[str, Any]
-    top_level: dict[str, Any]
+    scenario: JsonObject
+    provenance: Provenance
+    details: JsonObject
+    top_level: JsonObject
     flights: Mapping[str, Flights]
     parameters: Mapping[str, Array]
+    metrics: tuple[Metric, ...] = ()  # those that the job or the scenario adds to the task's
 
-    def to_data(self) -> dict[str, Any]:
+    @property
+    def task(self) -> Task:
+        return task_of(self.scenario)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return self.task.catalogue(self.metrics)
+
+    @property
+    def first_episode(self) -> int:
+        return int(self.scenario.get("first_episode", 0))
+
+    def measured_metrics(self) -> list[str]:
+        """The metrics for which some controller has a mean."""
+        entries = (item for each in self.controllers.values() for item in each["metrics"].items())
+        return list(dict.fromkeys(name for name, entry in entries if entry["mean"] is not None))
+
+    def headline_metric(self) -> str:
+        """The first of the catalogue that was measured; empty if none was."""
+        measured = self.measured_metrics()
+        return next((name for name in (*self.catalogue, *measured) if name in measured), "")
+
+    def drawn(self, episode: int) -> dict[str, float]:
+        """What each range gave for the episode with this index, by dotted path."""
+        position = episode - self.first_episode
+        return {
+            path: float(values[position])
+            for path, values in self.parameters.items()
+            if 0 <= position < len(values)
+        }
+
+    def numbers(self, episode: int) -> dict[str, float]:
+        """Every number of the scenario as this episode had it, by dotted path."""
+        stated = {
+            path: value for path, value in leaves(self.scenario) if isinstance(value, int | float)
+        }
+        return stated | self.drawn(episode)
+
+    def to_data(self) -> JsonObject:
         """The content of result.json."""
         return {
             "format": FORMAT,
@@ -53,11 +136,17 @@ class Record:
             "created": self.created,
             "controllers": self.controllers,
             "gates": plain([asdict(gate) for gate in self.gates]),
+            **({"metrics": [asdict(metric) for metric in self.metrics]} if self.metrics else {}),
             **self.top_level,
             "details": self.details,
             "scenario": self.scenario,
             "provenance": self.provenance,
         }
+
+
+def task_of(scenario: JsonObject) -> Task:
+    """A flight log or a bench check names no task. Its signals are those of the default one."""
+    return TASKS[scenario.get("task", DEFAULT_TASK)]
 
 
 def build_record(
@@ -66,11 +155,12 @@ def build_record(
     flights: Mapping[str, Flights],
     gates: Iterable[Gate],
     *,
-    scenario: Mapping[str, Any],
-    provenance: Mapping[str, Any],
+    scenario: JsonObject,
+    provenance: Provenance,
+    metrics: Iterable[Metric] = (),
     parameters: Mapping[str, Array] | None = None,
-    details: Mapping[str, Any] | None = None,
-    top_level: Mapping[str, Any] | None = None,
+    details: Mapping[str, object] | None = None,
+    top_level: Mapping[str, object] | None = None,
     error: str | None = None,
     verdict: Verdict = "ungated",
     headline: str = "",
@@ -78,22 +168,27 @@ def build_record(
 ) -> Record:
     """Judge the flights and gather everything about them.
 
-    `parameters` holds each episode's drawn values by dotted path. `details` is for the kind's own
-    report section, and `top_level` adds keys to result.json itself. A job that judges by more than
-    gates passes its own `verdict` and `headline`; neither can hide a failed gate. With an `error`
-    the flights are whatever finished, and no gate is judged.
+    `metrics` describes what was measured beside the task's metrics. `parameters` holds each
+    episode's drawn values by dotted path. `details` is for the kind's own report section, and
+    `top_level` adds keys to result.json itself. A job that judges by more than gates passes its own
+    `verdict` and `headline`; neither can hide a failed gate. With an `error` the flights are
+    whatever finished, and no gate is judged.
 
     A lost episode fails the record, gated or not. `only_shown` names the flights that are exempt,
     since they are there for comparison and the verdict is not about them.
     """
+    metrics = tuple(metrics)
+    catalogue = task_of(scenario).catalogue(metrics)
     first_episode = scenario.get("first_episode", 0)
-    controllers = {each: _summary(flown, first_episode) for each, flown in flights.items()}
+    controllers = {
+        each: _summary(flown, catalogue, first_episode) for each, flown in flights.items()
+    }
     lost = {
         each: counts
         for each, counts in controllers.items()
         if counts["diverged"] and each not in only_shown
     }
-    results = judge_gates(flights, gates)
+    results = judge_gates(flights, gates, catalogue)
     if error is not None:
         unjudged = "not judged: the run did not finish"
         results = [replace(gate, verdict="error", reason=unjudged) for gate in results]
@@ -127,10 +222,11 @@ def build_record(
         top_level=plain(top_level or {}),
         flights=dict(flights),
         parameters=dict(parameters or {}),
+        metrics=metrics,
     )
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """The same data in JSON's own types. A number that is not finite becomes None."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
@@ -143,36 +239,47 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
-def to_json(data: Any) -> str:
+def leaves(data: object, path: str = "") -> Iterator[tuple[str, object]]:
+    """Each value inside nested mappings, with its dotted path. A range or a list is one value."""
+    if isinstance(data, Mapping) and not isinstance(data.get("uniform"), list):
+        for key, value in data.items():
+            yield from leaves(value, f"{path}.{key}" if path else key)
+    else:
+        yield path, data
+
+
+def to_json(data: object) -> str:
     """Strict JSON, which any parser reads."""
     return json.dumps(data, indent=1, allow_nan=False) + "\n"
 
 
-def summarise_metric(flights: Flights, name: str, with_interval: bool = True) -> dict[str, Any]:
+def summarise_metric(
+    flights: Flights, name: str, catalogue: Catalogue, with_interval: bool = True
+) -> MetricSummary:
     """A metric's entry in the record."""
-    metric, values = describe(name), flights.metrics[name]
+    metric, values = catalogue.describe(name), flights.metrics[name]
     if not with_interval:
         used = values[~np.isnan(values)] if metric.kind == "conditional" else values
         return {"mean": plain(used.mean()) if len(used) and np.isfinite(used).all() else None}
-    mean = estimate(metric, values, stretch=stretch(flights, name))
-    summary = {
-        "mean": mean.interval.value,
-        "ci95": [mean.interval.low, mean.interval.high],
-        "worst": math.nan,
+    mean = estimate(metric, values, stretch=catalogue.widening(flights, name))
+    summary: MetricSummary = {
+        "mean": plain(mean.interval.value),
+        "ci95": plain([mean.interval.low, mean.interval.high]),
+        "worst": None,
         "episodes": mean.episodes,
         "method": mean.method,
     }
-    if math.isfinite(mean.interval.value):
-        summary["worst"] = np.nanmax(values) if bad_side(metric) == "max" else np.nanmin(values)
+    if summary["mean"] is not None:
+        summary["worst"] = plain(metric.sign * np.nanmax(metric.sign * values))
     if mean.problem:
         summary["note"] = mean.problem
-    return dict(plain(summary))
+    return summary
 
 
-def _summary(flights: Flights, first_episode: int) -> dict[str, Any]:
+def _summary(flights: Flights, catalogue: Catalogue, first_episode: int) -> ControllerSummary:
     return {
         **count_losses(flights, first_episode),
-        "metrics": {name: summarise_metric(flights, name) for name in flights.metrics},
+        "metrics": {name: summarise_metric(flights, name, catalogue) for name in flights.metrics},
         "facts": plain(flights.facts),
         "traces": [
             {"label": trace.label, "episode": int(trace.episode)} for trace in flights.traces
@@ -180,7 +287,7 @@ def _summary(flights: Flights, first_episode: int) -> dict[str, Any]:
     }
 
 
-def _loss_headline(lost: Mapping[str, Any], kind: str) -> str:
+def _loss_headline(lost: Mapping[str, LossCounts], kind: str) -> str:
     sentences = [f"{losses_in_words(name, counts)}." for name, counts in lost.items()]
     first = next(iter(lost.values()))
     if kind == "run" and first["episodes"] > 1:

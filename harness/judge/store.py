@@ -15,9 +15,11 @@ from harness.core.arrays import Array
 from harness.core.errors import InputError
 from harness.core.files import read_text, replacing, write_whole
 from harness.core.flights import Flights, Trace
-from harness.judge import older_records
+from harness.core.metrics import Metric
 from harness.judge.gates import GateResult
-from harness.judge.record import FORMAT, Record, to_json
+from harness.judge.older_records import upgrade_record
+from harness.judge.record import FORMAT, JsonObject, Record, task_of, to_json
+from harness.tasks import DEFAULT_TASK, TASKS
 
 RESULT = "result.json"
 EPISODES = "episodes.npz"
@@ -77,9 +79,12 @@ def read_record(path: Path | str, *, traces: bool = True) -> Record:
         raise InputError(f"{file}: the record is damaged: {error}") from None
 
 
-def _record(data: dict[str, Any], folder: Path, with_traces: bool) -> Record:
+def _record(data: JsonObject, folder: Path, with_traces: bool) -> Record:
     controllers = data["controllers"]
     episodes = _read_arrays(folder / EPISODES) if controllers else {}
+    if (task := data["scenario"].get("task", DEFAULT_TASK)) not in TASKS:
+        raise InputError(f"{folder}: install the package that has its task, {task}")
+    upgrade_record(data, episodes)
     signals: dict[tuple[str, ...], dict[str, Array]] = defaultdict(dict)
     if with_traces and any(summary["traces"] for summary in controllers.values()):
         for key, each in _read_arrays(folder / TRACES).items():
@@ -96,11 +101,11 @@ def _record(data: dict[str, Any], folder: Path, with_traces: bool) -> Record:
         if any(len(each) != summary["episodes"] for each in (diverged, *metrics.values())):
             raise ValueError(f"{EPISODES} belongs to another run")
         causes = {cause: episodes["causes", name, cause] for cause in summary.get("causes", ())}
-        pilot_s = episodes.get(("pilot_s", name))
-        if pilot_s is None:
-            pilot_s = older_records.pilot_s(data["scenario"], parameters, len(diverged))
+        pilot_s = episodes.get(("pilot_s", name), np.empty(0))
         flights[name] = Flights(metrics, diverged, traces, summary["facts"], pilot_s, causes)
-    rebuilt: dict[str, Any] = {
+        task_of(data["scenario"]).upgrade_flights(flights[name], data["scenario"], parameters)
+    rebuilt: JsonObject = {
+        "metrics": tuple(Metric(**each) for each in data.pop("metrics", ())),
         "gates": [_gate(gate) for gate in data.pop("gates")],
         "flights": flights,
         "parameters": parameters,
@@ -112,9 +117,9 @@ def _record(data: dict[str, Any], folder: Path, with_traces: bool) -> Record:
     return Record(**own, **rebuilt)
 
 
-def _gate(data: dict[str, Any]) -> GateResult:
+def _gate(data: JsonObject) -> GateResult:
     low, high = data["ci95"]
-    numbers: dict[str, Any] = {
+    numbers: JsonObject = {
         "value": math.nan if data["value"] is None else data["value"],
         "ci95": (-math.inf if low is None else low, math.inf if high is None else high),
     }

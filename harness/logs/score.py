@@ -8,7 +8,6 @@ import numpy as np
 from harness.core.arrays import Array, Floats
 from harness.core.betaflight.settings import AXES
 from harness.core.flights import Flights, Trace, unsaturated
-from harness.core.metrics import catalogue
 from harness.core.response import spectrum, step_response
 from harness.logs.airborne import (
     SHORTEST_FLIGHT_S,
@@ -21,10 +20,11 @@ from harness.logs.airborne import (
 from harness.logs.blackbox.header import header_motor_range
 from harness.logs.crash import crash_s, loss_in_flight
 from harness.logs.log import Log
+from harness.logs.metrics import LOG_METRICS
 
 METRICS = (
     *("mae_dps", "mae_roll_dps", "mae_pitch_dps", "mae_yaw_dps", "rms_dps", "p99_dps"),
-    *("motor_activity", "saturation_pct", "power_pct", *catalogue("log")),
+    *("motor_activity", "saturation_pct", "power_pct", *(metric.name for metric in LOG_METRICS)),
 )
 NOISE_ABOVE_HZ = 80
 _PLOTTED = ("setpoint_dps", "rate_dps", "gyro_dps", "motors", "throttle")
@@ -79,7 +79,7 @@ def score_log(log: Log, trace: Trace) -> Score:
             "airborne_from_to_s": trace.t_s[airborne.span()][[0, -1]],
             "impacts_s": airborne.impacts_s,
             **_responses(traces[0]),
-            "gyro_noise_dps": noise_dps(traces[0], "gyro_dps"),
+            "unfiltered_noise_dps": noise_dps(traces[0], "gyro_dps"),
             "filtered_noise_dps": noise_dps(traces[0], "rate_dps"),
         }
         summary["notes"] += _cautions(log, airborne)
@@ -163,7 +163,7 @@ def _metrics(summary: dict[str, Any], error: Array) -> dict[str, float]:
         "impacts": len(summary["impacts_s"]),
         "response_ms": summary["response_ms"].max(),
         "response_overshoot_pct": summary["response_overshoot_pct"].max(),
-        "gyro_noise_dps": summary["gyro_noise_dps"].mean(),
+        "unfiltered_noise_dps": summary["unfiltered_noise_dps"].mean(),
         "filtered_noise_dps": summary["filtered_noise_dps"].mean(),
     }
 

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 Tone: TypeAlias = Literal["", "pass", "fail", "error", "ungated", "best", "muted"]
+PlotlyObject: TypeAlias = dict[str, Any]  # a trace, a layout or a part of one, as plotly.js has it
 
 # Control characters, direction overrides, and code points that XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile(
@@ -27,7 +29,7 @@ class Table:
     """Rows of `Text`, strings, numbers or None."""
 
     header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    rows: Sequence[Sequence[object]]
 
     def cells(self) -> list[list[Text]]:
         return [[_cell(value) for value in row] for row in self.rows]
@@ -45,10 +47,10 @@ class Code:
 class Plot:
     """A plotly.js figure as dictionaries, which may hold NumPy arrays. HTML only."""
 
-    data: Sequence[Mapping[str, Any]]
-    layout: Mapping[str, Any]
+    data: Sequence[PlotlyObject]
+    layout: PlotlyObject
     title: str = ""
-    frames: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    frames: Sequence[PlotlyObject] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -105,10 +107,24 @@ def interval(bounds: Sequence[float | None], digits: int = 3) -> str:
     return f"{low} to {high}"
 
 
-def _cell(value: Any) -> Text:
+def words(value: object, braces: bool = True) -> str:
+    """A value of a scenario, written short. A range reads as "2 to 6"."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(words, value))}]"
+    if not isinstance(value, dict):
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if "uniform" in value:
+        skew = f" (skew {value['skew']:g})" if "skew" in value else ""
+        return " to ".join(map(words, value["uniform"])) + skew
+    items = ", ".join(f"{key}: {words(item)}" for key, item in value.items())
+    return f"{{{items}}}" if braces else items
+
+
+def _cell(value: object) -> Text:
     if isinstance(value, Text):
         return value
     if isinstance(value, bool):
         return Text("yes" if value else "no")
-    is_number = value is None or isinstance(value, int | float) or hasattr(value, "dtype")
-    return Text(number(value) if is_number and not isinstance(value, str) else str(value))
+    if value is None or isinstance(value, int):
+        return Text(number(value))
+    return Text(number(float(value)) if isinstance(value, Real) else str(value))

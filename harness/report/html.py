@@ -6,7 +6,6 @@ import importlib.resources
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
@@ -54,7 +53,7 @@ def _plotly() -> Markup:
     return Markup(script.read_text(encoding="utf-8"))
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: object) -> object:
     """A figure as JSON data. Plotly reads tags in any label, so all text is escaped for it."""
     if isinstance(value, str):
         return html.escape(printable(value), quote=False).replace("\n", "<br>")

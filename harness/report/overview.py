@@ -6,7 +6,6 @@ from harness.judge.gates import Verdict, overall
 from harness.judge.record import Record
 from harness.report import wording
 from harness.report.blocks import Block, Section, Table, Text, number
-from harness.report.sections.scores import measured_metrics
 
 
 def overview(records: Sequence[Record]) -> Section:
@@ -14,8 +13,7 @@ def overview(records: Sequence[Record]) -> Section:
     rows, problems = [], []
     names = list(dict.fromkeys(name for record in records for name in record.controllers))
     for record in records:
-        metrics = measured_metrics(record)
-        metric = "mae_dps" if "mae_dps" in metrics else next(iter(metrics), "")
+        metric = record.headline_metric()
         passed = sum(gate.verdict == "pass" for gate in record.gates)
         row = [Text(record.verdict.upper(), record.verdict), record.name]
         row += [f"{passed}/{len(record.gates)}", Text(metric, "muted")]

@@ -1,15 +1,15 @@
 """Small helpers that make `Plot` blocks."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.core.arrays import Array, Ints
-from harness.report.blocks import Plot
+from harness.report.blocks import Plot, PlotlyObject
 
-Series = dict[str, Any]  # a plotly.js trace
+Series = PlotlyObject  # a plotly.js trace
+Layout = PlotlyObject
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a6ff0")
@@ -37,7 +37,7 @@ def thin(values: Array, buckets: int = _BUCKETS) -> Ints:
     return np.unique(np.r_[0, kept.ravel().clip(max=n - 1), n - 1])
 
 
-def line(x: ArrayLike, y: ArrayLike, name: str, colour: str = INK, **style: Any) -> Series:
+def line(x: ArrayLike, y: ArrayLike, name: str, colour: str = INK, **style: object) -> Series:
     """A curve, thinned if it is long. `style` is plotly's `line`: `dash`, `width`, `shape`."""
     values = np.asarray(y, dtype=np.float64)
     kept = thin(values)
@@ -51,7 +51,7 @@ def line(x: ArrayLike, y: ArrayLike, name: str, colour: str = INK, **style: Any)
     }
 
 
-def points(x: ArrayLike, y: ArrayLike, name: str, colour: str = INK, **style: Any) -> Series:
+def points(x: ArrayLike, y: ArrayLike, name: str, colour: str = INK, **style: object) -> Series:
     """A scatter. `style` is plotly's `marker`: `size`, `symbol`, `opacity`."""
     return {
         "mode": "markers",
@@ -89,7 +89,7 @@ def bars(labels: Sequence[str], heights: ArrayLike, name: str, colour: str = INK
     }
 
 
-def rule(axis: str, value: float, colour: str = RED) -> dict[str, Any]:
+def rule(axis: str, value: float, colour: str = RED) -> Layout:
     """A dashed line across a chart at a value of `axis`, "x" or "y"; one of a layout's `shapes`."""
     other = "y" if axis == "x" else "x"
     ends = {f"{axis}0": value, f"{axis}1": value, f"{other}0": 0, f"{other}1": 1}
@@ -97,13 +97,13 @@ def rule(axis: str, value: float, colour: str = RED) -> dict[str, Any]:
     return {"type": "line", f"{other}ref": "paper", "line": style, **ends}
 
 
-def shade(start: float, end: float) -> dict[str, Any]:
+def shade(start: float, end: float) -> Layout:
     """A grey stretch of the x axis; one of a layout's `shapes`."""
     ends = {"x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
     return {"type": "rect", "fillcolor": GREY, "opacity": 0.15, "line": {"width": 0}, **ends}
 
 
-def value_axis(values: Array) -> dict[str, Any]:
+def value_axis(values: Array) -> Layout:
     """An axis's layout: logarithmic if a few large values would flatten the rest, else empty."""
     finite = values[np.isfinite(values)]
     if not len(finite) or finite.min() <= 0 or finite.max() < 30 * finite.min():
@@ -113,17 +113,20 @@ def value_axis(values: Array) -> dict[str, Any]:
     return {"type": "log", "tickvals": [step * 10.0**power for power in decades for step in steps]}
 
 
-def chart(series: Iterable[Series], x: str, y: str, title: str = "", **layout: Any) -> Plot:
-    """One pair of axes. `layout` is plotly's, as in `yaxis={"type": "log"}`."""
+def chart(series: Iterable[Series], x: str, y: str, title: str = "", **settings: object) -> Plot:
+    """One pair of axes. `settings` is plotly's layout, as in `yaxis={"type": "log"}`."""
+    layout: Layout = settings
     for axis, label in (("xaxis", x), ("yaxis", y)):
         layout[axis] = {"title": {"text": label}, **layout.get(axis, {})}
     return Plot(_one_legend_entry_each(series), {"height": 320, **layout}, title)
 
 
-def stack(panels: Mapping[str, Iterable[Series]], x: str, title: str = "", **layout: Any) -> Plot:
+def stack(
+    panels: Mapping[str, Iterable[Series]], x: str, title: str = "", **settings: object
+) -> Plot:
     """Panels above each other that zoom together. Each key labels a y axis."""
     data: list[Series] = []
-    layout |= {"height": 90 + 135 * len(panels), "hovermode": "x"}
+    layout: Layout = {**settings, "height": 90 + 135 * len(panels), "hovermode": "x"}
     share, suffix = 1 / len(panels), ""
     for position, (label, series) in enumerate(panels.items()):
         suffix = str(position + 1) if position else ""

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from harness.core.errors import InputError
 from harness.core.flights import Flights
-from harness.core.metrics import catalogue
+from harness.core.metrics import TIMING_METRICS
 from harness.scenario.common import Scenario
 from harness.scenario.draw import Episodes
+from harness.tasks import TASKS
 
 # By rig and task: a module of this package, and its class.
 RIGS = {
@@ -59,7 +60,7 @@ class Rig(ABC):
 
     def measures(self, controller: str) -> set[str]:
         """The metrics that this controller's gates may limit here: by default, the task's own."""
-        return set(catalogue(self.scenario.metric_groups[0]))
+        return {metric.name for metric in TASKS[self.scenario.task].metrics}
 
     @abstractmethod
     def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
@@ -90,7 +91,7 @@ def make_rig(scenario: Scenario, options: RigOptions | None = None) -> Rig:
     for gate in scenario.gates:
         for name in filter(None, (gate.controller, gate.relative_to)):
             if gate.metric not in rig.measures(name):
-                hint = _TIMING_HINT if gate.metric in catalogue("companion") else ""
+                hint = _TIMING_HINT if gate.metric in {m.name for m in TIMING_METRICS} else ""
                 raise InputError(
                     f"the {options.rig} rig does not measure {gate.metric} for {name}, so it "
                     f"cannot judge that gate{hint}"

@@ -5,10 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from harness.core.errors import suggest
-from harness.core.metrics import catalogue
+from harness.core.metrics import Catalogue, Metric
 from harness.core.shipped import Located
 from harness.scenario.fields import KeyProblem, Section, Within
 from harness.scenario.training import TrainSettings
+from harness.tasks import TASKS
 
 FORMAT = 2
 MAX_EPISODES = 1_000_000
@@ -91,7 +92,6 @@ class Gate(Section):
 class Scenario(Section):
     """The keys that every task has."""
 
-    metric_groups: ClassVar[tuple[str, ...]] = ()  # modules of `core.metrics` that gates may use
     controller_kinds: ClassVar[tuple[str, ...]] = CONTROLLER_KINDS
 
     format: Format = FORMAT
@@ -112,6 +112,14 @@ class Scenario(Section):
     """What flies, by name."""
     gates: list[Gate]
     """What must hold. `gates: []` runs without a verdict."""
+
+    def own_metrics(self) -> tuple[Metric, ...]:
+        """The metrics that this scenario defines, beside those of its task."""
+        return ()
+
+    def catalogue(self) -> Catalogue:
+        """Every metric that its gates may use."""
+        return TASKS[self.task].catalogue(self.own_metrics())
 
     def beyond_rescue(self) -> tuple[tuple[str, ...], str] | None:
         """The key, and the reason, if gates could pass on an aircraft that nothing can keep up."""
@@ -138,7 +146,7 @@ class Scenario(Section):
                 raise KeyProblem(
                     ("controllers", name, controller.kind), f"this cannot fly the {self.task} task"
                 )
-        metrics = catalogue(*self.metric_groups)
+        metrics = self.catalogue()
         for index, gate in enumerate(self.gates):
             for key, valid in (
                 ("controller", self.controllers),

@@ -1,6 +1,6 @@
 """The scenario format described for editors and for people, both from the models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, get_args, get_origin
 
 import yaml
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import models_json_schema
 
-from harness.core.metrics import catalogue
+from harness.core.metrics import TIMING_METRICS, Metric
 from harness.scenario.common import Scenario
 from harness.scenario.fields import Within, choices, plain
 from harness.tasks import TASKS
@@ -29,7 +29,8 @@ def json_schema() -> dict[str, Any]:
     for name, definition in definitions.items():
         if name != "Gate":  # a scenario that extends another may give any part of a section
             definition.pop("required", None)
-    definitions["Gate"]["properties"]["metric"]["examples"] = list(catalogue())
+    metrics = dict.fromkeys(name for task in TASKS.values() for name in task.catalogue())
+    definitions["Gate"]["properties"]["metric"]["examples"] = list(metrics)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "quad-harness scenario",
@@ -45,14 +46,20 @@ def reference() -> str:
         "",
         "Made by `harness schema --markdown`. [Scenarios](scenarios.md) explains the format.",
         *_table("Every task", _rows(Scenario, "", set())),
+        "",
+        "A rig that runs a controller in real time also measures these.",
+        *_metrics(TIMING_METRICS),
     ]
     for task in TASKS:
         model = TASKS[task].schema
         lines += _table(f"`task: {task}`", _rows(model, "", set(Scenario.model_fields)))
-        lines += ["", "| Metric | Meaning |", "|---|---|"]
-        metrics = catalogue(*model.metric_groups).values()
-        lines += [f"| `{metric.name}` | {_cell(metric.meaning)} |" for metric in metrics]
+        lines += _metrics(TASKS[task].metrics)
     return "\n".join(lines)
+
+
+def _metrics(metrics: Iterable[Metric]) -> list[str]:
+    rows = (f"| `{metric.name}` | {_cell(metric.meaning)} |" for metric in metrics)
+    return ["", "| Metric | Meaning |", "|---|---|", *rows]
 
 
 def _table(title: str, rows: Iterator[str]) -> list[str]:

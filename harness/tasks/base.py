@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from harness.core.metrics import TIMING_METRICS, Catalogue, Metric
+
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Mapping, Sequence
 
-    from harness.core.arrays import Ints
-    from harness.core.flights import Flights
-    from harness.core.metrics import Metric
-    from harness.judge.record import Record
-    from harness.report.blocks import Section
+    from harness.core.arrays import Array, Ints
+    from harness.core.flights import Flights, Trace
+    from harness.judge.record import JsonObject, Record
+    from harness.report.blocks import Block, Section
+    from harness.report.signals import Timeline
     from harness.scenario.common import Scenario
 
 
@@ -43,12 +45,31 @@ class Task:
 
     schema: type[Scenario]
     metrics: tuple[Metric, ...]  # the first is the headline
+    key_conditions: tuple[str, ...] = ()  # keys that a report shows even at their defaults
+
+    def catalogue(self, more: Iterable[Metric] = ()) -> Catalogue:
+        """Its metrics, those that a rig may add, and those of a scenario or a job."""
+        return Catalogue([*self.metrics, *TIMING_METRICS, *more], self.widening)
+
+    def widening(self, flights: Flights, metric: str) -> float:
+        """A factor on a mean's interval, where so little flying can miss rare, large values."""
+        return 1.0
+
+    def upgrade_flights(
+        self, flights: Flights, scenario: JsonObject, parameters: Mapping[str, Array]
+    ) -> None:
+        """Fill in what the record of an earlier release lacks."""
 
     def notable(self, flights: Flights) -> dict[str, Ints]:
         """For each label of a trace, the positions of the episodes that deserve it, best first."""
         headline = self.metrics[0]
-        sign = 1 if headline.better == "lower" else -1
-        return flights.typical_and_worst(sign * flights.metrics[headline.name])
+        return flights.typical_and_worst(headline.sign * flights.metrics[headline.name])
+
+    def scores(self, record: Record) -> Section:
+        """The main table of results."""
+        from harness.report.sections.scores import every_mean
+
+        return every_mean(record)
 
     def summary(self, record: Record) -> Iterable[Section]:
         """Tables and text for the terminal, Markdown and the top of the HTML report."""
@@ -71,3 +92,17 @@ class Task:
     ) -> Mapping[str, object]:
         """The changes that remove events after an episode's end, once its ranges are `fixed`."""
         return {}
+
+    def timeline(self, values: Mapping[str, float]) -> Timeline:
+        """What to mark on an episode's plots, given its scenario's numbers by dotted path."""
+        from harness.report.signals import Timeline
+
+        return Timeline()
+
+    def plot_episode(
+        self, traces: Mapping[str, Trace], colours: Mapping[str, str], timeline: Timeline
+    ) -> list[Block]:
+        """One episode, as flown by one or more controllers. The first is the one in question."""
+        from harness.report import signals
+
+        return signals.over_time(signals.panels(traces, colours), timeline)

@@ -5,6 +5,9 @@ import numpy as np
 from harness.core.flights import Flights, Trace
 from harness.judge.record import build_record
 from harness.scenario.common import Gate
+from harness.tasks import TASKS
+
+CATALOGUE = TASKS["rate_tracking"].catalogue(TASKS["delivery"].metrics)
 
 
 def errors(episodes=128, seed=0):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from harness.judge.gates import judge_gate
-from tests.judge.flights import errors, flights, gate
+from tests.judge.flights import CATALOGUE, errors, flights, gate
 
 STATS = ["mean", "p95", "worst"]
 
@@ -10,7 +10,7 @@ STATS = ["mean", "p95", "worst"]
 def judge(a, b=None, **keys):
     metric = keys.get("metric", "mae_dps")
     flown = {"a": flights(a, metric)} | ({} if b is None else {"b": flights(b, metric)})
-    return judge_gate(flown, gate(relative_to=None if b is None else "b", **keys))
+    return judge_gate(flown, gate(relative_to=None if b is None else "b", **keys), CATALOGUE)
 
 
 def test_the_whole_interval_must_be_inside():
@@ -40,18 +40,18 @@ def test_one_unmeasured_episode_fails_any_gate(stat, limit, bad):
 @pytest.mark.parametrize("name", ["a", "b"])
 def test_divergence_fails_even_as_the_baseline(stat, name):
     flown = {each: flights(errors(), diverged=[5] if each == name else []) for each in "ab"}
-    result = judge_gate(flown, gate(relative_to="b", stat=stat, max=100))
+    result = judge_gate(flown, gate(relative_to="b", stat=stat, max=100), CATALOGUE)
     assert (result.verdict, result.reason) == ("fail", f"{name} diverged in 1 of 128 episodes")
 
 
 def test_another_controllers_divergence_does_not_count():
     flown = {"a": flights(errors()), "b": flights(errors(), diverged=[5])}
-    assert judge_gate(flown, gate(max=100)).verdict == "pass"
+    assert judge_gate(flown, gate(max=100), CATALOGUE).verdict == "pass"
 
 
 @pytest.mark.parametrize("flown", [{}, {"a": flights([])}, {"a": flights(errors(), "rms_dps")}])
 def test_nothing_measured_never_passes(flown):
-    assert judge_gate(flown, gate(max=100)).verdict == "fail"
+    assert judge_gate(flown, gate(max=100), CATALOGUE).verdict == "fail"
 
 
 @pytest.mark.parametrize("stat", STATS)

@@ -66,4 +66,6 @@ def test_a_record_read_back_has_the_same_intervals(duration_s, older, tmp_path):
             kept = {key: archive[key] for key in archive if not key.startswith("pilot_s")}
         np.savez(tmp_path / EPISODES, **kept)
     assert result.gates[0].method.startswith("widened")
-    assert judge_gates(read_record(tmp_path).flights, scenario.gates) == result.gates
+    assert (
+        judge_gates(read_record(tmp_path).flights, scenario.gates, result.catalogue) == result.gates
+    )

@@ -27,7 +27,12 @@ def test_an_unfinished_run_passes_no_gate():
 
 def test_worst_is_on_the_bad_side():
     outcomes = {"a": flights([0.0] + [100.0] * 39, "completion_pct")}
-    assert record(outcomes).controllers["a"]["metrics"]["completion_pct"]["worst"] == 0
+    assert (
+        record(outcomes, scenario={"task": "delivery"}).controllers["a"]["metrics"][
+            "completion_pct"
+        ]["worst"]
+        == 0
+    )
 
 
 @pytest.fixture

@@ -112,7 +112,9 @@ def test_names_stay_text_in_markdown(awkward):
 
 def test_junit_has_a_test_for_each_gate(awkward):
     suite = ElementTree.fromstring(render_junit(awkward))[0]
-    assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["2", "1", "0"]
+    # The third is for b, which no gate judges, and which lost an aircraft.
+    assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["3", "2", "0"]
+    assert "b diverged in 1 of 128" in suite[2].find("failure").get("message")
     assert "over the limit" in suite.find("testcase/failure").get("message")
 
 
@@ -134,7 +136,7 @@ def finished(capsys, records, as_json=False):
 def test_the_terminal_ends_with_the_verdict(awkward, capsys):
     status, text = finished(capsys, [awkward])
     assert status == 1
-    assert re.fullmatch(r"FAIL .*\[red].*1 of 2 gates failed\.", text.splitlines()[-1])
+    assert re.match(r"FAIL .*\[red].*1 of 2 gates failed\. b diverged", text.splitlines()[-1])
     assert "b diverged in 1 of 128 episodes" in text
     assert "\x1b" not in text
 

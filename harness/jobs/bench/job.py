@@ -19,8 +19,8 @@ from harness.core.shipped import locate
 from harness.jobs.bench.measure import FRESH_PCT, Measurement
 from harness.jobs.bench.parameters import read_expected
 from harness.jobs.publish import publish
-from harness.judge.record import Record, build_record
-from harness.scenario.bench import VEHICLE, Bench, BenchGate
+from harness.judge.record import Provenance, Record, build_record
+from harness.scenario.bench import BENCH_METRICS, VEHICLE, Bench, BenchGate
 from harness.scenario.fields import plain
 from harness.scenario.reading import read_model
 
@@ -127,7 +127,7 @@ def _record(name: str, check: Measurement, error: str | None) -> Record:
         check.traces,
         {"warnings": check.warnings},
     )
-    provenance = {
+    provenance: Provenance = {
         "rig": "bench",
         "versions": {package: version(package) for package in ("quad-harness", "pymavlink")},
         "policies": {"shadow": check.shadow.policy.file.sha256} if check.shadow else {},
@@ -139,6 +139,7 @@ def _record(name: str, check: Measurement, error: str | None) -> Record:
         _gates(check),
         scenario=plain(check.bench),
         provenance=provenance,
+        metrics=BENCH_METRICS,
         details=check.details,
         error=error,
     )

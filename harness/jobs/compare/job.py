@@ -12,11 +12,12 @@ import numpy as np
 from harness.core.arrays import Floats
 from harness.core.errors import InputError, suggest
 from harness.core.flights import Flights
+from harness.core.metrics import Catalogue
 from harness.jobs.compare.regressions import dropped_gates, new_failures
 from harness.judge.changes import mean_changes
-from harness.judge.estimates import describe
 from harness.judge.gates import Verdict
 from harness.judge.intervals import Interval
+from harness.judge.losses import losses_in_words
 from harness.judge.record import Record, build_record
 from harness.judge.store import read_record
 from harness.report.wording import gate_name
@@ -52,8 +53,8 @@ def compare(
     """Compare two records or result folders; the verdict is `fail` if any metric got worse.
 
     `pairs` maps controllers of `before` to those of `after`; by default, names are matched. Two
-    rigs, two logs or two bench checks are shown side by side, with the verdict `ungated`. More
-    lost episodes, or a gate that newly fails, fail any comparison.
+    rigs, two logs or two bench checks are shown side by side, with the verdict `ungated`. A lost
+    episode in the second, or a gate that newly fails, fails any comparison.
     """
     if not 0 <= tolerance_pct < math.inf:
         raise InputError("--tolerance-pct is a percentage, from 0")
@@ -63,7 +64,7 @@ def compare(
     flights = {
         a if a == b else f"{a} to {b}": (old.flights[a], new.flights[b]) for a, b in matched.items()
     }
-    changes = find_changes(flights, tolerance_pct)
+    changes = find_changes(flights, new.catalogue, tolerance_pct)
     episodes = len(next(iter(flights.values()))[0].diverged)
     paired = all(old.scenario.get(key) == new.scenario.get(key) for key in _DRAW_KEYS)
     sides = ["before", "after"]
@@ -82,6 +83,13 @@ def compare(
     if failures:
         more = f" ({len(failures) - 1} more below.)" if len(failures) > 1 else ""
         verdict, headline = "fail", f"{failures[0]}{more} {headline}"
+    elif lost := [
+        losses_in_words(n, each) for n, each in new.controllers.items() if each["diverged"]
+    ]:
+        verdict = "fail"
+        headline = (
+            f"The second result loses the aircraft, as the first did: {'; '.join(lost)}. {headline}"
+        )
     elif new.verdict == "fail":
         headline += " Both results fail by themselves."
     shown = {
@@ -94,7 +102,8 @@ def compare(
         "compare",
         shown,
         [],
-        scenario={},
+        scenario={key: value for key, value in new.scenario.items() if key == "task"},
+        metrics=new.metrics,
         provenance={"before": _origin(old), "after": _origin(new)},
         details={
             "sides": sides,
@@ -113,10 +122,14 @@ def compare(
 
 
 def find_changes(
-    flights: Mapping[str, tuple[Flights, Flights]], tolerance_pct: float = ROUNDING_PCT
+    flights: Mapping[str, tuple[Flights, Flights]],
+    catalogue: Catalogue,
+    tolerance_pct: float = ROUNDING_PCT,
 ) -> list[Change]:
     """Test every metric of every controller's flights, before and after, as one family."""
-    samples = [(name, *sample) for name, pair in flights.items() for sample in _samples(*pair)]
+    samples = [
+        (name, *sample) for name, pair in flights.items() for sample in _samples(*pair, catalogue)
+    ]
     differences = [new - old for _, _, old, new, _ in samples]
     if differences and len(differences[0]) == 1:
         found = [Interval(*[float(each[0])] * 3) for each in differences]
@@ -130,7 +143,9 @@ def find_changes(
         moved = interval.low > 0 or interval.high < 0
         if moved and abs(interval.value) > abs(means[0]) * tolerance_pct / 100:
             rose = interval.value > 0
-            outcome = "worse" if rose == (describe(metric).better == "lower") else "better"
+            outcome = (
+                "worse" if rose == (catalogue.describe(metric).better == "lower") else "better"
+            )
         bounds = (interval.low, interval.high)
         if broke:
             outcome, bounds = "worse", (-math.inf, math.inf)
@@ -141,7 +156,9 @@ def find_changes(
     return changes
 
 
-def _samples(old: Flights, new: Flights) -> Iterator[tuple[str, Floats, Floats, bool]]:
+def _samples(
+    old: Flights, new: Flights, catalogue: Catalogue
+) -> Iterator[tuple[str, Floats, Floats, bool]]:
     """Each metric's values, NaN where they cannot be used, and whether it is worse outright."""
     if old.diverged.any() or new.diverged.any():
         a, b = (np.where(each.diverged, 100.0, 0.0) for each in (old, new))
@@ -154,7 +171,7 @@ def _samples(old: Flights, new: Flights) -> Iterator[tuple[str, Floats, Floats, 
         if np.isnan(a).all():
             continue
         lost = np.isnan(b) & ~np.isnan(a) & ~new.diverged
-        conditional = describe(metric).kind == "conditional"
+        conditional = catalogue.describe(metric).kind == "conditional"
         yield metric, a, b, bool(np.isnan(b).all() or (lost.any() and not conditional))
 
 

@@ -16,7 +16,8 @@ def new_failures(old: Record, new: Record, matched: Mapping[str, str], *, alike:
     """
     found = [*_more_lost(old, new, matched), *_newly_failed(old, new, matched)]
     for gate in dropped_gates(old, new, matched) if alike else ():
-        again = judge_gate(new.flights, Gate(**{k: getattr(gate, k) for k in Gate.model_fields}))
+        stated = Gate(**{key: getattr(gate, key) for key in Gate.model_fields})
+        again = judge_gate(new.flights, stated, new.catalogue)
         if again.verdict != "pass":
             found.append(
                 f"The second run drops or changes the gate {gate_name(gate)}, "

@@ -7,7 +7,6 @@ import numpy as np
 
 from harness.core.arrays import Floats
 from harness.core.flights import Flights
-from harness.core.metrics import catalogue
 from harness.judge.failed_episodes import unlimited_failures
 from harness.scenario.common import Gate, Scenario
 from harness.tasks import TASKS
@@ -22,6 +21,7 @@ DIVERGES = "diverges"
 class Check:
     cause: str
     gate: Gate  # one that `run` fails for such an episode
+    conditional: bool = False  # whether its metric does not apply to some episodes
 
     @property
     def controllers(self) -> list[str]:
@@ -47,20 +47,22 @@ class Check:
                 values = values / np.where(measured[1] < 0, np.nan, measured[1])
         excess = (gate.min or 0) - values if gate.max is None else values - gate.max
         excess = np.where(np.isnan(excess), -np.inf, excess)
-        if catalogue()[gate.metric].kind != "conditional":
+        if not self.conditional:
             excess = np.where(np.isnan(measured).any(axis=0), np.inf, excess)
         return np.where(lost, -np.inf, excess)  # that is a cause of its own
 
 
-def gate_check(gate: Gate) -> Check:
+def gate_check(scenario: Scenario, gate: Gate) -> Check:
     """A gate's limit, held for each episode."""
     ratio = "" if gate.relative_to is None else f" / {gate.relative_to}"
     side = f"under {gate.min:.12g}" if gate.max is None else f"over {gate.max:.12g}"
-    return Check(f"{gate.metric}{ratio} {side}", gate.model_copy(update={"stat": "worst"}))
+    each = gate.model_copy(update={"stat": "worst"})
+    conditional = scenario.catalogue()[gate.metric].kind == "conditional"
+    return Check(f"{gate.metric}{ratio} {side}", each, conditional)
 
 
 def loss_check(scenario: Scenario, controller: str) -> Check:
-    metrics = catalogue(*scenario.metric_groups)
+    metrics = scenario.catalogue()
     always = next(name for name, metric in metrics.items() if metric.kind != "conditional")
     # The metric only guides the search. No flight is under this limit, so only a loss fails it.
     return Check(DIVERGES, Gate(controller=controller, metric=always, min=-1e9))
@@ -70,10 +72,10 @@ def checks_for(scenario: Scenario, controller: str, more: Iterable[Invariant] = 
     """The controller's gates, the task's invariants, and `more` of those."""
     gates = [gate for gate in scenario.gates if gate.controller == controller]
     if gates:
-        metrics = catalogue(*scenario.metric_groups).values()
+        metrics = scenario.catalogue().values()
         unlimited = unlimited_failures(metrics, gates, controller)
         gates += [Gate(controller=controller, metric=each.name, max=0) for each in unlimited]
-    checks = [loss_check(scenario, controller), *map(gate_check, gates)]
+    checks = [loss_check(scenario, controller), *(gate_check(scenario, gate) for gate in gates)]
     for each in (*TASKS[scenario.task].invariants(scenario), *more):
         gate = Gate(controller=controller, metric=each.metric, max=each.max, stat="worst")
         checks.append(Check(each.failure, gate))

@@ -96,7 +96,9 @@ def fuzz(
     }
     causes = {target.controller: target.judged for target in targets if target.as_written}
     unjudged = [
-        g for g in scenario.gates if gate_check(g).cause not in causes.get(g.controller, ())
+        g
+        for g in scenario.gates
+        if gate_check(scenario, g).cause not in causes.get(g.controller, ())
     ]
     verdict, headline = _conclude(scenario, len(failures), searched, rates, unjudged)
     record = build_record(
@@ -177,7 +179,7 @@ def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[Failure, 
         scenario = space.one_episode(values, finding.index, changes)
         with make_rig(scenario) as rig:
             flown = {each: rig.fly(draw(scenario), each) for each in check.controllers}
-        result = judge_gate(flown, check.gate)
+        result = judge_gate(flown, check.gate, scenario.catalogue())
         if result.verdict == "fail":
             break
     file = Path("failures", f"{name}.yaml")

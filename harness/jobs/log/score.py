@@ -10,6 +10,7 @@ from harness.core.errors import InputError
 from harness.jobs.log.gates import LogGate
 from harness.judge.record import Record, build_record
 from harness.logs.airborne import find_airborne
+from harness.logs.metrics import LOG_METRICS
 from harness.logs.read import pick_log, read_log
 from harness.logs.score import Score, lost_pct, score_log
 from harness.scenario.common import Gate
@@ -92,6 +93,7 @@ def score_record(
         applied,
         scenario={},
         provenance={"rig": "log", "versions": {name: version(name) for name in _PACKAGES}},
+        metrics=LOG_METRICS,
         details=details,
         top_level=top_level,
     )

@@ -15,7 +15,7 @@ from harness.core.flights import Flights
 from harness.jobs.sweep.grid import Axes, Value
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
 from harness.judge.losses import count_losses, losses_in_words
-from harness.judge.record import summarise_metric
+from harness.judge.record import Scores, summarise_metric
 from harness.report.wording import outcome
 from harness.scenario.common import Scenario
 
@@ -31,7 +31,7 @@ class Cell:
     gates: list[GateResult]
     # By controller: the lost episodes and `metrics` as in a run's record, though only the shown
     # metrics have more than a mean.
-    controllers: dict[str, dict[str, Any]]
+    controllers: dict[str, Scores]
 
     def verdict(self, controller: str | None = None) -> Verdict:
         """That of one controller, or of all. A lost episode fails, gated or not."""
@@ -65,18 +65,18 @@ def shown_metrics(scenario: Scenario, flights: Mapping[str, Flights]) -> list[st
 
 
 def judge_cell(scenario: Scenario, at: dict[str, Value], flights: Mapping[str, Flights]) -> Cell:
-    shown = shown_metrics(scenario, flights)
-    controllers = {
+    shown, catalogue = shown_metrics(scenario, flights), scenario.catalogue()
+    controllers: dict[str, Scores] = {
         name: {
             **count_losses(each, scenario.first_episode),
             "metrics": {
-                metric: summarise_metric(each, metric, with_interval=metric in shown)
+                metric: summarise_metric(each, metric, catalogue, with_interval=metric in shown)
                 for metric in each.metrics
             },
         }
         for name, each in flights.items()
     }
-    return Cell(at, scenario.episodes, judge_gates(flights, scenario.gates), controllers)
+    return Cell(at, scenario.episodes, judge_gates(flights, scenario.gates, catalogue), controllers)
 
 
 def boundaries(axes: Axes, cells: Sequence[Cell]) -> list[dict[str, Any]]:
@@ -170,7 +170,13 @@ def write_table(path: Path, axes: Axes, cells: Sequence[Cell], shown: Sequence[s
     header += [f"{metric}_{bound}" for metric in shown for bound in _BOUNDS]
     rows = []
     for cell, name, each in entries:
-        row = [*cell.at.values(), name, cell.verdict(name), cell.episodes, each["diverged"]]
+        row: list[object] = [
+            *cell.at.values(),
+            name,
+            cell.verdict(name),
+            cell.episodes,
+            each["diverged"],
+        ]
         row += [each["metrics"].get(metric, {}).get("mean") for metric in metrics]
         for metric in shown:
             entry = each["metrics"].get(metric, {})

@@ -211,7 +211,7 @@ def _judge(rules: Rules, flights: dict[str, Flights]) -> list[GateResult]:
         causes = {c: lost for c, lost in flights[name].causes.items() if c != _OSCILLATED}
         lost = flights[name].diverged & ~flights[name].causes.get(_OSCILLATED, np.False_)
         usable[name] = replace(flights[name], diverged=lost, causes=causes)
-    return judge_gates(usable, rules.gates())
+    return judge_gates(usable, rules.gates(), rules.trials.scenario.catalogue())
 
 
 def _is_broken(gate: GateResult, flights: dict[str, Flights]) -> bool:

@@ -5,8 +5,8 @@ A module here has one or both of these functions, each yielding `Section`s for a
 - `summary(record)`: tables and text for the terminal, Markdown and the top of the HTML page;
 - `figures(record)`: the rest of the HTML page.
 
-The module named after a record's kind and the one named after its scenario's task are used
-without being listed anywhere.
+A job's module is named after its kind of record, and is used without being listed. A task has
+methods of the same names.
 """
 
 import importlib
@@ -15,21 +15,19 @@ from typing import Literal
 
 from harness.judge.record import Record
 from harness.report.blocks import Section
-from harness.tasks import TASKS
-
-_FIRST = ("verdicts", "scores", "conditions")
-_LAST = ("tracking", "spread", "setup")
 
 
 def collect(record: Record, part: Literal["summary", "figures"]) -> list[Section]:
     """The sections that have something to say about this record, in order."""
-    present = [module.name for module in pkgutil.iter_modules(__path__)]
-    first = dict.fromkeys([*_FIRST, *[record.kind] * (record.kind in present)])
-    sources: list[object] = [importlib.import_module(f"{__name__}.{name}") for name in first]
-    sources.append(TASKS.get(record.scenario.get("task", "")))
-    sources += [importlib.import_module(f"{__name__}.{name}") for name in _LAST]
-    sections: list[Section] = []
-    for source in sources:
-        if hasattr(source, part):
-            sections += getattr(source, part)(record)
-    return [section for section in sections if section.blocks]
+    present = {module.name for module in pkgutil.iter_modules(__path__)}
+
+    def modules(*names: str) -> list[object]:
+        return [importlib.import_module(f"{__name__}.{name}") for name in names if name in present]
+
+    sources = [
+        *modules("verdicts", "scores", "conditions", record.kind, "flights"),
+        record.task,
+        *modules("spread", "setup"),
+    ]
+    found = (getattr(source, part)(record) for source in sources if hasattr(source, part))
+    return [section for sections in found for section in sections if section.blocks]

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-from harness.judge.record import Record
-from harness.report.blocks import Block, Code, Section, Table, Text
+from harness.judge.record import Record, leaves
+from harness.report.blocks import Block, Code, Section, Table, Text, words
 
 
 def summary(record: Record) -> Iterator[Section]:
@@ -35,11 +34,7 @@ def figures(record: Record) -> Iterator[Section]:
     yield Section("Provenance", blocks)
 
 
-def _flatten(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in data.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        elif value is not None and value != []:
-            items = value if isinstance(value, list) else [value]
-            words = (f"{item:.6g}" if isinstance(item, float) else str(item) for item in items)
-            yield f"{prefix}{key}", ", ".join(words)
+def _flatten(data: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    for path, value in leaves(data):
+        if value is not None and value != []:
+            yield path, ", ".join(map(words, value if isinstance(value, list) else [value]))

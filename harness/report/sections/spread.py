@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from harness.core.arrays import Array, Floats
-from harness.judge.estimates import describe
 from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import Plot, Row, Section, Text
@@ -18,7 +17,11 @@ _TREND_BINS = 8
 
 def figures(record: Record) -> Iterator[Section]:
     metrics = _leading_metrics(record)
-    spreads = [_spread(record, name) for name in metrics if describe(name).kind != "outcome"]
+    spreads = [
+        _spread(record, name)
+        for name in metrics
+        if record.catalogue.describe(name).kind != "outcome"
+    ]
     if spreads:
         about = (
             "The share of episodes at or under each value. Dashed lines are gates' limits; single "
@@ -45,7 +48,7 @@ def _leading_metrics(record: Record) -> list[str]:
         for metric, values in flights.metrics.items()
         if len(values) > 1 and np.isfinite(values).any()
     ]
-    wanted = ["mae_dps", *(gate.metric for gate in record.gates)]
+    wanted = [record.headline_metric(), *(gate.metric for gate in record.gates)]
     return [metric for metric in dict.fromkeys(wanted) if metric in measured] or measured[:1]
 
 
@@ -60,7 +63,9 @@ def _spread(record: Record, metric: str) -> Plot:
     for name, each in values.items():
         ordered = np.sort(each[np.isfinite(each)])
         # Episodes with no value keep the curve from reaching 100 %, unless they do not apply.
-        total = len(ordered) if describe(metric).kind == "conditional" else len(each)
+        total = (
+            len(ordered) if record.catalogue.describe(metric).kind == "conditional" else len(each)
+        )
         share = 100 * np.arange(1, len(ordered) + 1) / max(total, 1)
         series.append(plots.line(ordered, share, name, colours[name], width=2, shape="hv"))
     limits = [

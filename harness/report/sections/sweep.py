@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from harness.core.arrays import Array
-from harness.judge.estimates import describe
 from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import (
@@ -160,7 +159,7 @@ def _curves(record: Record, metric: str, axis: int) -> Plot:
 def _heat_maps(record: Record, metric: str) -> list[Plot]:
     (x_path, x_values), (y_path, y_values), *_ = record.details["axes"].items()
     (x, x_ticks), (y, y_ticks) = _positions(x_values), _positions(y_values)
-    lower = describe(metric).better == "lower"
+    lower = record.catalogue.describe(metric).better == "lower"
     means, failed = {}, {}
     for name in record.controllers:
         cells = _on_grid(record, name, metric).reshape(4, len(x), len(y), -1)

@@ -6,7 +6,7 @@ from harness.judge.record import Record
 from harness.report import wording
 from harness.report.blocks import Block, Section, Table, Text
 
-_WIDENED = "So little flying can miss the pilot's rare flips and spins, so intervals are widened."
+_WIDENED = "So little flying can miss rare, large errors, so intervals are widened."
 _CAVEATS = {
     "single episode": "A single episode is judged by its value: there is no interval.",
     "worst episode": "A gate on the worst episode is judged by its value. More episodes may "

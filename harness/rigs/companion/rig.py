@@ -14,7 +14,7 @@ from firmware_bridge.serve.protocol import check_baud
 from harness.controllers.build import RateDesign
 from harness.core.errors import InputError
 from harness.core.flights import PARTIAL_FLIGHT, Flights
-from harness.core.metrics import catalogue
+from harness.core.metrics import TIMING_METRICS
 from harness.core.shipped import locate
 from harness.rigs.base import Rig, RigOptions, make_rig
 from harness.rigs.builtin import fly_design
@@ -41,7 +41,7 @@ class CompanionRig(Rig):
 
     def measures(self, controller: str) -> set[str]:
         timed = self.options.realtime and controller in self._served
-        return super().measures(controller) | set(catalogue("companion") if timed else ())
+        return super().measures(controller) | {m.name for m in TIMING_METRICS if timed}
 
     def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
         design = self._designs[controller]

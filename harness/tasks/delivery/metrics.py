@@ -1,6 +1,6 @@
 """Metrics of the delivery task. An episode that is not lost ends in one of the four outcomes."""
 
-from harness.core.metrics.kinds import Metric
+from harness.core.metrics import Metric
 
 
 def _failure(name: str, meaning: str) -> Metric:

@@ -1,16 +1,15 @@
 """The report of the delivery task: outcomes by cause, and flights seen from above."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from harness.core.arrays import Array
 from harness.core.flights import Trace
 from harness.judge.record import Record
-from harness.report import plots
-from harness.report.blocks import Block, Plot, Section, Table, Tabs, Text
+from harness.report import plots, signals
+from harness.report.blocks import Block, Plot, Row, Section, Table, Text
 from harness.tasks.delivery.rules import ARRIVED_M
 
 CAUSES = {
@@ -37,18 +36,23 @@ def figures(record: Record) -> Iterator[Section]:
         labelled = [{**each, "texttemplate": "%{y}", "textposition": "auto"} for each in bars]
         chart = plots.chart(labelled, "", "episodes", xaxis={"type": "category"})
         yield Section("Outcomes by cause", [chart])
-    pages: dict[str, Sequence[Block]] = {
-        f"{name}: {trace.label} (episode {trace.episode})": [_from_above(trace)]
-        for name, flights in record.flights.items()
-        for trace in flights.traces
+
+
+def plot_episode(
+    traces: Mapping[str, Trace], colours: Mapping[str, str], timeline: signals.Timeline
+) -> list[Block]:
+    about = (
+        "Flights from above. Arrows are the drones and their headings; the dotted line is the "
+        "load's rope. A cross is where a drone's GPS put its partner. Each drone must stop inside "
+        "a circle."
+    )
+    maps = [
+        replace(_from_above(trace), title=name if len(traces) > 1 else "")
+        for name, trace in traces.items()
         if "markers_m" in trace.signals
-    }
-    if pages:
-        about = (
-            "Arrows are the drones and their headings; the dotted line is the load's rope. A cross "
-            "is where a drone's GPS put its partner. Each drone must stop inside a circle."
-        )
-        yield Section("Flights from above", [Text(about, "muted"), Tabs(pages)])
+    ]
+    own = signals.over_time(signals.controller_panels(traces, colours), timeline)
+    return [Text(about, "muted"), Row(maps), *own] if maps else own
 
 
 def _counts(record: Record) -> dict[str, list[int]]:
@@ -71,7 +75,7 @@ def _moment(trace: Trace, step: int) -> list[plots.Series]:
     series = [plots.line(*_on_page(position[step]), "rope", plots.GREY, dash="dot")]
     for drone, (name, ink) in enumerate(_DRONES):
         heading = -float(trace.signals["yaw_deg"][step, drone])
-        arrow: dict[str, Any] = {"symbol": "arrow", "angle": heading, "size": 16, "opacity": 1}
+        arrow: plots.Layout = {"symbol": "arrow", "angle": heading, "size": 16, "opacity": 1}
         series += [
             plots.line(*_on_page(position[: step + 1, drone]), name, ink, width=2),
             plots.points(*_on_page(position[step, drone]), name, ink, **arrow),
@@ -112,7 +116,7 @@ def _from_above(trace: Trace) -> Plot:
     return replace(plot, frames=frames)
 
 
-def _slider(trace: Trace) -> dict[str, Any]:
+def _slider(trace: Trace) -> plots.Layout:
     at_once = {"mode": "immediate", "frame": {"duration": 0}, "transition": {"duration": 0}}
     steps = [
         {"label": f"{t_s:.1f}", "method": "animate", "args": [[str(step)], at_once]}

@@ -61,7 +61,6 @@ class DeliveryFaults(Section):
 class DeliveryScenario(Scenario):
     """Two drones carry one load to a pair of ground markers."""
 
-    metric_groups: ClassVar[tuple[str, ...]] = ("delivery",)
     controller_kinds: ClassVar[tuple[str, ...]] = ("policy", "train", "scripted")
 
     task: Literal["delivery"] = "delivery"

@@ -9,12 +9,13 @@ from harness.tasks.delivery.metrics import METRICS
 from harness.tasks.delivery.scenario import DeliveryScenario
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping
 
     from harness.core.arrays import Ints
-    from harness.core.flights import Flights
+    from harness.core.flights import Flights, Trace
     from harness.judge.record import Record
-    from harness.report.blocks import Section
+    from harness.report.blocks import Block, Section
+    from harness.report.signals import Timeline
 
 
 class DeliveryTask(Task):
@@ -35,6 +36,13 @@ class DeliveryTask(Task):
         from harness.tasks.delivery import report
 
         return report.figures(record)
+
+    def plot_episode(
+        self, traces: Mapping[str, Trace], colours: Mapping[str, str], timeline: Timeline
+    ) -> list[Block]:
+        from harness.tasks.delivery import report
+
+        return report.plot_episode(traces, colours, timeline)
 
 
 TASK = DeliveryTask()

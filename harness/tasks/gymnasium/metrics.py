@@ -1,6 +1,6 @@
 """Metrics of a Gymnasium environment."""
 
-from harness.core.metrics.kinds import Metric
+from harness.core.metrics import Metric
 
 METRICS = (
     Metric("success_pct", "episodes that met the thresholds under `success`", "higher", "outcome"),

@@ -89,7 +89,6 @@ class Success(Section):
 class GymnasiumScenario(Scenario):
     """An environment with continuous observations and actions."""
 
-    metric_groups: ClassVar[tuple[str, ...]] = ("gymnasium",)
     controller_kinds: ClassVar[tuple[str, ...]] = ("policy", "train")
 
     task: Literal["gymnasium"] = "gymnasium"

@@ -1,6 +1,6 @@
 """Metrics of rate tracking. Error is setpoint − true rate, scored after `settle_s`."""
 
-from harness.core.metrics.kinds import Metric
+from harness.core.metrics import Metric
 
 STEP_METRICS = (
     Metric("rise_time_ms", "`steps` only: from 10 % to 90 % of the largest axis's step"),

@@ -72,7 +72,6 @@ class Noise(Section):
 class RateScenario(Scenario):
     """Track the pilot's body rates. The centre of mass is held still, as in GymFC."""
 
-    metric_groups: ClassVar[tuple[str, ...]] = ("rate_tracking", "companion")
     controller_kinds: ClassVar[tuple[str, ...]] = ("betaflight", "policy", "train", "firmware")
 
     task: Literal["rate_tracking"] = "rate_tracking"

@@ -2,19 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from harness.scenario.common import Scenario
 from harness.tasks.base import InputSearch, Invariant, Task
-from harness.tasks.rate import fuzzing
+from harness.tasks.rate import fuzzing, rare_moves
 from harness.tasks.rate.metrics import METRICS
 from harness.tasks.rate.scenario import RateScenario
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping, Sequence
+
+    from harness.core.arrays import Array
+    from harness.core.flights import Flights, Trace
+    from harness.judge.record import JsonObject, Record
+    from harness.report.blocks import Block, Section
+    from harness.report.signals import Timeline
 
 
 class RateTask(Task):
     schema = RateScenario
     metrics = METRICS
+    key_conditions = ("maneuver", "latency_ms")
+
+    def widening(self, flights: Flights, metric: str) -> float:
+        return rare_moves.stretch(flights, metric)
+
+    def upgrade_flights(
+        self, flights: Flights, scenario: JsonObject, parameters: Mapping[str, Array]
+    ) -> None:
+        if not len(flights.pilot_s):
+            flights.pilot_s = rare_moves.stored_pilot_s(scenario, parameters, len(flights.diverged))
+
+    def scores(self, record: Record) -> Section:
+        from harness.tasks.rate import report
+
+        return report.scores(record)
+
+    def figures(self, record: Record) -> Iterable[Section]:
+        from harness.tasks.rate import report
+
+        return report.figures(record)
+
+    def timeline(self, values: Mapping[str, float]) -> Timeline:
+        from harness.tasks.rate import report
+
+        return report.timeline(values)
+
+    def plot_episode(
+        self, traces: Mapping[str, Trace], colours: Mapping[str, str], timeline: Timeline
+    ) -> list[Block]:
+        from harness.tasks.rate import report
+
+        return report.plot_episode(traces, colours, timeline)
 
     def invariants(self, scenario: Scenario) -> Sequence[Invariant]:
         return fuzzing.invariants(cast(RateScenario, scenario))

@@ -7,6 +7,7 @@ import pytest
 from harness.core.errors import InputError
 from harness.jobs.compare.job import compare
 from harness.jobs.publish import publish
+from harness.tasks import TASKS
 from tests.judge.flights import errors, flights, gate, record, trace
 
 SCENARIO = {"task": "rate_tracking", "seed": 0, "payload": {"mass_g": 100}}
@@ -14,6 +15,7 @@ NOISE = errors(seed=1) ** 0.02
 
 
 def run(values=None, metric="mae_dps", diverged=(), controller="a", scenario=None, **more):
+    more.setdefault("metrics", TASKS["delivery"].metrics)
     flown = flights(errors() if values is None else values, metric, diverged, traces=[trace()])
     return record({controller: flown}, scenario=SCENARIO | (scenario or {}), **more)
 
@@ -162,8 +164,8 @@ def test_one_more_lost_episode_fails_whatever_the_tolerance(where, tmp_path):
     fewer, more = run(diverged=[0, 1]), run(diverged=[0, 1, 2], **where)
     result = compare(fewer, more, tolerance_pct=1000)
     assert (result.verdict, "3 of 128 episodes, from 2" in result.headline) == ("fail", True)
-    assert compare(more, fewer).verdict != "fail"
-    assert "Both results fail" in compare(more, fewer).headline
+    for still in (compare(more, fewer), compare(fewer, fewer)):
+        assert still.verdict == "fail" and "a diverged in 2 of 128 episodes" in still.headline
     publish(result, tmp_path)
 
 

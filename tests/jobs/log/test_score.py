@@ -225,7 +225,7 @@ def test_step_response_and_noise_of_a_known_system(cli):
     flight["gyroUnfilt"] = 5 * np.sqrt(2) * np.sin(np.arange(10_000) * 2)[:, None] * [1, 2, 3]
     summary = scored(cli, saved(flight))["flights"][0]
     assert summary["response_ms"] == pytest.approx([12] * 3, abs=1.5)
-    assert summary["gyro_noise_dps"] == pytest.approx([5, 10, 15], rel=0.03)
+    assert summary["unfiltered_noise_dps"] == pytest.approx([5, 10, 15], rel=0.03)
 
 
 @pytest.mark.parametrize(

@@ -142,14 +142,19 @@ def test_failed_deliveries_that_no_gate_allows_fail_the_gates(
     sets = [trouble, "episodes=100", f"gates=[{{controller: rmaddpg, metric: {gate}}}]"]
     scenario = load_scenario("delivery", sets)
     flights = {"rmaddpg": make_rig(scenario).fly(draw(scenario), "rmaddpg", traces=False)}
-    (result,) = judge_gates(flights, scenario.gates)
+    (result,) = judge_gates(flights, scenario.gates, scenario.catalogue())
     assert result.verdict == "fail"
     assert failure in result.reason
 
     allowed = Gate(controller="rmaddpg", metric="completion_pct", min=0)
-    assert {each.verdict for each in judge_gates(flights, [*scenario.gates, allowed])} == {"pass"}
+    assert {
+        each.verdict
+        for each in judge_gates(flights, [*scenario.gates, allowed], scenario.catalogue())
+    } == {"pass"}
     anothers = allowed.model_copy(update={"controller": "scripted"})
-    assert judge_gates(flights, [*scenario.gates, anothers])[0].verdict == "fail"
+    assert (
+        judge_gates(flights, [*scenario.gates, anothers], scenario.catalogue())[0].verdict == "fail"
+    )
 
 
 def test_a_wind_with_a_direction_and_no_speed_is_refused():

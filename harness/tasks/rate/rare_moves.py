@@ -4,9 +4,20 @@ Flips and spins decide a mean. A run that happens to lack the worst of them look
 in its own sample shows that. These figures come from the calibration in docs/gates.md.
 """
 
-import math
+from __future__ import annotations
 
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harness.core.arrays import Array, Floats
 from harness.core.flights import FINAL_MS, Flights
+from harness.tasks.rate.sticks.maneuver import PILOT_DURATION_S
+
+if TYPE_CHECKING:
+    from harness.judge.record import JsonObject
 
 _AMPLE_S = 360.0
 # Flips about one axis are rarer than flips about either, and these weigh the largest errors most.
@@ -30,3 +41,21 @@ def stretch(flights: Flights, metric: str) -> float:
     if metric == "mae_yaw_dps":
         return max(short_of(_AMPLE_S), min(short_of(_AMPLE_FOR_YAW_S), _MOST_FOR_YAW))
     return short_of(_AMPLE_FOR_EXTREMES_S if metric in _EXTREMES else _AMPLE_S)
+
+
+def stored_pilot_s(scenario: JsonObject, parameters: Mapping[str, Array], episodes: int) -> Floats:
+    """Each episode's scored time with the synthetic pilot, for a record that did not store it.
+
+    Where a range's draws were not stored, the shortest flight stands in: it stretches most.
+    """
+    maneuver = scenario.get("maneuver", {})
+    if maneuver.get("kind") != "pilot":
+        return np.empty(0)
+
+    def drawn(path: str, written: JsonObject | float, end: int) -> Array | float:
+        if path in parameters:
+            return parameters[path][:episodes]
+        return float(written["uniform"][end]) if isinstance(written, dict) else written
+
+    duration_s = drawn("maneuver.duration_s", maneuver.get("duration_s") or PILOT_DURATION_S, 0)
+    return np.full(episodes, duration_s - drawn("settle_s", scenario["settle_s"], 1), np.float64)
