@@ -16,7 +16,8 @@ from harness.core.errors import InputError
 from harness.core.flights import Trace
 
 FRD_TO_FLU = np.array([1.0, -1.0, -1.0])  # PX4 and ArduPilot use forward-right-down axes
-OFF_THE_CURVE = ("assisted", "rates_changed")  # the notes that say why a trace has `off_curve`
+# The notes that say why a trace has `off_curve`.
+OFF_THE_CURVE = ("assisted", "rates_changed", "other_rates")
 
 DATAFLASH_START = b"\xa3\x95\x80\x80\x59FMT"  # the format of all formats
 # Microseconds since boot or between 2005 and 2041, and then the first byte of a MAVLink frame.
@@ -34,8 +35,8 @@ class Log:
     Positions are never read.
 
     `notes` maps a key that programs can test (`cut`, `damaged`, `header_damaged`, `empty`,
-    `unreadable`, `setpoint_from_sticks`, `assisted`, `rates_changed`, `gains_changed`) to a
-    sentence for the user.
+    `unreadable`, `setpoint_from_sticks`, `assisted`, `rates_changed`, `gains_changed`,
+    `other_rates`, `rates_unknown`) to a sentence for the user.
     """
 
     index: int  # counts every log in the file from 1, empty ones too

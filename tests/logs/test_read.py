@@ -109,7 +109,6 @@ def csv_text(style):
             '"Firmware revision","Betaflight 4.4.2"',
         ]
         above += [f'"{name}","{value}"' for name, value in RATES.items()]
-        columns = {name: each for name, each in columns.items() if "setpoint" not in name}
         names, comma = [f'"{name}"' for name in columns], ","
     elif style == "radians":
         units = {"time": ("s", 1e-6), "gyroADC": ("rad/s", np.pi / 180), "vbatLatest": ("V", 0.01)}

@@ -99,15 +99,48 @@ def test_a_tune_that_changed_in_flight_is_scored_but_not_taken_as_the_one_that_f
         header_tune(log)
 
 
-@pytest.mark.parametrize(("flags", "scored"), [("1", True), ("129", False)])
-def test_modes_are_read_from_explorers_csv(tmp_path, flags, scored):
+@pytest.mark.parametrize(("flags", "assisted"), [("1", False), ("129", True)])
+def test_explorers_csv_gives_modes_but_no_setpoint_from_sticks(tmp_path, flags, assisted):
     columns = {"time": 2000 * np.arange(500), **spread(without("setpoint"))}
     lines = [f'"{k}","{v}"' for k, v in {"Firmware revision": "Betaflight 4.5.1", **RATES}.items()]
     lines.append(",".join([*columns, "flightModeFlags"]))
     for number, row in enumerate(zip(*columns.values(), strict=True)):
         lines.append(",".join([*map(str, row), flags if number else "NaN"]))
     (tmp_path / "a.csv").write_text("\n".join(lines))
-    assert ("setpoint_dps" in read_log(tmp_path / "a.csv")[0].trace.signals) == scored
+    (log,) = read_log(tmp_path / "a.csv")
+    assert ("assisted" in log.notes, "setpoint_dps" in log.trace.signals) == (assisted, False)
+    assert "give the original log" in log.notes["rates_unknown"]
+
+
+UNTYPED = {name: value for name, value in DEFAULT_TUNE.items() if name != "rates_type"}
+QUICK = {**DEFAULT_TUNE, "rates_type": 4, "rc_rates": "100,100,100", "rc_expo": "50,50,50"}
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        ({**UNTYPED, "Firmware revision": "Betaflight 4.1.1"}, "`rates_type`"),
+        (QUICK, "`quickrates_rc_expo`"),
+    ],
+)
+def test_a_rate_curve_in_doubt_gives_no_setpoint(cli, header, cause):
+    Path("a.bbl").write_bytes(write_log(without("setpoint", seconds=7), header))
+    replay = "replay", "a.bbl", "--csv", "out.csv", "--policy", "raearl_nf1"
+    for command in (("log", "score", "a.bbl"), replay):
+        result = cli(*command)
+        assert (result.returncode, cause in result.stderr) == (2, True), command
+
+
+@pytest.mark.parametrize("header", [QUICK, DEFAULT_TUNE, {}], ids=["quick", "actual", "none"])
+def test_a_setpoint_that_the_headers_rates_do_not_give_is_replayed_as_logged(cli, header):
+    flight = sine_flight(2, 0)
+    flight["setpoint"] = flight["setpoint"] * [8, 8, 8, 1]  # beyond the default rates' reach
+    Path("a.bbl").write_bytes(write_log(flight, {**header, "yaw_motors_reversed": 0}))
+    assert cli("replay", "a.bbl", "--policy", "raearl_nf1", "--csv", "o.csv").returncode == 0
+    replayed = np.genfromtxt("o.csv", delimiter=",", names=True)["setpoint_roll"]
+    assert replayed[::2] == pytest.approx(flight["setpoint"][:, 0], abs=25)
+    own = cli("replay", "a.bbl", "--betaflight", "a.bbl", "--csv", "own.csv")
+    assert (own.returncode, "header" in own.stderr) == (2, True)
 
 
 def test_from_2025_the_setpoints_cutoff_is_the_first_of_two():

@@ -38,6 +38,7 @@ class Recording:
     first_filter_row: int = -1  # where known; else as in the firmware, a whole PID period in
     gyro_is_filtered: bool = False
     notes: list[str] = field(default_factory=list)
+    setpoint_dps: Floats | None = None  # [T, 3]: as logged, and NaN wherever the sticks give it
 
     @property
     def sample_hz(self) -> float:
@@ -122,6 +123,10 @@ def from_log(
         notes.append("no sticks were logged; these are the ones that ask for the logged setpoint")
     elif "off_curve" in signals:
         notes.append("for that time, the sticks are the ones that ask for the logged setpoint")
+    logged_dps = None
+    if "sticks" not in signals or "off_curve" in signals:
+        off_curve = nearest(signals.get("off_curve", np.ones(len(trace.t_s))))[:, None] > 0
+        logged_dps = np.where(off_curve, nearest(signals["setpoint_dps"]), np.nan)
     channels_us = channels_for(settings, sticks, nearest(signals["throttle"]))
     frame = _likely_frames(channels_us[:, :3], sample_hz / header_link_hz(log.header))
     return Recording(
@@ -132,6 +137,7 @@ def from_log(
         nearest(signals["rpm"]) if "rpm" in signals else None,
         gyro_is_filtered="gyro_dps" not in signals,
         notes=notes,
+        setpoint_dps=logged_dps,
     )
 
 

@@ -1,6 +1,6 @@
 """Feed recorded sticks and gyro to a controller, open loop, and write what it computes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,6 +40,7 @@ _NO_GYRO_FILTERS = {
     **dict.fromkeys(["gyro_notch1_hz", "gyro_notch2_hz", "dyn_notch_count"], 0),
     "dshot_bidir": "OFF",
 }
+_OF_STICKS = ("sticks", "off_curve")
 _POLICY_INPUTS = ("setpoint_dps", "gyro_dps", "throttle", "state")
 
 
@@ -75,6 +76,8 @@ def replay_betaflight(path: Path, reference: str, flight: int | None = None) -> 
         require_sticks(path, *logged)
         try:
             tune = flown_tune(*logged)
+            if unknown := _why_rates_are_unknown(logged[0]):
+                raise InputError(f"{unknown}; give its `diff all` with --betaflight")
         except InputError as error:
             raise InputError(f"{path}: log {logged[0].index}: {error}") from None
     else:
@@ -87,6 +90,8 @@ def replay_betaflight(path: Path, reference: str, flight: int | None = None) -> 
                 "one way can be replayed"
             )
     settings, notes = tune.settings, list(tune.facts()["warnings"])
+    if own and (unstated := [name for name in tune.values if name not in tune.stated]):
+        notes.append(f"its header does not state these, taken at default: {', '.join(unstated)}")
     if logged:
         settings = settings.changed({"pid_process_denom": 1})
         recording = from_log(path, *logged, settings, settings.rate_curve(), None)
@@ -114,17 +119,21 @@ def replay_betaflight(path: Path, reference: str, flight: int | None = None) -> 
 
 
 def replay_policy(path: Path, reference: str, flight: int | None = None) -> Replay:
-    """The sticks go through a blackbox log's own rates, or else the default ones."""
+    """The setpoint is a log's own, and a trace's sticks go through the default rates."""
     from firmware_bridge.policy.file import open_policy
 
     policy = open_policy(locate("policy", reference), "rate_tracking")
     settings, logged = Settings(), _logged(path, flight)
     rates = None
     if logged:
-        if "header_damaged" in logged[0].notes:
-            cause = logged[0].notes["header_damaged"]
-            raise InputError(f"{path}: log {logged[0].index}: its rates are unknown: {cause}")
-        rates = header_rates(logged[0].header) if "sticks" in logged[1].signals else None
+        log, trace = logged
+        require_sticks(path, log, trace)
+        if (unknown := _why_rates_are_unknown(log)) and "setpoint_dps" not in trace.signals:
+            raise InputError(f"{path}: log {log.index} has no setpoint, and {unknown}")
+        if unknown:  # the sticks then say nothing of what was asked for
+            signals = {name: each for name, each in trace.signals.items() if name not in _OF_STICKS}
+            logged = log, replace(trace, signals=signals)
+        rates = None if unknown else header_rates(log.header)
         curve = rates or settings.rate_curve()
         recording = from_log(path, *logged, settings, curve, policy.loop_hz)
     else:
@@ -138,6 +147,8 @@ def replay_policy(path: Path, reference: str, flight: int | None = None) -> Repl
     sticks_us, setpoint_dps = read_sticks(settings, recording.channels_us[:, :3])
     if rates:
         setpoint_dps = rates.setpoint_dps(sticks_us / STICK_US)
+    if (logged_dps := recording.setpoint_dps) is not None:
+        setpoint_dps = np.where(np.isnan(logged_dps), setpoint_dps, logged_dps)
     channel = np.minimum(recording.channels_us[:, 3], 2000).astype(int)
     command = throttle_curve(settings)[channel - LOWEST_CHANNEL_US]
 
@@ -174,6 +185,13 @@ def _play_policy(policy: "PolicyFile", sensed: Array) -> Floats32:
         policy.session.run_with_iobinding(binding)
         motors[tick], state[:] = command, next_state
     return motors
+
+
+def _why_rates_are_unknown(log: Log) -> str:
+    """Empty if the header's rate curve is the one that flew."""
+    causes = [log.notes.get(key) for key in ("header_damaged", "other_rates", "rates_unknown")]
+    absent = "" if header_rates(log.header) else "its header does not state its rates"
+    return next(filter(None, causes), absent)
 
 
 def _logged(path: Path, flight: int | None) -> tuple[Log, Trace] | None:

@@ -6,17 +6,17 @@ import struct
 import numpy as np
 
 from harness.core.arrays import Array, Floats, Floats32
-from harness.core.rates import STICK_US, RateCurve
+from harness.core.rates import STICK_US
 from harness.logs.blackbox.header import (
     betaflight_version,
     header_motor_range,
     header_number,
     header_numbers,
-    header_rates,
     motor_scale,
 )
 from harness.logs.blackbox.modes import SET_THE_THROTTLE, assisting_modes, first_changes
-from harness.logs.log import OFF_THE_CURVE, Log, new_trace
+from harness.logs.blackbox.setpoint import settle_setpoint
+from harness.logs.log import Log, new_trace
 
 _WIDTHS = dict.fromkeys(("gyroADC", "gyroUnfilt", "debug", "accSmooth", "setpoint"), 3)
 _WIDTHS |= {"rcCommand": 4, "eRPM": 4, "motor": 5}  # a fifth motor means that it is not a quad
@@ -26,7 +26,6 @@ FIELDS = frozenset(
 
 FASTEST_DPS = 4100  # beyond any gyro's range
 _GYRO_SCALED = [6]  # the `debug_mode` that logged the raw gyro before it had a field
-_PT3_CORRECTION = 1.961459177
 _HIGH_RESOLUTION = "blackbox_high_resolution"
 # Lines that the firmware writes from a release on, each with one that it writes earlier. They show
 # a header that lost whole lines, where a default would otherwise stand in for a setting.
@@ -63,11 +62,8 @@ def blackbox_log(
         if "header_damaged" in notes and not header_numbers(header, "motor_poles"):
             signals.pop("rpm", None)
         _mark_changes(header, t_s, columns, adjusted_s, signals, notes)
-        rates = header_rates(header)
-        known = "sticks" in signals and not notes.keys() & {*OFF_THE_CURVE, "header_damaged"}
-        if "setpoint_dps" not in signals and known and rates:
-            signals["setpoint_dps"] = _setpoint_from_sticks(header, t_s, signals["sticks"], rates)
-            notes["setpoint_from_sticks"] = "its setpoint is worked out from sticks and rates"
+        if "sticks" in signals:
+            settle_setpoint(form, header, t_s, signals, notes)
         for name in {"rate_dps", "setpoint_dps"} & signals.keys():
             impossible = np.abs(signals[name]) > FASTEST_DPS
             if impossible.any():
@@ -192,23 +188,3 @@ def _motors_and_sensors(header: dict[str, str], columns: dict[str, Array]) -> di
         counts_a_volt = 100 if (betaflight_version(header) or (4, 0)) >= (4, 0) else 10
         signals["battery_v"] = columns["vbatLatest"].astype(np.float32) / counts_a_volt
     return signals
-
-
-def _setpoint_from_sticks(
-    header: dict[str, str], t_s: Floats, sticks: Array, rates: RateCurve
-) -> Floats:
-    """The rate curve, and from 4.3 on the smoothing that follows it, whose cutoff is logged."""
-    from scipy.signal import lfilter
-
-    setpoint = rates.setpoint_dps(sticks)
-    # As in `rc_smoothing_active_cutoffs_ff_sp_thr:60,60,93`, which from 2025.12 lacks the first.
-    key = next((key for key in header if key.startswith("rc_smoothing_active_cutoffs_")), "")
-    from_last = zip(key.split("_")[::-1], header_numbers(header, key)[::-1], strict=False)
-    cutoff_hz = dict(from_last).get("sp", 0)
-    if cutoff_hz <= 0 or len(t_s) < 2 or header_number(header, "rc_smoothing", 1) == 0:
-        return setpoint
-    w = 2 * np.pi * _PT3_CORRECTION * cutoff_hz * max(float(np.median(np.diff(t_s))), 1e-6)
-    gain, first = w / (1 + w), setpoint[0]
-    for _ in range(3):
-        setpoint = lfilter([gain], [1, gain - 1], setpoint - first, axis=0) + first
-    return np.asarray(setpoint)
