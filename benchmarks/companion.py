@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from harness.core.flights import Flights
-from harness.rigs.base import RigOptions, make_rig
+from harness.rigs.base import make_rig
+from harness.rigs.choose import choose_rig
 from harness.rigs.companion.local import loopback_address
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
@@ -27,7 +28,7 @@ def serving(policy: str, link: str) -> Iterator[None]:
 def fly(policy: str, duration_s: float, **options: Any) -> Flights:
     sets = [f"controllers.raearl.policy={policy}", f"maneuver.duration_s={duration_s}"]
     scenario = load_scenario("payload_163g", ["episodes=1", *sets])
-    with make_rig(scenario, RigOptions(**options)) as rig:
+    with make_rig(scenario, choose_rig(**options)) as rig:
         return rig.fly(draw(scenario), "raearl", traces=False)
 
 

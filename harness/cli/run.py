@@ -38,8 +38,10 @@ def run(
 
     Exits 0 if every gate passes, 1 if one fails, 2 on bad input and 3 if the rig fails.
     """
-    from harness.jobs.run import choose_rig, run_all
+    from harness.jobs.run import run_all
+    from harness.rigs.choose import choose_rig
     from harness.scenario.select import select
 
     loaded = select(scenarios or [], every_shipped, sets or [])
-    finish(*run_all(loaded, choose_rig(rig, link, baud, props_off), out), as_json)
+    config = choose_rig(rig, link=link, baud=baud, props_off=props_off)
+    finish(*run_all(loaded, config, out), as_json)

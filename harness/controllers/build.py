@@ -67,7 +67,7 @@ class RateDesign:
 
     def controller(self, run: Runner | None = None) -> RateController:
         if self.policy is not None:
-            run = self.policy.for_propellers(self.yaw_reversed, run)
+            run = run or self.policy.for_propellers(self.yaw_reversed)
             return PolicyController(self.policy, self.loop_hz, run)
         # Imported late, so that `harness check` does not wait for Numba.
         from harness.controllers.betaflight.controller import BetaflightController

@@ -1,7 +1,5 @@
 """What comes back from any rig, log or bench check."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -97,19 +95,6 @@ class PartialFlightInterrupt(KeyboardInterrupt):
 PARTIAL_FLIGHT = (PartialFlightError, PartialFlightInterrupt)
 
 
-@contextmanager
-def keeping(parts: list[Flights], joined: Callable[[list[Flights]], Flights]) -> Iterator[None]:
-    """Let a rig's failure, or Ctrl-C, carry the `parts` that had finished by then."""
-    try:
-        yield
-    except (RigError, KeyboardInterrupt) as error:
-        if not parts:
-            raise
-        if isinstance(error, RigError):
-            raise PartialFlightError(str(error), joined(parts)) from error
-        raise PartialFlightInterrupt(joined(parts)) from None
-
-
 def join(parts: list[Flights]) -> Flights:
     """The episodes of several batches, in order, with the facts of the last."""
     return Flights(
@@ -125,11 +110,3 @@ def join(parts: list[Flights]) -> Flights:
             for cause in dict.fromkeys(cause for part in parts for cause in part.causes)
         },
     )
-
-
-def notable(cost: Floats, diverged: Bools) -> dict[str, int]:
-    """The positions of the episodes worth a trace: the median one and the worst."""
-    order = np.argsort(np.where(diverged | np.isnan(cost), np.inf, cost), kind="stable")
-    if len(order) == 1:
-        return {"typical": 0}
-    return {"typical": int(order[(len(order) - 1) // 2]), "worst": int(order[-1])}

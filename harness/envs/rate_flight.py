@@ -9,8 +9,9 @@ from harness.controllers.build import DEFAULT_LOOP_HZ
 from harness.core.arrays import Array, Bools
 from harness.core.compiled import LANES
 from harness.envs.rate_sticks import add_jumps, with_slow_links
+from harness.rigs.plants import MotorPlant
 from harness.scenario.draw import Episodes, draw, ranges
-from harness.tasks.rate.loop.stepped import Plant, start_world
+from harness.tasks.rate.loop.stepped import start_world
 from harness.tasks.rate.scenario import RateScenario
 
 ACTIVITY_COST_DPS = 0.1  # the error that one full scale a second of motor activity is worth
@@ -46,7 +47,7 @@ class TrainingFlight:
         *,
         randomise: bool = True,
         varied: bool = False,
-        plant: Plant | None = None,
+        plant: MotorPlant | None = None,
     ) -> None:
         self.scenario, self.envs, self.plant = as_policies_see(scenario), envs, plant
         self.loop_hz = scenario.loop_hz or DEFAULT_LOOP_HZ

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from harness.core.errors import InputError
 from harness.jobs.compare.job import compare
 from harness.jobs.fuzz import job as fuzz_job
-from harness.jobs.run import choose_rig, fly_and_judge, prepare, run_all
+from harness.jobs.run import fly_and_judge, prepare, run_all
 from harness.jobs.sweep import job as sweep_job
 from harness.judge.record import Record
+from harness.rigs.batches import Traces
+from harness.rigs.choose import choose_rig
 from harness.scenario.common import Scenario
 from harness.scenario.load import changed_by_user, from_data, load_scenario
 
@@ -45,13 +47,23 @@ def run(
     rig: str = "builtin",
     link: str | None = None,
     baud: int | None = None,
+    props_off: bool = False,
+    traces: Literal["notable", "all"] = "notable",
     out: Path | str | None = None,
 ) -> Record:
-    """Fly and judge. The record and reports are written only if `out` names a folder."""
-    choice = choose_rig(rig, link, baud)
+    """Fly and judge. The record and reports are written only if `out` names a folder.
+
+    `traces="all"` keeps the signals of every episode, and not only of the typical and worst ones.
+    """
+    if traces not in ("notable", "all"):
+        raise InputError(f"`traces` is 'notable' or 'all', not {traces!r}")
+    if not isinstance(props_off, bool):
+        raise InputError(f"`props_off` is True or False, not {props_off!r}")
+    config = choose_rig(rig, link=link, baud=baud, props_off=props_off)
+    kept: Traces = "all" if traces == "all" else True
     if out is None:
-        return fly_and_judge(prepare(load(scenario), choice), choice.options)
-    records, _ = run_all([load(scenario)], choice, Path(out))
+        return fly_and_judge(prepare(load(scenario), config), config, traces=kept)
+    records, _ = run_all([load(scenario)], config, Path(out), kept)
     return records[0]
 
 

@@ -1,7 +1,7 @@
 """Validate the files that a scenario's controllers name, without flying or compiling."""
 
 from harness.scenario.common import Scenario
-from harness.tasks.rate.scenario import RateScenario
+from harness.tasks import TASKS
 
 
 def check_controllers(scenario: Scenario) -> None:
@@ -14,15 +14,6 @@ def check_controllers(scenario: Scenario) -> None:
             trainer_for(scenario.task, spec.train)
             if scenario.task == "gymnasium":  # whose check needs an extra, so ask for both at once
                 require_libraries(scenario.task)
-        elif isinstance(scenario, RateScenario) and spec.kind in ("betaflight", "policy"):
-            from harness.controllers.build import RateDesign
-
-            RateDesign(scenario, name)
-        elif spec.policy is not None and scenario.task == "delivery":
-            from harness.tasks.delivery.controllers import delivery_controller
-
-            delivery_controller(scenario, name)
-    if scenario.task == "gymnasium":
-        from harness.rigs.base import make_rig
-
-        make_rig(scenario)
+        elif spec.kind in ("betaflight", "policy"):
+            TASKS[scenario.task].design(scenario, name)
+    TASKS[scenario.task].check(scenario)

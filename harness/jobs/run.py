@@ -3,71 +3,27 @@
 import hashlib
 import platform
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
 from firmware_bridge.policy.model import model_sha256
-from harness.core.errors import InputError, RigError, suggest
+from harness.core.errors import InputError, RigError
 from harness.core.files import new_output_folder, unused_folder
 from harness.core.flights import PARTIAL_FLIGHT, Flights
-from harness.core.shipped import locate, refuse_namesake, shipped
+from harness.core.shipped import locate
 from harness.jobs.publish import publish
 from harness.judge.record import Provenance, Record, build_record
-from harness.rigs.base import RIGS, RigOptions, make_rig, rig_class
+from harness.rigs.base import make_rig, rig_class
+from harness.rigs.batches import Traces
+from harness.rigs.config import BuiltinConfig, RigConfig
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
 from harness.scenario.fields import plain
 from harness.scenario.load import changed, to_data
-from harness.scenario.reading import read_model
-from harness.scenario.rig_file import RigFile, RigGate
 
 AnyScenario = TypeVar("AnyScenario", bound=Scenario)
-
-
-@dataclass(frozen=True)
-class RigChoice:
-    """What `--rig` and its companions ask for."""
-
-    options: RigOptions = RigOptions()  # noqa: RUF009  (it is immutable)
-    gates: tuple[RigGate, ...] = ()
-
-
-def choose_rig(
-    rig: str = "builtin", link: str | None = None, baud: int | None = None, props_off: bool = False
-) -> RigChoice:
-    """`rig` is a rig's name, a shipped rig file's name, or a rig file."""
-    names = {name for name, _ in RIGS}
-    if rig.lower() in names:
-        if rig != "builtin":  # which is the default, and so may not have been typed at all
-            refuse_namesake("rig", rig)
-        choice = RigChoice(RigOptions(rig.lower(), link, baud, props_off))
-    elif rig.lower() in shipped("rig") or Path(rig).is_file():
-        path = locate("rig", rig)
-        file = read_model(path, RigFile)
-        key_file = path.parent / Path(file.key_file).expanduser() if file.key_file else None
-        options = RigOptions(
-            file.rig,
-            link or file.link,
-            baud or file.baud,
-            props_off,
-            file.realtime,
-            file.runtime,
-            file.device,
-            key_file,
-            file.detections,
-            shared_network=file.shared_network,
-        )
-        choice = RigChoice(options, tuple(file.gates))
-    else:
-        raise InputError(
-            f"--rig: no rig or file '{rig}'; {suggest(rig, [*names, *shipped('rig')])}"
-        )
-    if choice.options.rig == "builtin" and choice.options != RigOptions():
-        # Flying anyway would pass off a simulation as a test of the device.
-        raise InputError("the builtin rig uses no link or device; say which rig with --rig")
-    return choice
 
 
 def with_trained_policies(scenario: AnyScenario, *, quiet: bool = False) -> AnyScenario:
@@ -84,21 +40,22 @@ def with_trained_policies(scenario: AnyScenario, *, quiet: bool = False) -> AnyS
     return changed(scenario, {"controllers": {**scenario.controllers, **changes}})
 
 
-def prepare(scenario: Scenario, choice: RigChoice) -> Scenario:
+def prepare(scenario: Scenario, config: RigConfig | None = None) -> Scenario:
     """The scenario as it will be flown. Raises `InputError` for all that can be known before."""
-    rig_class(choice.options.rig, scenario.task)
+    config = config or BuiltinConfig()
+    rig_class(config, scenario.task)
     scenario = with_trained_policies(scenario)
     policies = [name for name, spec in scenario.controllers.items() if spec.policy is not None]
-    if choice.gates:
-        if not policies and not all(gate.controller for gate in choice.gates):
+    if config.gates:
+        if not policies and not all(gate.controller for gate in config.gates):
             raise InputError(f"{scenario.name}: the rig's gates are for policies, and it has none")
         added = [
             {**plain(gate), "controller": name}
-            for gate in choice.gates
+            for gate in config.gates
             for name in ([gate.controller] if gate.controller else policies)
         ]
         scenario = changed(scenario, {"gates": [*scenario.gates, *added]})
-    make_rig(scenario, choice.options)
+    make_rig(scenario, config)
     return scenario
 
 
@@ -120,12 +77,14 @@ def provenance(scenario: Scenario, rig: str = "builtin") -> Provenance:
     return found
 
 
-def fly_and_judge(scenario: Scenario, options: RigOptions) -> Record:
+def fly_and_judge(
+    scenario: Scenario, config: RigConfig, folder: Path | None = None, traces: Traces = True
+) -> Record:
     """Fly a prepared scenario. A failure of the rig gives a record with the verdict `error`.
 
-    After Ctrl-C, a record of what had finished is written to `options.folder`, if there is one.
+    After Ctrl-C, a record of what had finished is written to `folder`, if there is one.
     """
-    episodes, origin = draw(scenario), provenance(scenario, options.rig)
+    episodes, origin = draw(scenario), provenance(scenario, config.rig)
     flights: dict[str, Flights] = {}
 
     def record(error: str | None) -> Record:
@@ -142,18 +101,18 @@ def fly_and_judge(scenario: Scenario, options: RigOptions) -> Record:
         )
 
     try:
-        with make_rig(scenario, options) as rig:
+        with make_rig(scenario, config, folder) as rig:
             for name in scenario.controllers:
                 try:
-                    flights[name] = rig.fly(episodes, name)
+                    flights[name] = rig.fly(episodes, name, traces)
                 except PARTIAL_FLIGHT as error:
                     flights[name] = error.flights
                     raise
     except RigError as error:
         return record(str(error))
     except KeyboardInterrupt:
-        if options.folder is not None:
-            publish(record("interrupted"), options.folder)
+        if folder is not None:
+            publish(record("interrupted"), folder)
         raise
     return _naming_the_unjudged(record(None), scenario)
 
@@ -168,16 +127,16 @@ def _naming_the_unjudged(record: Record, scenario: Scenario) -> Record:
 
 
 def run_all(
-    scenarios: Iterable[Scenario], choice: RigChoice, out: Path | None
+    scenarios: Iterable[Scenario], config: RigConfig, out: Path | None, traces: Traces = True
 ) -> tuple[Sequence[Record], Sequence[Path]]:
     """Check every scenario, and only then fly them. Several get a folder each inside `out`."""
-    prepared = [prepare(scenario, choice) for scenario in scenarios]
+    prepared = [prepare(scenario, config) for scenario in scenarios]
     top = new_output_folder(out, prepared[0].name if len(prepared) == 1 else "scenarios")
     records: list[Record] = []
     folders: list[Path] = []
     for scenario in prepared:
         folder = top if len(prepared) == 1 else unused_folder(top, scenario.name)
-        records.append(fly_and_judge(scenario, replace(choice.options, folder=folder)))
+        records.append(fly_and_judge(scenario, config, folder, traces))
         publish(records[-1], folder)
         folders.append(folder)
     return records, folders

@@ -24,7 +24,7 @@ from harness.scenario.load import changed
 from harness.scenario.training import TrainSettings
 
 if TYPE_CHECKING:
-    from harness.tasks.rate.loop.stepped import Plant
+    from harness.rigs.plants import MotorPlant
 
 NAME = "trained"  # the controller of a request
 CURVES = "curves.json"
@@ -49,7 +49,7 @@ def train(
     request: Scenario,
     folder: Path,
     *,
-    plant: "Plant | None" = None,
+    plant: "MotorPlant | None" = None,
     quiet: bool = False,
     wait: bool = False,
     **description: Any,

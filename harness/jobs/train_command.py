@@ -6,26 +6,27 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
 from harness.core.errors import InputError
 from harness.core.files import new_output_folder, read_text, write_whole
 from harness.jobs.publish import publish
-from harness.jobs.run import choose_rig, provenance
+from harness.jobs.run import provenance
 from harness.jobs.train import CURVES, NAME, request_for, settings_of, train, train_several
 from harness.jobs.trainers import algorithms_for
 from harness.judge.record import Record, build_record
 from harness.rigs.base import make_rig
-from harness.rigs.outside import OutsideRateRig
+from harness.rigs.choose import choose_rig
+from harness.rigs.outside import MotorRig
+from harness.rigs.plants import MotorPlant
 from harness.scenario.common import FORMAT, Format, Scenario
 from harness.scenario.draw import draw
 from harness.scenario.fields import Section, plain
 from harness.scenario.load import changed, load_scenario, to_data, to_yaml
 from harness.scenario.reading import read_model
 from harness.scenario.training import TrainSettings
-from harness.tasks.rate.loop.stepped import Plant
 
 REQUEST, ORDER = "request.yaml", "order.yaml"
 MOST_SEEDS = 1000
@@ -104,9 +105,9 @@ def start_seeds(
     return [records[position] for position in range(len(seeds))], folders
 
 
-def _outside_rig(request: Scenario, order: Order) -> OutsideRateRig | None:
+def _outside_rig(request: Scenario, order: Order) -> MotorRig | None:
     """The simulator to fine-tune on, unopened, or None for the built-in one."""
-    options, settings = choose_rig(order.rig, order.link).options, settings_of(request)
+    options, settings = choose_rig(order.rig, link=order.link), settings_of(request)
     if options.rig == "builtin":
         return None
     if options.rig not in ("gymfc", "airsim") or request.task != "rate_tracking":
@@ -117,18 +118,18 @@ def _outside_rig(request: Scenario, order: Order) -> OutsideRateRig | None:
             "fine-tune: give --init POLICY, and leave --algorithm at backprop"
         )
     rig = make_rig(request, options)
-    assert isinstance(rig, OutsideRateRig)
+    assert isinstance(rig, MotorRig)
     return rig
 
 
 @contextmanager
-def _plant(request: Scenario, order: Order) -> Iterator[Plant | None]:
+def _plant(request: Scenario, order: Order) -> Iterator[MotorPlant | None]:
     rig = _outside_rig(request, order)
     if rig is None:
         yield None
     else:
         with rig:
-            yield rig.plant()
+            yield cast(MotorPlant, rig.plant())
 
 
 def _report(request: Scenario, folder: Path) -> Record:

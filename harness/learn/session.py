@@ -30,7 +30,7 @@ from harness.scenario.common import Scenario
 from harness.scenario.training import TrainSettings
 
 if TYPE_CHECKING:
-    from harness.tasks.rate.loop.stepped import Plant
+    from harness.rigs.plants import MotorPlant
 
 CHECKPOINT_EVERY_S = 20
 CURVE_POINTS = 200  # a phase keeps about this many rows of its curves
@@ -43,7 +43,7 @@ class Session:
         settings: TrainSettings,
         folder: Path,
         *,
-        plant: "Plant | None" = None,
+        plant: "MotorPlant | None" = None,
         quiet: bool = False,
     ) -> None:
         self.scenario = scenario

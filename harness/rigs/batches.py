@@ -1,10 +1,11 @@
 """Cutting episodes into batches, and choosing the episodes that keep a trace."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from threading import Event
+from typing import Literal, TypeAlias
 
 from harness.core.errors import RigError
 from harness.core.flights import Flights, PartialFlightError, PartialFlightInterrupt, Trace, join
@@ -12,7 +13,12 @@ from harness.core.threads import in_threads
 from harness.scenario.draw import Episodes
 from harness.tasks import TASKS
 
+# Which episodes keep a trace: none, those that the task finds notable, all, or those whose indices
+# are given.
+Traces: TypeAlias = bool | Literal["all"] | Collection[int]
+
 _CANDIDATES = 8  # traces kept for a label, while it is not yet known which episode will have it
+_TRACED_BATCH = 32  # episodes that a task's loop must be able to trace at once
 
 
 def in_batches(
@@ -37,29 +43,98 @@ def in_batches(
     return join(finished())
 
 
-def one_by_one(episodes: Episodes, fly: Callable[[Episodes], Flights]) -> Flights:
+def fly_repeatable(
+    episodes: Episodes,
+    size: int,
+    fly: Callable[[Episodes, bool, Event], Flights],
+    traces: Traces,
+    *,
+    threads: bool,
+) -> Flights:
+    """For rigs on which an episode repeats exactly, so that it is flown again for its trace.
+
+    `fly` is given a batch, whether to trace it, and the event of `in_batches`.
+    """
+
+    def fly_all(some: Episodes, size: int, traced: bool) -> Flights:
+        return in_batches(
+            len(some), size, lambda at, stop: fly(some.subset(at), traced, stop), threads=threads
+        )
+
+    at_once = traces is not False and len(episodes) == 1
+    flights = fly_all(episodes, size, at_once)
+    flown = flights.traces
+    labels = _labels(episodes, flights, traces, range(len(episodes)))
+    if labels and not at_once:
+        chosen = episodes.subset(sorted({position for _, position in labels}))
+        flown = fly_all(chosen, _TRACED_BATCH, True).traces
+    flights.traces = _labelled(episodes, flown, labels)
+    return flights
+
+
+def one_by_one(
+    episodes: Episodes, fly: Callable[[Episodes, bool], Flights], traces: Traces = True
+) -> Flights:
     """For rigs that hold one episode and may not repeat it exactly, so that each must be traced.
 
-    Only the traces that the task may yet find notable are held in memory.
+    `fly` is given an episode and whether to trace it. Only the traces that may yet be wanted are
+    held in memory.
     """
     task = TASKS[episodes.scenario.task]
     so_far: list[Flights] = []  # empty, or everything that has been flown
-    kept: dict[int, Trace] = {}
-    with _carrying(lambda: so_far):
-        for position in range(len(episodes)):
-            latest = fly(episodes.subset([position]))
+    kept: dict[int, Trace] = {}  # by position
+
+    def finished() -> list[Flights]:
+        return [
+            replace(
+                flights,
+                traces=_labelled(episodes, kept.values(), _labels(episodes, flights, traces, kept)),
+            )
+            for flights in so_far
+        ]
+
+    with _carrying(finished):
+        for position, index in enumerate(episodes.index.tolist()):
+            latest = fly(episodes.subset([position]), traces is True or _asked_for(index, traces))
             kept |= dict(enumerate(latest.traces, position))
-            flights = join([*so_far, latest])
-            candidates = {
-                label: [at for at in order.tolist() if at in kept][:_CANDIDATES]
-                for label, order in task.notable(flights).items()
-            }
-            kept = {at: kept[at] for each in candidates.values() for at in each}
-            flights.traces = [
-                replace(kept[each[0]], label=label) for label, each in candidates.items() if each
+            so_far = [join([*so_far, replace(latest, traces=[])])]
+            if traces is True:
+                candidates = (
+                    [at for at in order.tolist() if at in kept][:_CANDIDATES]
+                    for order in task.notable(so_far[0]).values()
+                )
+                kept = {at: kept[at] for each in candidates for at in each}
+    return finished()[0]
+
+
+def _asked_for(index: int, traces: Traces) -> bool:
+    return not isinstance(traces, bool) and (isinstance(traces, str) or index in traces)
+
+
+def _labels(
+    episodes: Episodes, flights: Flights, traces: Traces, available: Collection[int]
+) -> list[tuple[str, int]]:
+    """The label and position of each trace to keep, among the `available` positions."""
+    labels = []
+    if traces is True or isinstance(traces, str):
+        for label, order in TASKS[episodes.scenario.task].notable(flights).items():
+            labels += [
+                (label, int(at)) for at in islice((n for n in order if int(n) in available), 1)
             ]
-            so_far = [flights]
-    return so_far[0]
+    if not isinstance(traces, bool):
+        notable = {position for _, position in labels}
+        for position in available:
+            if position not in notable and _asked_for(int(episodes.index[position]), traces):
+                labels.append((f"episode {episodes.index[position]}", position))
+    return labels
+
+
+def _labelled(
+    episodes: Episodes, traces: Iterable[Trace], labels: list[tuple[str, int]]
+) -> list[Trace]:
+    by_index = {trace.episode: trace for trace in traces}
+    wanted = ((label, int(episodes.index[position])) for label, position in labels)
+    return [replace(by_index[index], label=label) for label, index in wanted if index in by_index]
 
 
 @contextmanager

@@ -1,22 +1,20 @@
-"""What the rigs on other people's simulators share: their refusals, and flying a rate plant."""
+"""What the rigs that supply a plant share: flying on it, and their refusals."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping
+from typing import Protocol, cast
 
-from firmware_bridge.ports.address import Address, parse_url
-from harness.controllers.build import DEFAULT_LOOP_HZ, RateDesign
-from harness.core.errors import InputError
+from harness.controllers.build import DEFAULT_LOOP_HZ
 from harness.core.flights import Flights
 from harness.core.shipped import shipped
-from harness.rigs.base import Rig, RigOptions
+from harness.rigs.base import Rig
+from harness.rigs.batches import Traces, one_by_one
 from harness.scenario.airframe import Airframe
 from harness.scenario.draw import Episodes
 from harness.scenario.faults import Faults
-from harness.scenario.fields import Section, children
+from harness.scenario.fields import Section, Uniform, bounds, children
 from harness.scenario.reading import read_model
-from harness.tasks.rate.loop.stepped import Plant, fly_one_by_one, fly_stepped
-from harness.tasks.rate.scenario import RateScenario
+from harness.sim.formation.plant import NOMINAL_LAG_S
 
 # Faults that act on sticks and gyro, and so on every rig; and those on mass, which each rig applies
 # or refuses. Any other is taken to need the built-in physics, so that a new one is never ignored.
@@ -26,12 +24,13 @@ _MASS_FAULTS = ("mass_error_pct", "inertia_error_pct")
 _NOT_PHYSICS = ("name", "scale_known", "validated", "rotor.delay_ms")
 
 
-def differences(value: Any, reference: Any, path: str = "") -> Iterator[str]:
+def differences(value: object, reference: object, path: str = "") -> Iterator[str]:
     """The dotted paths of the keys in which two sections differ."""
     if not isinstance(value, Section):
         # One number stands for a list of equal ones.
-        listed = isinstance(value, tuple) and not isinstance(reference, tuple)
-        if value != ((reference,) * len(value) if listed else reference):
+        if isinstance(value, tuple) and not isinstance(reference, tuple):
+            reference = (reference,) * len(value)
+        if value != reference:
             yield path
         return
     for name, child in children(value).items():
@@ -45,70 +44,101 @@ def airframe_differences(airframe: Airframe, shipped_name: str) -> list[str]:
     ]
 
 
-def mass_faults(scenario: RateScenario) -> list[str]:
-    keys = differences(scenario.faults, Faults(), "faults")
-    return [key for key in keys if key.split(".")[1] in _MASS_FAULTS]
-
-
-def refuse(rig: str, keys: list[str], reason: str) -> None:
-    if keys:
-        raise InputError(f"the {rig} rig cannot apply {', '.join(keys)}: {reason}")
-
-
-def server_address(options: RigOptions, scheme: str, *also_used: str) -> Address | None:
-    """The `--link` of a simulator's rig, after refusing the options that mean nothing to it."""
-    used = ("rig", "link", "folder", *also_used)
-    unused = [
-        name
-        for name, value in vars(options).items()
-        if name not in used and value != getattr(RigOptions(), name)
-    ]
-    refuse(options.rig, unused, "it has no such option")
-    address = parse_url(options.link) if options.link else None
-    if address and address.scheme != scheme:
-        raise InputError(f"--link {options.link}: the {options.rig} rig needs {scheme}:HOST:PORT")
-    return address
-
-
-class OutsidePlant(Plant, Protocol):
-    """Holds one aircraft, so `reset` takes one episode."""
+class OutsidePlant(Protocol):
+    """A plant of any kind in another program. It holds one episode at a time."""
 
     def load(self, episode: Episodes) -> None:
-        """Have the simulator ready for this episode. `reset` does it too."""
+        """Have the simulator ready for this episode."""
 
-    def finish(self) -> dict[str, Any]:
-        """Facts for the record. Raises `RigError` if the flight was not what it should be."""
+    def finish(self, flights: Flights) -> Mapping[str, object]:
+        """Mark the episode as lost if the simulator saw it so, and give facts for the record.
+
+        Raises `RigError` if the simulator did not fly it as asked.
+        """
+
+    def close(self) -> None: ...
 
 
-class OutsideRateRig(Rig):
-    scenario: RateScenario
+class PlantRig(Rig):
+    """Flies the task's own loop on an `OutsidePlant`."""
 
-    def __init__(self, scenario: RateScenario, options: RigOptions) -> None:
-        super().__init__(scenario, options)
-        faults = differences(scenario.faults, Faults(), "faults")
-        keys = [key for key in faults if key.split(".")[1] not in _AROUND_THE_PLANT + _MASS_FAULTS]
-        keys += ["payload.release_s"] * (scenario.payload.release_s is not None)
-        refuse(options.rig, keys, "its simulator has no such input")
-        self.designs: dict[str, RateDesign] = {}
-        self.loops_hz: dict[str, float] = {}
-        for name, spec in scenario.controllers.items():
-            if spec.train is None:
-                self.designs[name] = RateDesign(scenario, name)
-                self.loops_hz[name] = self.designs[name].loop_hz
-            else:
-                self.loops_hz[name] = spec.loop_hz or scenario.loop_hz or DEFAULT_LOOP_HZ
+    _plant: OutsidePlant | None = None
 
     @abstractmethod
+    def open(self) -> OutsidePlant:
+        """Reach the simulator."""
+
     def plant(self) -> OutsidePlant:
         """The simulator, reached on first use and kept until `close`."""
+        if self._plant is None:
+            self._plant = self.open()
+        return self._plant
 
-    def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
+    def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         design, plant = self.designs[controller], self.plant()
 
-        def fly_one(episode: Episodes) -> Flights:
+        def fly_one(episode: Episodes, traced: bool) -> Flights:
             plant.load(episode)  # before any kernel compiles, so that a failure is told at once
-            flights = fly_stepped(episode, design.controller(), plant, traces=traces)
-            flights.facts = {**design.facts, **plant.finish()}
+            flights = self.task.fly(episode, design.controller(), plant, traced=traced)
+            flights.facts = {**design.facts, **flights.facts, **plant.finish(flights)}
             return flights
 
-        return fly_one_by_one(episodes, fly_one)
+        return one_by_one(episodes, fly_one, traces)
+
+    def close(self) -> None:
+        plant, self._plant = self._plant, None
+        if plant is not None:
+            plant.close()
+
+
+class _PayloadKeys(Protocol):
+    mass_g: float | Uniform
+    release_s: float | Uniform | None
+
+
+class _NoiseKeys(Protocol):
+    motor_pct: float | Uniform
+
+
+class AircraftKeys(Protocol):
+    """The keys of a scenario whose task needs the `MOTORS` plant."""
+
+    airframe: Airframe
+    payload: _PayloadKeys
+    faults: Faults
+    noise: _NoiseKeys
+    latency_ms: float | Uniform
+    loop_hz: float | None
+
+
+class MotorRig(PlantRig):
+    """Supplies the `MOTORS` plant from another simulator's physics."""
+
+    def check(self) -> None:
+        self.aircraft = aircraft = cast(AircraftKeys, self.scenario)
+        faults = {
+            key: key.split(".")[1] for key in differences(aircraft.faults, Faults(), "faults")
+        }
+        keys = [key for key, name in faults.items() if name not in _AROUND_THE_PLANT + _MASS_FAULTS]
+        keys += ["payload.release_s"] * (aircraft.payload.release_s is not None)
+        self.refuse(keys, "its simulator has no such input")
+        self.mass_faults = [key for key, name in faults.items() if name in _MASS_FAULTS]
+        self.payload_keys = ["payload.mass_g"] * (aircraft.payload.mass_g != 0)
+        ends = zip(
+            bounds(aircraft.latency_ms), bounds(aircraft.airframe.rotor.delay_ms), strict=True
+        )
+        self.least_latency_s, self.most_latency_s = (sum(end) / 1e3 for end in ends)
+        self.loops_hz = {
+            name: self.designs[name].loop_hz
+            if name in self.designs
+            else spec.loop_hz or aircraft.loop_hz or DEFAULT_LOOP_HZ
+            for name, spec in self.scenario.controllers.items()
+        }
+
+
+class VelocityRig(PlantRig):
+    """Supplies the `VELOCITIES` plant with vehicles that have a velocity loop of their own."""
+
+    def check(self) -> None:
+        if getattr(self.scenario, "lag_s", NOMINAL_LAG_S) != NOMINAL_LAG_S:
+            self.refuse(["lag_s"], "its vehicles follow commands with their own dynamics")

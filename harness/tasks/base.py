@@ -3,19 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from harness.core.metrics import TIMING_METRICS, Catalogue, Metric
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Mapping, Sequence
+    from threading import Event
 
+    from firmware_bridge.policy.file import PolicyFile, Runner
     from harness.core.arrays import Array, Ints
     from harness.core.flights import Flights, Trace
     from harness.judge.record import JsonObject, Record
     from harness.report.blocks import Block, Section
     from harness.report.signals import Timeline
     from harness.scenario.common import Scenario
+    from harness.scenario.draw import Episodes
+
+
+class Design(Protocol):
+    """A controller with its files read and checked, from which any number can be made."""
+
+    @property
+    def loop_hz(self) -> float: ...
+    @property
+    def facts(self) -> Mapping[str, object]: ...
+    @property
+    def policy(self) -> PolicyFile | None: ...
+    @property
+    def yaw_reversed(self) -> bool | None: ...
+
+    def controller(self, run: Runner | None = None) -> object:
+        """`run` takes the place of a policy's whole step, and is called as it is."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +65,8 @@ class Task:
     schema: type[Scenario]
     metrics: tuple[Metric, ...]  # the first is the headline
     key_conditions: tuple[str, ...] = ()  # keys that a report shows even at their defaults
+    plant: str | None = None  # the kind, from `rigs.plants`, that a rig may supply to `fly`
+    threads = True  # whether batches may fly at the same time
 
     def catalogue(self, more: Iterable[Metric] = ()) -> Catalogue:
         """Its metrics, those that a rig may add, and those of a scenario or a job."""
@@ -59,6 +80,40 @@ class Task:
         self, flights: Flights, scenario: JsonObject, parameters: Mapping[str, Array]
     ) -> None:
         """Fill in what the record of an earlier release lacks."""
+
+    def fly(
+        self,
+        episodes: Episodes,
+        controller: Any,
+        plant: Any = None,
+        *,
+        traced: bool = False,
+        stop: Event | None = None,
+    ) -> Flights:
+        """Fly one batch of episodes with a new controller, by default on the task's own plant.
+
+        With `traced`, each episode gets a trace that carries its index. A long flight should raise
+        `KeyboardInterrupt` once `stop` is set.
+        """
+        raise NotImplementedError
+
+    def batch_size(self, episodes: int, controller: object) -> int:
+        """How many of these episodes the built-in rig flies together.
+
+        A network's rounding may depend on its batch, so for one this must not depend on the cores.
+        """
+        return 512
+
+    def design(self, scenario: Any, name: str) -> Design:
+        """Read and check one of the scenario's controllers."""
+        raise NotImplementedError
+
+    def check(self, scenario: Scenario) -> None:
+        """Raise `InputError` for a fault of the scenario that its schema alone cannot find."""
+
+    def greatest_tilt_deg(self, episodes: Episodes) -> float:
+        """How far the setpoints would tilt an aircraft that is free to fall."""
+        return 0.0
 
     def notable(self, flights: Flights) -> dict[str, Ints]:
         """For each label of a trace, the positions of the episodes that deserve it, best first."""

@@ -16,8 +16,8 @@ from harness.learn.rmaddpg.networks import Actor, Critic, Policy  # noqa: E402
 from harness.scenario.draw import draw  # noqa: E402
 from harness.scenario.load import load_scenario  # noqa: E402
 from harness.scenario.training import ALGORITHMS, TrainSettings  # noqa: E402
-from harness.tasks.delivery.controllers import OnnxDelivery, delivery_controller  # noqa: E402
-from harness.tasks.delivery.loop import fly_delivery  # noqa: E402
+from harness.tasks.delivery.controllers import DeliveryDesign, OnnxDelivery  # noqa: E402
+from harness.tasks.delivery.loop import fly as fly_delivery  # noqa: E402
 from harness.tasks.delivery.world import DeliveryWorld  # noqa: E402
 
 SCENARIO = load_scenario("delivery")
@@ -48,7 +48,7 @@ def replay(actor):
 
 def test_the_onnx_policy_equals_the_torch_one_over_whole_episodes(actor):
     world, policy = DeliveryWorld(draw(SCENARIO, range(200))), Policy(actor)
-    exported = delivery_controller(SCENARIO, "rmaddpg")
+    exported = DeliveryDesign(SCENARIO, "rmaddpg").controller()
     exported.reset(400)
     state = torch.zeros(400, actor.state_size)
     while len(world.flying):

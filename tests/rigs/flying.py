@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from harness.rigs.base import RigOptions, make_rig
+from harness.rigs.base import make_rig
+from harness.rigs.choose import choose_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import from_data
 
@@ -30,8 +31,8 @@ def rate_scenario(**keys):
     )
 
 
-def fly(scenario, controller="pilot", **options):
-    with make_rig(scenario, RigOptions(**options)) as rig:
+def fly(scenario, controller="pilot", folder=None, **options):
+    with make_rig(scenario, choose_rig(**options), folder) as rig:
         return rig.fly(draw(scenario), controller)
 
 
@@ -83,7 +84,7 @@ def steady_delivery_policy(path, action):
     return write_graph(path, nodes, inputs, outputs, constants, task="delivery", loop_hz=1.25)
 
 
-def check_motors(scratch, keys, **options):
+def check_motors(scratch, keys, folder=None, **options):
     """Raising each motor in turn turns the aircraft as it does on the built-in rig."""
     controllers = {
         str(motor): {
@@ -93,7 +94,7 @@ def check_motors(scratch, keys, **options):
     }
     maneuver = {"kind": "moves", "duration_s": 0.1, "moves": [{"at_s": 0}]}
     scenario = rate_scenario(**keys, controllers=controllers, maneuver=maneuver)
-    with make_rig(scenario, RigOptions(**options)) as rig:
+    with make_rig(scenario, choose_rig(**options), folder) as rig:
         for motor, name in enumerate(controllers):
             there = rig.fly(draw(scenario), name).traces[0].signals
             here = fly(scenario, name).traces[0].signals

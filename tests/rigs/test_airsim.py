@@ -9,7 +9,8 @@ from harness.core.flights import PartialFlightError
 from harness.core.shipped import locate
 from harness.rigs.airsim import clock, rpc
 from harness.rigs.airsim.settings import delivery_settings, rate_settings, read_running
-from harness.rigs.base import RigOptions, make_rig
+from harness.rigs.base import make_rig
+from harness.rigs.choose import choose_rig
 from harness.scenario.load import load_scenario, to_yaml
 from tests.firmware_bridge.sockets import free_port
 from tests.rigs.airsim_double import AirsimDouble
@@ -116,9 +117,9 @@ def test_an_absent_simulator_is_exit_3_and_leaves_the_settings_to_start_it_with(
 def test_the_settings_hold_every_loop_and_the_latency(loops_hz, latency_ms, step_ms, tmp_path):
     controllers = {str(hz): {"betaflight": "defaults", "loop_hz": hz} for hz in loops_hz}
     scenario = rate_scenario(airframe="airsim", latency_ms=latency_ms, controllers=controllers)
-    options = RigOptions("airsim", f"tcp:127.0.0.1:{free_port()}", folder=tmp_path)
+    options = choose_rig("airsim", link=f"tcp:127.0.0.1:{free_port()}")
     with pytest.raises(RigError, match="cannot be reached"):
-        make_rig(scenario, options).plant()
+        make_rig(scenario, options, tmp_path).plant()
     written = (tmp_path / "settings.json").read_text()
     assert json.loads(written)["LocalHostIp"] == "127.0.0.1"
     assert read_running(written).physics_step_s == pytest.approx(step_ms / 1000, rel=1e-4)
@@ -210,17 +211,17 @@ def test_delivery_needs_two_vehicles():
 )
 def test_what_it_cannot_do_is_refused_by_name(keys, named):
     with pytest.raises(InputError, match=named):
-        make_rig(rate_scenario(**ON_AIRSIM | keys), RigOptions("airsim"))
+        make_rig(rate_scenario(**ON_AIRSIM | keys), choose_rig("airsim"))
 
 
 def test_a_fault_written_as_zeros_is_no_fault():
     scenario = rate_scenario(**ON_AIRSIM, faults={"inertia_error_pct": [0, 0, 0]})
-    assert make_rig(scenario, RigOptions("airsim")).designs.keys() == {"pilot"}
+    assert make_rig(scenario, choose_rig("airsim")).designs.keys() == {"pilot"}
 
 
 def test_delivery_refuses_another_lag():
     with pytest.raises(InputError, match="lag_s"):
-        make_rig(delivery("lag_s=0.8"), RigOptions("airsim"))
+        make_rig(delivery("lag_s=0.8"), choose_rig("airsim"))
 
 
 def test_the_shipped_policy_passes_its_scenario_on_the_builtin_rig(cli):

@@ -14,7 +14,8 @@ from harness.core.shipped import locate
 from harness.rigs.autopilot import motors as rate
 from harness.rigs.autopilot import session, simulator
 from harness.rigs.autopilot.sensors import Sensors
-from harness.rigs.base import RigOptions, make_rig
+from harness.rigs.base import make_rig
+from harness.rigs.choose import choose_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import from_data, load_scenario
 from harness.sim.aircraft import hover_throttle
@@ -221,7 +222,7 @@ def test_two_vehicles_follow_a_delivery_policy_and_a_hung_one_sends_nothing():
     keys = {"task": "delivery", "name": "d", "episodes": 1, "height_m": 1.5, "spacing_m": 5}
     task = from_data(keys | {"controllers": {"p": {"scripted": "delivery"}}, "gates": []})
     with FlyingAutopilot("px4") as one, FlyingAutopilot("px4") as two:
-        with make_rig(task, RigOptions("autopilot", f"{one.link},{two.link}")) as rig:
+        with make_rig(task, choose_rig("autopilot", link=f"{one.link},{two.link}")) as rig:
             rig._controllers["p"] = Policy()
             signals = rig.fly(draw(task), "p").traces[0].signals
         assert not one.firmware.armed and not two.firmware.armed
@@ -237,7 +238,7 @@ def test_a_drone_that_leaves_its_height_delivers_nothing(monkeypatch):
     keys = {"task": "delivery", "name": "d", "episodes": 1, "height_m": 1.5, "gates": []}
     task = from_data(keys | {"controllers": {"p": {"scripted": "delivery"}}})
     with FlyingAutopilot("px4") as one, FlyingAutopilot("px4") as two:
-        options = RigOptions("autopilot", f"{one.link},{two.link}")
+        options = choose_rig("autopilot", link=f"{one.link},{two.link}")
         with make_rig(task, options) as rig, pytest.raises(RigError, match="off its height"):
             rig.fly(draw(task), "p")
 
@@ -266,7 +267,7 @@ def test_a_drone_that_leaves_its_height_delivers_nothing(monkeypatch):
 )
 def test_what_it_cannot_fly_is_refused_by_name(keys, words):
     with pytest.raises(InputError, match=words):
-        make_rig(scenario(**keys), RigOptions("autopilot"))
+        make_rig(scenario(**keys), choose_rig("autopilot"))
 
 
 def test_other_controllers_fly_the_same_free_body_and_say_so():
@@ -277,7 +278,7 @@ def test_other_controllers_fly_the_same_free_body_and_say_so():
     )
     assert "without firmware" in free.facts["flown"]
     assert free.metrics["mae_dps"] == pytest.approx(held.metrics["mae_dps"], rel=0.1)
-    assert make_rig(load_scenario("autopilot_doublets"), RigOptions("autopilot"))
+    assert make_rig(load_scenario("autopilot_doublets"), choose_rig("autopilot"))
 
 
 def test_free_flight_hovers_falls_and_lands():

@@ -8,9 +8,10 @@ import harness
 from harness.controllers.build import RateDesign
 from harness.core.shipped import ROOT
 from harness.rigs.base import make_rig
+from harness.rigs.batches import one_by_one
 from harness.scenario.draw import draw
 from harness.scenario.load import to_data
-from harness.tasks.rate.loop.stepped import fly_one_by_one, fly_stepped
+from harness.tasks.rate.loop.stepped import fly_stepped
 from harness.testing.strategies import rate_inputs, rate_scenarios
 from tests.rigs.flying import write_graph
 from tests.scenarios import BETAFLIGHT, flown, small
@@ -155,13 +156,13 @@ def test_a_policy_that_looks_at_other_episodes_is_refused(tmp_path):
 def test_episodes_flown_one_by_one_outlive_the_trouble_after_them(trouble):
     scenario = small(episodes=5)
 
-    def fly_one(episode):
+    def fly_one(episode, traced):
         if episode.index[0] == 3:
             raise trouble
         return fly_stepped(episode, RateDesign(scenario, "betaflight").controller())
 
     with pytest.raises(trouble) as raised:
-        fly_one_by_one(draw(scenario), fly_one)
+        one_by_one(draw(scenario), fly_one)
     assert_same(flown(scenario), raised.value.flights, slice(3))
 
 

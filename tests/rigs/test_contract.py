@@ -10,10 +10,13 @@ import pytest
 
 from firmware_bridge.delivery import FOCAL_PX, WIDTH_PX, slots_of
 from harness.core.errors import InputError
+from harness.rigs import RIGS
 from harness.rigs.airsim.settings import delivery_settings, rate_settings
-from harness.rigs.base import RIGS, RigOptions, make_rig
+from harness.rigs.base import make_rig
+from harness.rigs.choose import choose_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
+from harness.tasks import TASKS
 from tests.rigs import gymfc_double
 from tests.rigs.airsim_double import AirsimDouble
 from tests.rigs.flying import (
@@ -38,14 +41,15 @@ class Place:
 
 
 def rigs_for(task, *, but=()):
-    return [rig for rig, its_task in RIGS if its_task == task and rig not in but]
+    return [rig for rig in RIGS if RIGS[rig].class_for(TASKS[task].plant) and rig not in but]
 
 
 @pytest.fixture
 def place(request, tmp_path, monkeypatch):
-    """A rig with whatever it talks to. A new row of `RIGS` is tested without being listed."""
+    """A rig with whatever it talks to. A new entry of `RIGS` is tested without being listed."""
     rig, delivering = request.param, "deliver" in request.node.name
-    options, keys = {"rig": rig, "folder": tmp_path}, {"loop_hz": 500}
+    options, keys = {"rig": rig}, {"loop_hz": 500}
+    monkeypatch.setattr("harness.rigs.airsim.connect.cache_folder", tmp_path.joinpath)
     with ExitStack() as servers:
         if rig == "gymfc":
             gymfc_double.install(tmp_path / "gymfc", monkeypatch)
@@ -77,7 +81,7 @@ def test_motor_order_axis_signs_and_units(place, tmp_path):
 def test_a_gate_on_what_it_does_not_measure_is_refused(place):
     gates = [{"controller": "pilot", "metric": "missed_deadlines_pct", "max": 1}]
     with pytest.raises(InputError, match="does not measure missed_deadlines_pct"):
-        make_rig(place.scenario(gates=gates), RigOptions(**place.options))
+        make_rig(place.scenario(gates=gates), choose_rig(**place.options))
 
 
 @on(rigs_for("rate_tracking"))
@@ -130,7 +134,7 @@ def test_closing_leaves_no_process_thread_or_socket(place, interrupted):
     with ExitStack() as stack:
         if interrupted:
             stack.enter_context(pytest.raises(KeyboardInterrupt))
-        with make_rig(scenario, RigOptions(**place.options)) as rig:
+        with make_rig(scenario, choose_rig(**place.options)) as rig:
             assert held() <= before, "making a rig opens nothing"
             rig.fly(draw(scenario), "pilot")
             if interrupted:

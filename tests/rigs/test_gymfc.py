@@ -12,8 +12,8 @@ import pytest
 
 from harness.core.errors import InputError, RigError
 from harness.core.flights import PartialFlightError
-from harness.jobs.run import choose_rig
-from harness.rigs.base import RigOptions, make_rig
+from harness.rigs.base import make_rig
+from harness.rigs.choose import choose_rig
 from harness.rigs.gymfc import server as gzserver
 from harness.rigs.gymfc import wire
 from harness.rigs.gymfc.model import write_in
@@ -81,7 +81,7 @@ def test_each_payload_gets_a_server_and_none_is_left(started):
 
 def test_the_server_has_no_interface_but_a_loopback_of_its_own(started):
     scenario = rate_scenario()
-    with make_rig(scenario, RigOptions("gymfc")) as rig:
+    with make_rig(scenario, choose_rig("gymfc")) as rig:
         rig.plant().load(draw(scenario))
         process = Path(f"/proc/{started()[0]}")
         assert (process / "ns/net").readlink() != Path("/proc/self/ns/net").readlink()
@@ -94,7 +94,7 @@ def test_without_a_network_of_its_own_it_starts_only_if_told_to(started, monkeyp
         fly(rate_scenario(), rig="gymfc")
     assert not started()
     scenario = rate_scenario()
-    with make_rig(scenario, choose_rig("gymfc_shared_network").options) as rig:
+    with make_rig(scenario, choose_rig("gymfc_shared_network")) as rig:
         rig.plant().load(draw(scenario))
         assert running(started()[0])
 
@@ -191,4 +191,4 @@ def test_the_server_ends_when_the_harness_is_killed(started, tmp_path, harness_c
 )
 def test_what_it_cannot_do_is_refused_by_name(keys, options, named):
     with pytest.raises(InputError, match=named):
-        make_rig(rate_scenario(**keys), RigOptions("gymfc", **options))
+        make_rig(rate_scenario(**keys), choose_rig("gymfc", **options))

@@ -19,7 +19,7 @@ from firmware_bridge.msp.protocol import Command, Msp
 from harness.rigs.autopilot.sensors import Sensors
 from harness.rigs.autopilot.simulator import ArduPilotJson, Px4Lockstep
 from harness.rigs.autopilot.wiring import read_wiring
-from harness.rigs.base import RigOptions
+from harness.rigs.choose import choose_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
 from harness.sim.free_flight import FreeFlight
@@ -72,7 +72,7 @@ class Desk(threading.Thread):
 
 @pytest.fixture(scope="module")
 def desk():
-    (wiring,) = read_wiring(RigOptions("autopilot"), 1, FIRMWARE)
+    (wiring,) = read_wiring(choose_rig("autopilot"), 1, FIRMWARE)
     with ExitStack() as stack:
         station = stack.enter_context(Link(open_port(PX4_STATION))) if FIRMWARE == "px4" else None
         desk = Desk(stack.enter_context(closing(open_port(wiring.simulator))), station)
@@ -147,7 +147,8 @@ def test_betaflight_stops_however_the_bench_ends(number, tmp_path):
 
 def flown(cli, name, *sets):
     links = ",".join(
-        each.link for each in read_wiring(RigOptions(), 1 + (JOB == "delivery"), FIRMWARE)
+        each.link
+        for each in read_wiring(choose_rig("autopilot"), 1 + (JOB == "delivery"), FIRMWARE)
     )
     changes = [part for each in ("episodes=1", *sets) for part in ("--set", each)]
     done = cli("run", name, "--rig", "autopilot", "--link", links, "--json", *changes)

@@ -9,7 +9,7 @@ from harness import InputError
 from harness.core.shipped import ROOT, locate, shipped
 from harness.jobs.check import check_controllers
 from harness.jobs.cluster.bundle import fingerprint
-from harness.jobs.run import choose_rig
+from harness.rigs.choose import choose_rig
 from harness.scenario.load import to_data
 from harness.scenario.select import is_scenario_of, select
 

@@ -1,33 +1,25 @@
 """The flights by which an export is compared with its policy."""
 
-import math
 from collections.abc import Callable, Sequence
-from threading import Event
 from typing import Any
 
 from firmware_bridge.delivery import STEP_S
 from firmware_bridge.policy.file import PolicyFile, Runner
 from firmware_bridge.policy.model import model_sha256
 from harness.controllers.build import RateDesign
-from harness.controllers.onnx import PolicyController
-from harness.core.compiled import LANES
 from harness.core.errors import InputError
-from harness.core.flights import Flights, join
+from harness.core.flights import Flights
 from harness.core.shipped import Located, locate
-from harness.core.threads import in_threads
 from harness.jobs.run import with_trained_policies
 from harness.rigs.base import make_rig
+from harness.rigs.builtin import fly_controller
 from harness.scenario.common import MIN_GATED_EPISODES, Gate, Scenario
 from harness.scenario.draw import Episodes
 from harness.scenario.load import changed, load_scenario
-from harness.tasks.delivery.controllers import OnnxDelivery
-from harness.tasks.delivery.loop import fly_delivery
-from harness.tasks.rate.loop.stepped import fly_stepped
 from harness.tasks.rate.scenario import RateScenario
 
 ORIGINAL, EXPORT = "original", "export"
 LOSS = 0.05
-_BATCH = 256
 
 # By task: the scenario to fly unless another is named, and the limits on export ÷ original.
 _CHECKS = {
@@ -85,19 +77,8 @@ class Trial:
 
     def fly(self, episodes: Episodes, runner: Callable[[], Runner], *, threads: bool) -> Flights:
         """`runner` gives each batch its step, which is flown as it is, with nothing negated."""
-        if self._policy.task == "delivery":
-            return fly_delivery(episodes, OnnxDelivery(self._policy, runner()), traces=False)
-
-        def fly(batch: Episodes, stop: Event | None = None) -> Flights:
-            controller = PolicyController(self._policy, self.loop_hz, runner())
-            return fly_stepped(batch, controller, stop=stop)
-
-        # Equal batches, and an even number of them. A network's rounding may depend on its batch,
-        # so they do not depend on the threads.
-        count = 2 * math.ceil(len(episodes) / (2 * _BATCH))
-        size = max(math.ceil(len(episodes) / count), LANES)
-        batches = [episodes.subset(slice(at, at + size)) for at in range(0, len(episodes), size)]
-        return join(in_threads(fly, batches) if threads else [fly(batch) for batch in batches])
+        design = self._rig.designs[ORIGINAL]
+        return fly_controller(episodes, lambda: design.controller(runner()), threads=threads)
 
 
 def _in_place_of(policy: PolicyFile, scenario: Scenario) -> tuple[dict[str, Any], list[Gate]]:

@@ -15,7 +15,7 @@ from harness.jobs.fuzz.checks import DIVERGES, Flown, checks_for, gate_check
 from harness.jobs.fuzz.search import Finding, Target, search, shrink_all
 from harness.jobs.fuzz.space import Points, Space
 from harness.jobs.publish import publish
-from harness.jobs.run import RigChoice, prepare, provenance
+from harness.jobs.run import prepare, provenance
 from harness.judge.gates import Verdict, judge_gate
 from harness.judge.intervals import percentage_interval
 from harness.judge.record import Record, build_record
@@ -73,7 +73,7 @@ def fuzz(
     for name in controllers:
         if name not in scenario.controllers:
             raise InputError(f"no controller '{name}'; {suggest(name, scenario.controllers)}")
-    scenario = prepare(scenario, RigChoice())
+    scenario = prepare(scenario)
     targets = _targets(scenario, list(dict.fromkeys(controllers or scenario.controllers)), sticks)
     with open_pool(cluster, workers) as pool:
         job = fingerprint("fuzz", scenario, budget, controllers, sticks)

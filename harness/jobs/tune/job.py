@@ -4,17 +4,19 @@ import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from harness.controllers.betaflight.controller import BetaflightController
 from harness.controllers.build import RateDesign
 from harness.core.betaflight import Tune, load_tune, scenario_tune
 from harness.core.betaflight.header import MAIN_SETTINGS
 from harness.core.errors import InputError, suggest
 from harness.core.files import new_output_folder, write_whole
-from harness.core.flights import Flights, notable
+from harness.core.flights import Flights
 from harness.core.loss import CAUSES, OSCILLATED
 from harness.core.shipped import shipped
 from harness.jobs.publish import publish
@@ -27,11 +29,11 @@ from harness.jobs.tune.trials import Trials
 from harness.jobs.twin.scenario import CONTROLLER as FLOWN
 from harness.judge.gates import GateResult, judge_gates, overall
 from harness.judge.record import Record, build_record
+from harness.rigs.builtin import fly_controller
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Controller, Scenario
 from harness.scenario.draw import Episodes
 from harness.scenario.load import changed, to_data
-from harness.tasks.rate.loop.fused import fly_betaflight
 from harness.tasks.rate.scenario import RateScenario
 
 SAFE_GENERATIONS, FULL_GENERATIONS = 40, 200
@@ -231,12 +233,9 @@ def _fly_for_verdict(rules: Rules, tuned: Tune) -> dict[str, Flights]:
 
     def fly(name: str, episodes: Episodes, traces: bool) -> Flights:
         settings = trials.settings(tunes[name])
-        flights = fly_betaflight(episodes, settings, trials.loop_hz)
-        if traces:
-            chosen = notable(flights.metrics["mae_dps"], flights.diverged)
-            again = episodes.subset(list(chosen.values()))
-            flown = fly_betaflight(again, settings, trials.loop_hz, traces=True).traces
-            flights.traces = [replace(t, label=n) for t, n in zip(flown, chosen, strict=True)]
+        rates = episodes.scenario.rates.curve
+        new = partial(BetaflightController, settings, trials.loop_hz, rates)
+        flights = fly_controller(episodes, new, traces=traces)
         flights.facts = {"loop_hz": trials.loop_hz, **(tunes[name].facts() if traces else {})}
         return flights
 

@@ -2,24 +2,24 @@
 
 import json
 import shlex
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
 
 from firmware_bridge.ports.address import Address
 from harness.core.errors import RigError
 from harness.core.files import cache_folder, write_whole
 from harness.rigs.airsim.client import Client
 from harness.rigs.airsim.settings import DEFAULT_PORT
-from harness.rigs.base import RigOptions
-from harness.rigs.outside import server_address
+from harness.rigs.config import LinkedConfig
 
 
-def airsim_address(options: RigOptions, *also_used: str) -> Address:
-    return server_address(options, "tcp", *also_used) or Address("tcp", "127.0.0.1", DEFAULT_PORT)
+def airsim_address(config: LinkedConfig) -> Address:
+    return config.address("tcp") or Address("tcp", "127.0.0.1", DEFAULT_PORT)
 
 
-def connect(address: Address, settings: dict[str, Any], options: RigOptions) -> Client:
+def connect(address: Address, settings: Mapping[str, object], folder: Path | None) -> Client:
     """Write `settings` into the run's folder or the cache, never over the user's, and connect."""
-    path = ((options.folder or cache_folder("airsim")) / "settings.json").resolve()
+    path = ((folder or cache_folder("airsim")) / "settings.json").resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, json.dumps(settings, indent=2) + "\n")
     advice = (

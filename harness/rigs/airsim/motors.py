@@ -1,12 +1,13 @@
-"""Rate tracking in AirSim, by motor commands, one physics step at a time."""
+"""AirSim as a plant that takes motor commands, one physics step at a time."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import InputError
+from harness.core.flights import Flights
+from harness.rigs.airsim import AirsimConfig
 from harness.rigs.airsim.client import Client, Kinematics
 from harness.rigs.airsim.clock import Clock
 from harness.rigs.airsim.connect import airsim_address, connect, unsuitable
@@ -17,12 +18,9 @@ from harness.rigs.airsim.settings import (
     divides,
     rate_settings,
 )
-from harness.rigs.base import RigOptions
-from harness.rigs.outside import OutsideRateRig, airframe_differences, mass_faults, refuse
+from harness.rigs.outside import MotorRig, airframe_differences
 from harness.scenario.draw import Episodes
-from harness.scenario.fields import bounds
 from harness.sim.aircraft import RAD_S_PER_RPM
-from harness.tasks.rate.scenario import RateScenario
 
 # AirSim's motors are front right, rear left, front left and rear right.
 OURS_FOR_THEIRS = [1, 2, 3, 0]
@@ -35,7 +33,7 @@ SPIN_UP_S = 0.045  # nine of the rotors' time constants
 GRID_S = 0.001  # the built-in rig's tick: motor noise is drawn on it, and latency rounded to it
 
 
-class AirsimRatePlant:
+class AirsimMotorPlant:
     """AirSim's vehicle flies free, so it is put back whenever it has drifted from its place.
 
     Its drag has no torque, so that leaves the rotation as it was.
@@ -71,22 +69,26 @@ class AirsimRatePlant:
         rpm = client.rotor_speeds(vehicle)[THEIRS_FOR_OURS] / RAD_S_PER_RPM
         return np.degrees(now.angular_velocity * FLU_PER_FRD)[None], rpm[None]
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self, flights: Flights) -> dict[str, object]:
         self._clock.require_held()
         return {"simulator": self.client.family, **self._clock.facts()}
 
+    def close(self) -> None:
+        self.client.close()
 
-class AirsimRateRig(OutsideRateRig):
-    def __init__(self, scenario: RateScenario, options: RigOptions) -> None:
-        super().__init__(scenario, options)
-        self._address = airsim_address(options)
-        keys = ["payload.mass_g"] * (scenario.payload.mass_g != 0) + mass_faults(scenario)
-        keys += ["this airframe"] * bool(airframe_differences(scenario.airframe, "airsim"))
-        refuse("airsim", keys, "its vehicle is compiled in; fly `airframe: airsim`, unchanged")
 
-        (least_ms, most_ms), rotor = bounds(scenario.latency_ms), scenario.airframe.rotor
-        least_delay_ms, most_delay_ms = bounds(rotor.delay_ms)
-        self._latency_s = (least_ms + least_delay_ms) / 1e3, (most_ms + most_delay_ms) / 1e3
+class AirsimMotorRig(MotorRig):
+    config: AirsimConfig
+
+    def check(self) -> None:
+        super().check()
+        self._address = airsim_address(self.config)
+        if self.config.detections != "simulator":
+            self.refuse(["detections"], "this task has no cameras")
+        keys = self.payload_keys + self.mass_faults
+        keys += ["this airframe"] * bool(airframe_differences(self.aircraft.airframe, "airsim"))
+        self.refuse(keys, "its vehicle is compiled in; fly `airframe: airsim`, unchanged")
+
         self._ticks_s = [1 / loop_hz for loop_hz in self.loops_hz.values()]
         tick_s = min(self._ticks_s)
         steps_s = (tick_s / parts for parts in range(1, int(tick_s / SHORTEST_STEP_S + 1e-3) + 1))
@@ -94,10 +96,9 @@ class AirsimRateRig(OutsideRateRig):
         if step_s is None:
             rates = ", ".join(f"{name} {hz:g} Hz" for name, hz in self.loops_hz.items())
             raise InputError(f"no physics step of AirSim holds all of these loop_hz: {rates}")
-        if self._latency_s[0] < step_s / 2:
-            refuse("airsim", [f"latency_ms under {1e3 * step_s:.3g}"], "commands act a step late")
+        if self.least_latency_s < step_s / 2:
+            self.refuse([f"latency_ms under {1e3 * step_s:.3g}"], "commands act a step late")
         self._step_s = step_s
-        self._plant: AirsimRatePlant | None = None
 
     def _suits(self, step_s: float) -> bool:
         """Whether this physics step holds every loop, and the noise and latency as built in."""
@@ -105,36 +106,30 @@ class AirsimRateRig(OutsideRateRig):
             return False
         if step_s <= 1.001 * GRID_S:
             return True
-        least_s, most_s = self._latency_s
+        least_s, most_s = self.least_latency_s, self.most_latency_s
         rounding_s = abs(least_s - step_s * round(least_s / step_s))
         return (
             step_s <= 1.001 * min(least_s, PHYSICS_PERIOD_S)  # a step is part of the latency
             and least_s == most_s
             and rounding_s <= 1.001 * GRID_S / 2
-            and self.scenario.noise.motor_pct == 0
+            and self.aircraft.noise.motor_pct == 0
         )
 
-    def plant(self) -> AirsimRatePlant:
-        if self._plant is None:
-            settings = rate_settings(self._step_s, self._address.port)
-            client = connect(self._address, settings, self.options)
-            step_s = client.settings.physics_step_s
-            if not self._suits(step_s):
-                raise unsuitable(
-                    client,
-                    f"steps every {1e3 * step_s:.3g} ms, but this scenario's loop_hz, latency_ms "
-                    f"and motor noise need {1e3 * self._step_s:.3g} ms",
-                )
-            if abs(client.settings.altitude_m - DEFAULT_ALTITUDE_M) > ALTITUDE_TOLERANCE_M:
-                raise unsuitable(
-                    client,
-                    f"has its OriginGeopoint at {client.settings.altitude_m:g} m, where its rotors "
-                    f"give another thrust than the airframe's at {DEFAULT_ALTITUDE_M} m",
-                )
-            self._plant = AirsimRatePlant(client)
-        return self._plant
-
-    def close(self) -> None:
-        if self._plant is not None:
-            self._plant.client.close()
-            self._plant = None
+    def open(self) -> AirsimMotorPlant:
+        client = connect(
+            self._address, rate_settings(self._step_s, self._address.port), self.folder
+        )
+        step_s = client.settings.physics_step_s
+        if not self._suits(step_s):
+            raise unsuitable(
+                client,
+                f"steps every {1e3 * step_s:.3g} ms, but this scenario's loop_hz, latency_ms "
+                f"and motor noise need {1e3 * self._step_s:.3g} ms",
+            )
+        if abs(client.settings.altitude_m - DEFAULT_ALTITUDE_M) > ALTITUDE_TOLERANCE_M:
+            raise unsuitable(
+                client,
+                f"has its OriginGeopoint at {client.settings.altitude_m:g} m, where its rotors "
+                f"give another thrust than the airframe's at {DEFAULT_ALTITUDE_M} m",
+            )
+        return AirsimMotorPlant(client)

@@ -1,28 +1,23 @@
-"""The delivery task in AirSim: two SimpleFlight vehicles, flown by velocity."""
+"""AirSim as a plant: two SimpleFlight vehicles, flown by velocity."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from firmware_bridge.delivery import STEP_S
 from harness.core.arrays import Floats
 from harness.core.errors import RigError
-from harness.core.flights import PARTIAL_FLIGHT, Flights
+from harness.core.flights import Flights
+from harness.rigs.airsim import AirsimConfig
 from harness.rigs.airsim.client import LONGEST_HOLD_S, Client, Kinematics
 from harness.rigs.airsim.clock import Clock
 from harness.rigs.airsim.connect import airsim_address, connect, unsuitable
 from harness.rigs.airsim.markers import Markers
 from harness.rigs.airsim.settings import CAMERA_BELOW_M, CAMERA_PITCH_DEG, delivery_settings
-from harness.rigs.base import Rig, RigOptions
-from harness.rigs.outside import refuse
+from harness.rigs.outside import VelocityRig
 from harness.scenario.draw import Episodes
 from harness.sim.formation.cameras import project
 from harness.sim.formation.plant import NOMINAL_LAG_S, Command, Course, Motion
-from harness.tasks.delivery.controllers import delivery_controllers
-from harness.tasks.delivery.loop import fly_delivery
-from harness.tasks.delivery.rules import CLOSEST_M
-from harness.tasks.delivery.scenario import DeliveryScenario
 
 EAST_PER_LEFT = np.array([1, -1])  # between (x, y) and (north, east), either way
 SLICES = math.ceil(STEP_S / LONGEST_HOLD_S)
@@ -31,6 +26,7 @@ SETTLE_STEPS, SETTLE_HEIGHT_M = 4, 10.0
 HEIGHT_GAIN_PER_S = 5.0  # stiff, since a tilted SimpleFlight mixes its speed error into the climb
 CAMERA_TOLERANCE_PX = 15
 HEIGHT_TOLERANCE_M = 0.5  # the lowest flight that a scenario can ask for
+CONTACT_M = 1.0  # two vehicles whose centres are closer than this may touch
 # Both drones see one marker ahead, and each camera below sees the other.
 CAMERA_TEST = Course(
     np.array([[[0.0, 1.0], [0.0, -1.0]]]),
@@ -41,7 +37,7 @@ CAMERA_TEST = Course(
 WITHOUT_CAMERAS = "for a server without cameras, use --rig airsim_projected"
 
 
-class AirsimDeliveryPlant:
+class AirsimVelocityPlant:
     """Heights are the cameras', above the level of AirSim's origin, where the markers lie."""
 
     def __init__(self, client: Client) -> None:
@@ -96,6 +92,14 @@ class AirsimDeliveryPlant:
         velocity_mps, yaw_dps = command.velocity_mps[0], command.yaw_dps[0]
         return self._motion([self._hold(velocity_mps, yaw_dps) for _ in range(SLICES)])
 
+    def load(self, episode: Episodes) -> None:
+        pass
+
+    def finish(self, flights: Flights) -> dict[str, object]:
+        self.clock.require_held()
+        detections = "projected" if self._markers is None else "simulator"
+        return {"simulator": self.client.family, "detections": detections, **self.clock.facts()}
+
     def close(self) -> None:
         if self._markers is not None:
             self._markers.remove()
@@ -122,7 +126,7 @@ class AirsimDeliveryPlant:
         # The rules know nothing of height, and would accept a drone that slides onto its marker.
         # Drones that have met may knock each other down, which the rules count as too close.
         off_m = np.abs(from_spawn_m[..., 2] - self._down_m).max(0)
-        apart = (np.hypot(*(path_m[:, 0, :2] - path_m[:, 1, :2]).T) >= CLOSEST_M).all()
+        apart = (np.hypot(*(path_m[:, 0, :2] - path_m[:, 1, :2]).T) >= CONTACT_M).all()
         if apart and off_m.max() > HEIGHT_TOLERANCE_M:
             raise RigError(
                 f"AirSim's '{self._vehicles[off_m.argmax()]}' was {off_m.max():.1f} m off its "
@@ -139,44 +143,18 @@ class AirsimDeliveryPlant:
         )
 
 
-class AirsimDeliveryRig(Rig):
-    def __init__(self, scenario: DeliveryScenario, options: RigOptions) -> None:
-        super().__init__(scenario, options)
-        self._address = airsim_address(options, "detections")
-        if scenario.lag_s != NOMINAL_LAG_S:
-            refuse("airsim", ["lag_s"], "its vehicles follow commands with their own dynamics")
-        self._controllers = delivery_controllers(scenario)
-        self._plant: AirsimDeliveryPlant | None = None
+class AirsimVelocityRig(VelocityRig):
+    config: AirsimConfig
 
-    def plant(self) -> AirsimDeliveryPlant:
-        """The simulator, reached on first use and kept until `close`."""
-        if self._plant is None:
-            client = connect(self._address, delivery_settings(self._address.port), self.options)
-            if len(client.settings.vehicles) < 2:
-                raise unsuitable(client, "has one vehicle, and delivery needs two")
-            self._plant = AirsimDeliveryPlant(client)
-            if self.options.detections == "simulator":
-                self._plant.use_cameras()
-        return self._plant
+    def check(self) -> None:
+        super().check()
+        self._address = airsim_address(self.config)
 
-    def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
-        plant = self.plant()
-        try:
-            flights = fly_delivery(
-                episodes, self._controllers[controller], plant, traces=traces, batch=1
-            )
-        except PARTIAL_FLIGHT as error:
-            error.flights.facts = self._facts(plant)
-            raise
-        plant.clock.require_held()
-        flights.facts = self._facts(plant)
-        return flights
-
-    def close(self) -> None:
-        if self._plant is not None:
-            self._plant.close()
-            self._plant = None
-
-    def _facts(self, plant: AirsimDeliveryPlant) -> dict[str, Any]:
-        source = {"simulator": plant.client.family, "detections": self.options.detections}
-        return {**source, **plant.clock.facts()}
+    def open(self) -> AirsimVelocityPlant:
+        client = connect(self._address, delivery_settings(self._address.port), self.folder)
+        if len(client.settings.vehicles) < 2:
+            raise unsuitable(client, "has one vehicle, and this task needs two")
+        self._plant = plant = AirsimVelocityPlant(client)  # to be closed if its cameras fail
+        if self.config.detections == "simulator":
+            plant.use_cameras()
+        return plant

@@ -1,28 +1,25 @@
-"""Rate tracking by the firmware's own rate loop, in free flight."""
+"""The firmware's own rate loop as a controller, on the built-in aircraft in free flight."""
 
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-from scipy.spatial.transform import Rotation
+from functools import partial
+from typing import Protocol, cast
 
 from firmware_bridge.mavlink.parameters import read_parameter
-from harness.controllers.build import RateDesign
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import InputError, RigError
 from harness.core.flights import Flights
 from harness.core.inputs import RateInputs
+from harness.rigs.autopilot import AutopilotConfig
 from harness.rigs.autopilot.craft import Craft, sample_hz
 from harness.rigs.autopilot.session import Session
 from harness.rigs.autopilot.wiring import read_wiring
-from harness.rigs.base import Rig, RigOptions
+from harness.rigs.base import Rig
+from harness.rigs.batches import Traces, one_by_one
+from harness.rigs.outside import AircraftKeys
 from harness.scenario.draw import Episodes, draw
-from harness.scenario.fields import bounds
+from harness.scenario.fields import Uniform, bounds
 from harness.sim.clock import physics_hz
 from harness.sim.free_flight import FreeFlight
-from harness.tasks.rate.loop.stepped import fly_one_by_one, fly_stepped
-from harness.tasks.rate.loop.world import RateWorld
-from harness.tasks.rate.scenario import RateScenario
 
 HEIGHT_M = 25.0
 MAX_TILT_DEG = 60
@@ -37,57 +34,115 @@ _UNSEEN = {"px4": {"out_of_range_pct"}, "ardupilot": {"out_of_range_pct", "satur
 _THRUST_IS_THRUST = 8  # a bit of ArduCopter's GUID_OPTIONS; without it, thrust is a climb rate
 
 
-class AutopilotRateRig(Rig):
+class _StickKeys(AircraftKeys, Protocol):
+    """The further keys of a scenario in which firmware is given rate setpoints."""
+
+    link_hz: float | Uniform
+
+    def duration_bounds_s(self) -> tuple[float, float]: ...
+
+
+class AutopilotMotorRig(Rig):
     """Other controllers fly the same free body without firmware, so that they can be compared."""
 
-    scenario: RateScenario
+    config: AutopilotConfig
 
-    def __init__(self, scenario: RateScenario, options: RigOptions) -> None:
-        super().__init__(scenario, options)
+    def supplies(self, controller: str) -> bool:
+        return self.scenario.controllers[controller].firmware is not None
+
+    def check(self) -> None:
         firmwares: set[str] = {
-            spec.firmware for spec in scenario.controllers.values() if spec.firmware
+            spec.firmware for spec in self.scenario.controllers.values() if spec.firmware
         }
         if not firmwares:
             raise InputError(
                 "the autopilot rig needs a controller with `firmware: px4` or `ardupilot`. "
                 "Stock firmware cannot be flown by motor commands, so a policy does not run on it"
             )
-        if len(firmwares) > 1 and options.link is not None:
+        if len(firmwares) > 1 and self.config.link is not None:
             raise InputError(
                 "--link reaches one firmware; leave it out to use both SITLs' own ports"
             )
-        self._wirings = {name: read_wiring(options, 1, name) for name in firmwares}
-        self._designs = {
-            name: RateDesign(scenario, name)
-            for name, spec in scenario.controllers.items()
-            if spec.firmware is None
-        }
-        _refuse_the_impossible(scenario)
+        self._wirings = {name: read_wiring(self.config, 1, name) for name in firmwares}
+        self._refuse_the_impossible()
         self._sessions: dict[str, tuple[Session, _FirmwareLoop]] = {}
 
     def measures(self, controller: str) -> set[str]:
         firmware = self.scenario.controllers[controller].firmware
         return super().measures(controller) - _UNSEEN.get(firmware or "", set())
 
-    def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
+    def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         firmware = self.scenario.controllers[controller].firmware
         if firmware is None:
-            design = self._designs[controller]
-            flights = fly_one_by_one(episodes, lambda one: _fly_alone(one, design, traces))
-            flights.facts = design.facts | {"flown": "in free flight, without firmware"}
-            return flights
+            return one_by_one(episodes, partial(self._fly_alone, controller), traces)
         session, loop = self._sessions.get(firmware) or self._start(firmware, episodes)
-        return fly_one_by_one(episodes, lambda one: _fly_firmware(one, session, loop, traces))
+        return one_by_one(episodes, partial(self._fly_firmware, session, loop), traces)
 
     def _start(self, firmware: str, episodes: Episodes) -> tuple[Session, "_FirmwareLoop"]:
         first = episodes.subset([0])
-        session = Session(self._wirings[firmware], first, self.options)
+        session = Session(self._wirings[firmware], first, self.config, self.folder)
         loop = _FirmwareLoop(session.crafts[0])
         with session.starting():
             if firmware == "ardupilot":
                 loop.thrust = _ardupilot_thrust(session, session.crafts[0])
         self._sessions[firmware] = session, loop
         return session, loop
+
+    def _fly_firmware(
+        self, session: Session, loop: "_FirmwareLoop", episode: Episodes, traced: bool
+    ) -> Flights:
+        craft = session.crafts[0]
+        craft.plant.refit(episode, faults=False)
+        session.hover([HEIGHT_M])
+        start_s, unanswered = craft.t_s, craft.simulator.unanswered
+        flights = self.task.fly(episode, loop, _AlreadyFlying(craft.plant), traced=traced)
+        missed = (craft.simulator.unanswered - unanswered) / ((craft.t_s - start_s) * craft.hz)
+        for name in _UNSEEN[craft.wiring.firmware]:
+            del flights.metrics[name]
+        flights.lose(craft.plant.touched_ground, _GROUNDED)
+        if not flights.diverged[0]:
+            # The heartbeat that tells of a failsafe in the last second is still to come.
+            craft.plant.refit(episode, faults=False)
+            session.hold([HEIGHT_M], seconds=1.2)
+            if missed > MAX_UNANSWERED:
+                raise RigError(
+                    f"the firmware missed {missed:.0%} of its samples, so its score would be this "
+                    "computer's; close other programs"
+                )
+        flights.facts = {"kind": "firmware", **session.facts}
+        return flights
+
+    def _fly_alone(self, controller: str, episode: Episodes, traced: bool) -> Flights:
+        design = self.designs[controller]
+        plant = FreeFlight(physics_hz(design.loop_hz), HEIGHT_M)
+        flights = self.task.fly(episode, design.controller(), plant, traced=traced)
+        flights.facts = {**design.facts, "flown": "in free flight, without firmware"}
+        flights.lose(plant.touched_ground, _GROUNDED)
+        return flights
+
+    def _refuse_the_impossible(self) -> None:
+        scenario = cast(_StickKeys, self.scenario)
+        airframe = scenario.airframe
+        problems: dict[str, object] = {
+            "a pivoted airframe (`airframe.pivoted`), which cannot fly free": airframe.pivoted,
+            "a twin without its mass (`airframe.scale_known`)": not airframe.scale_known,
+            f"more than {MAX_EPISODES} `episodes`": self.scenario.episodes > MAX_EPISODES,
+            f"episodes over {MAX_DURATION_S} s": scenario.duration_bounds_s()[1] > MAX_DURATION_S,
+        }
+        for name, spec in self.scenario.controllers.items():
+            if spec.firmware is not None:
+                hz = sample_hz(spec.firmware)
+                own_rate = f"`loop_hz` for {name}, which keeps its own rate; give it to the others"
+                problems[own_rate] = spec.loop_hz or scenario.loop_hz
+                problems[f"`link_hz` over {hz:g} on {name}"] = bounds(scenario.link_hz)[1] > hz
+        for problem, present in problems.items():
+            if present:
+                raise InputError(f"the autopilot rig cannot fly {problem}")
+        if (tilt_deg := self.task.greatest_tilt_deg(draw(self.scenario))) > MAX_TILT_DEG:
+            raise InputError(
+                f"`maneuver`: these sticks tilt the aircraft by {tilt_deg:.0f}°, but in free "
+                f"flight it stays airborne only up to {MAX_TILT_DEG}°; see autopilot_doublets"
+            )
 
     def close(self) -> None:
         while self._sessions:
@@ -100,6 +155,7 @@ class _FirmwareLoop:
     def __init__(self, craft: Craft) -> None:
         self._craft = craft
         self.loop_hz = craft.hz
+        self.motor_range = 0.0, 1.0
         self.extras: dict[str, Floats32] = {}
         self.thrust: Callable[[float], float] = float  # PX4's thrust is the mean motor command
 
@@ -127,38 +183,6 @@ class _AlreadyFlying:
         return self._plant.step(motors)
 
 
-def _fly_firmware(
-    episode: Episodes, session: Session, loop: _FirmwareLoop, traces: bool
-) -> Flights:
-    craft = session.crafts[0]
-    craft.plant.refit(episode, faults=False)
-    session.hover([HEIGHT_M])
-    start_s, unanswered = craft.t_s, craft.simulator.unanswered
-    flights = fly_stepped(episode, loop, _AlreadyFlying(craft.plant), traces=traces, firmware=True)
-    missed = (craft.simulator.unanswered - unanswered) / ((craft.t_s - start_s) * craft.hz)
-    for name in _UNSEEN[craft.wiring.firmware]:
-        del flights.metrics[name]
-    flights.lose(craft.plant.touched_ground, _GROUNDED)
-    if not flights.diverged[0]:
-        # The heartbeat that tells of a failsafe in the last second is still to come.
-        craft.plant.refit(episode, faults=False)
-        session.hold([HEIGHT_M], seconds=1.2)
-        if missed > MAX_UNANSWERED:
-            raise RigError(
-                f"the firmware missed {missed:.0%} of its samples, so its score would be this "
-                "computer's; close other programs"
-            )
-    flights.facts = {"kind": "firmware", **session.facts}
-    return flights
-
-
-def _fly_alone(episode: Episodes, design: RateDesign, traces: bool) -> Flights:
-    plant = FreeFlight(physics_hz(design.loop_hz), HEIGHT_M)
-    flights = fly_stepped(episode, design.controller(), plant, traces=traces)
-    flights.lose(plant.touched_ground, _GROUNDED)
-    return flights
-
-
 def _ardupilot_thrust(session: Session, craft: Craft) -> Callable[[float], float]:
     """From a mean motor command to the thrust that ArduCopter turns into it."""
     options = int(read_parameter(craft.vehicle, "GUID_OPTIONS"))
@@ -173,39 +197,3 @@ def _ardupilot_thrust(session: Session, craft: Craft) -> Callable[[float], float
         return (1 - expo) * share + expo * share**2
 
     return thrust
-
-
-def _refuse_the_impossible(scenario: RateScenario) -> None:
-    problems: dict[str, Any] = {
-        "a pivoted airframe (`airframe.pivoted`), which cannot fly free": scenario.airframe.pivoted,
-        "a twin without its mass (`airframe.scale_known`)": not scenario.airframe.scale_known,
-        f"more than {MAX_EPISODES} `episodes`": scenario.episodes > MAX_EPISODES,
-        f"episodes over {MAX_DURATION_S} s": scenario.duration_bounds_s()[1] > MAX_DURATION_S,
-    }
-    for name, spec in scenario.controllers.items():
-        if spec.firmware is not None:
-            hz = sample_hz(spec.firmware)
-            own_rate = f"`loop_hz` for {name}, which keeps its own rate; give it to the others only"
-            problems[own_rate] = spec.loop_hz or scenario.loop_hz
-            problems[f"`link_hz` over {hz:g} on {name}"] = bounds(scenario.link_hz)[1] > hz
-    for problem, present in problems.items():
-        if present:
-            raise InputError(f"the autopilot rig cannot fly {problem}")
-    if (tilt_deg := _greatest_tilt_deg(draw(scenario))) > MAX_TILT_DEG:
-        raise InputError(
-            f"`maneuver`: these sticks tilt the aircraft by {tilt_deg:.0f}°, and in free flight it "
-            f"stays airborne only up to {MAX_TILT_DEG}°; see the scenario autopilot_doublets"
-        )
-
-
-def _greatest_tilt_deg(episodes: Episodes) -> float:
-    """Of an aircraft that tracks its setpoints perfectly."""
-    hz = 50
-    world = RateWorld(episodes, hz)
-    attitude, least_up = Rotation.identity(len(episodes)), 1.0
-    for step in range(world.steps):
-        flying = (step / hz < world.plan.duration_s)[:, None]
-        attitude *= Rotation.from_rotvec(world.inputs.setpoint_dps * flying / hz, degrees=True)
-        least_up = min(least_up, attitude.as_matrix()[:, 2, 2].min())
-        world.step(np.zeros((len(episodes), 4), np.float32))
-    return float(np.degrees(np.arccos(max(least_up, -1))))

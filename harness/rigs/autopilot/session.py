@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 from firmware_bridge.mavlink.link import mavlink
 from firmware_bridge.mavlink.parameters import read_parameter, write_parameter
@@ -13,12 +13,12 @@ from firmware_bridge.mavlink.vehicle import ARM_DISARM, FORCE, Refused
 from firmware_bridge.mavlink.wire import OUTPUT_ORDER
 from firmware_bridge.signals import ending_in_order
 from harness.core.errors import RigError
+from harness.rigs.autopilot import AutopilotConfig
 from harness.rigs.autopilot.craft import EXTERNAL_MODE, Craft
 from harness.rigs.autopilot.fleet import Fleet, hovering
 from harness.rigs.autopilot.proof import Proof
 from harness.rigs.autopilot.simulator import SILENCE_S
 from harness.rigs.autopilot.wiring import Wiring
-from harness.rigs.base import RigOptions
 from harness.scenario.draw import Episodes
 from harness.sim.aircraft import ROTOR_SIDES
 
@@ -31,15 +31,21 @@ _FRAME_TYPES = {False: (1, "X"), True: (3, "H")}  # ArduCopter's, by `yaw_revers
 class Session(Fleet):
     """Whatever arms a vehicle or changes it, and undoes that."""
 
-    def __init__(self, wirings: Sequence[Wiring], aircraft: Episodes, options: RigOptions) -> None:
+    def __init__(
+        self,
+        wirings: Sequence[Wiring],
+        aircraft: Episodes,
+        config: AutopilotConfig,
+        folder: Path | None,
+    ) -> None:
         super().__init__([Craft(wiring, aircraft, n) for n, wiring in enumerate(wirings)])
-        self._options = options
+        self._config, self._folder = config, folder
         self._arm_m = aircraft.vector("airframe.arm_mm", 2)[0] / 1000
         self._yaw_reversed: bool = aircraft.scenario.airframe.yaw_reversed
         self._proofs: dict[Craft, Proof] = {}
         self._stack = ExitStack()
         self._to_disarm: set[Craft] = set()
-        self.facts: dict[str, Any] = {}
+        self.facts: dict[str, object] = {}
 
     @contextmanager
     def starting(self) -> Iterator[None]:
@@ -55,16 +61,16 @@ class Session(Fleet):
 
     def _connect(self) -> None:
         """Connect, and prove each vehicle. Until this returns, only telemetry is asked for."""
-        key = read_key(self._options.key_file)
+        key = read_key(self._config.key_file)
         for craft in self.crafts:
-            craft.open(self._stack, self, self._options.folder, key)
+            craft.open(self._stack, self, self._folder, key)
         deadline = time.perf_counter() + SILENCE_S
         while not self.run(0.1, until=lambda: all(craft.heartbeat for craft in self.crafts)):
             if self.now_s() > _BOOT_S and time.perf_counter() > deadline:
                 raise next(craft for craft in self.crafts if not craft.heartbeat).no_heartbeat()
         self.run(_BOOT_S)  # the gyro is calibrated meanwhile, so it must lie still
         for craft in self.crafts:
-            if craft.in_hitl and not self._options.props_off:
+            if craft.in_hitl and not self._config.props_off:
                 raise RigError(
                     "this is a real board in HITL: remove its propellers, add --props-off"
                 )
@@ -96,8 +102,8 @@ class Session(Fleet):
 
         earlier = read_parameter(craft.vehicle, name)
         # Firmware whose simulator has died stands still, and can take no parameter back.
-        if self._options.folder is not None:
-            with (self._options.folder / f"{craft.name}-before.params").open("a") as file:
+        if self._folder is not None:
+            with (self._folder / f"{craft.name}-before.params").open("a") as file:
                 file.write(f"{name},{earlier:.9g}\n")
         self._on_close(partial(write, earlier))
         write(value)

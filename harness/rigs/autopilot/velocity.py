@@ -1,4 +1,4 @@
-"""Delivery by two autopilots, each given the policy's velocity setpoints."""
+"""Two autopilots as a plant, each given the controller's velocity setpoints."""
 
 from functools import partial
 
@@ -6,54 +6,37 @@ import numpy as np
 
 from firmware_bridge.delivery import STEP_S
 from harness.core.arrays import Floats
-from harness.core.errors import InputError
 from harness.core.flights import Flights
 from harness.core.shipped import shipped
+from harness.rigs.autopilot import AutopilotConfig
 from harness.rigs.autopilot.craft import Craft
 from harness.rigs.autopilot.fleet import climb_mps
 from harness.rigs.autopilot.session import Session
 from harness.rigs.autopilot.wiring import read_wiring
-from harness.rigs.base import Rig, RigOptions
+from harness.rigs.outside import VelocityRig
 from harness.scenario.draw import Episodes, draw
 from harness.scenario.load import from_data
-from harness.sim.formation.plant import NOMINAL_LAG_S, PATH_SAMPLES, Command, Course, Motion
-from harness.tasks.delivery.controllers import delivery_controllers
-from harness.tasks.delivery.loop import fly_delivery
-from harness.tasks.delivery.scenario import DeliveryScenario
+from harness.sim.formation.plant import PATH_SAMPLES, Command, Course, Motion
 
 AIRFRAME = "quad_450"
 _OFF_HEIGHT_M, _OFF_HEIGHT_SHARE = 0.5, 0.05  # whichever is more
 
 
-class AutopilotDeliveryRig(Rig):
-    def __init__(self, scenario: DeliveryScenario, options: RigOptions) -> None:
-        super().__init__(scenario, options)
-        if scenario.lag_s != NOMINAL_LAG_S:
-            raise InputError("the autopilot rig cannot set `lag_s`: the firmware has its own lag")
-        self._wirings = read_wiring(options, 2, None)
-        self._controllers = delivery_controllers(scenario)
-        self._session: Session | None = None
+class AutopilotVelocityRig(VelocityRig):
+    config: AutopilotConfig
 
-    def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
-        if self._session is None:
-            airframe = str(shipped("airframe")[AIRFRAME])
-            aircraft = {"name": AIRFRAME, "airframe": airframe, "seed": self.scenario.seed}
-            aircraft |= {"episodes": 1, "controllers": {"own": {"firmware": "px4"}}, "gates": []}
-            session = Session(self._wirings, draw(from_data(aircraft)), self.options)
-            with session.starting():
-                pass  # velocity setpoints need no parameter
-            self._session = session
-        plant = _AutopilotPlant(self._session)
-        flights = fly_delivery(
-            episodes, self._controllers[controller], plant, traces=traces, batch=1
-        )
-        flights.facts |= {**self._session.facts, "airframe": AIRFRAME}
-        return flights
+    def check(self) -> None:
+        super().check()
+        self._wirings = read_wiring(self.config, 2, None)
 
-    def close(self) -> None:
-        session, self._session = self._session, None
-        if session is not None:
-            session.close()
+    def open(self) -> "_AutopilotPlant":
+        airframe = str(shipped("airframe")[AIRFRAME])
+        aircraft = {"name": AIRFRAME, "airframe": airframe, "seed": self.scenario.seed}
+        aircraft |= {"episodes": 1, "controllers": {"own": {"firmware": "px4"}}, "gates": []}
+        session = Session(self._wirings, draw(from_data(aircraft)), self.config, self.folder)
+        with session.starting():
+            pass  # velocity setpoints need no parameter
+        return _AutopilotPlant(session)
 
 
 class _AutopilotPlant:
@@ -64,6 +47,15 @@ class _AutopilotPlant:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+
+    def load(self, episode: Episodes) -> None:
+        pass
+
+    def finish(self, flights: Flights) -> dict[str, object]:
+        return {**self._session.facts, "airframe": AIRFRAME}
+
+    def close(self) -> None:
+        self._session.close()
 
     def reset(self, course: Course) -> Motion:
         self._heights_m = course.height_m[0]

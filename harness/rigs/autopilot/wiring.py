@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 from firmware_bridge.ports.address import parse_url
 from harness.core.errors import InputError
-from harness.rigs.base import RigOptions
-from harness.rigs.outside import refuse
+from harness.rigs.autopilot import AutopilotConfig
 
 HITL_BAUD = 921_600
 MIN_HITL_BAUD = 460_800  # sensors one way and actuators the other each take 19 kB/s
 
-_USED = ("rig", "link", "baud", "props_off", "key_file", "folder")
 _BY_SIMULATOR_SCHEME = {"tcpin": "px4", "udpin": "ardupilot"}
 
 
@@ -29,21 +27,18 @@ def _sitl(firmware: str, instance: int) -> tuple[str, str]:
     return f"tcp:127.0.0.1:{5760 + 10 * instance}", f"udpin:127.0.0.1:{9002 + 10 * instance}"
 
 
-def read_wiring(options: RigOptions, vehicles: int, firmware: str | None) -> list[Wiring]:
+def read_wiring(config: AutopilotConfig, vehicles: int, firmware: str | None) -> list[Wiring]:
     """`--link` is `LINK[+SIMULATOR]` for each vehicle, with commas between."""
-    unset = vars(RigOptions())
-    unused = [name for name in unset if name not in _USED and vars(options)[name] != unset[name]]
-    refuse("autopilot", unused, "it has no such option")
-    if options.link is None:
+    if config.link is None:
         entries = ["+".join(_sitl(firmware or "px4", n)) for n in range(vehicles)]
     else:
-        entries = options.link.split(",")
+        entries = config.link.split(",")
     if len(entries) != vehicles:
         raise InputError(
             f"--link: this task flies {vehicles} vehicle(s), so give that many links, with commas "
             "between"
         )
-    wirings = [_read_one(entry, n, options, firmware) for n, entry in enumerate(entries)]
+    wirings = [_read_one(entry, n, config, firmware) for n, entry in enumerate(entries)]
     if len({(each.firmware, each.simulator is None) for each in wirings}) > 1:
         raise InputError("--link: both vehicles must run the same firmware in the same way")
     urls = [url for each in wirings for url in (each.link, each.simulator) if url]
@@ -52,18 +47,18 @@ def read_wiring(options: RigOptions, vehicles: int, firmware: str | None) -> lis
     return wirings
 
 
-def _read_one(entry: str, instance: int, options: RigOptions, firmware: str | None) -> Wiring:
+def _read_one(entry: str, instance: int, config: AutopilotConfig, firmware: str | None) -> Wiring:
     link, _, simulator = entry.strip().partition("+")
     scheme = parse_url(link).scheme
     if scheme == "serial":
         if firmware == "ardupilot" or simulator:
             raise InputError("a serial link is for PX4 HITL alone, and needs no simulator link")
-        if not options.props_off:
+        if not config.props_off:
             raise InputError("HITL arms a real board: take the propellers off and add --props-off")
-        if (baud := options.baud or HITL_BAUD) < MIN_HITL_BAUD:
+        if (baud := config.baud or HITL_BAUD) < MIN_HITL_BAUD:
             raise InputError(f"--baud: HITL needs at least {MIN_HITL_BAUD}")
         return Wiring("px4", link, None, baud)
-    if options.baud is not None:
+    if config.baud is not None:
         raise InputError(f"--baud is for serial ports, and {link} is not one")
     if not simulator:
         firmware = firmware or ("ardupilot" if scheme == "tcp" else "px4")

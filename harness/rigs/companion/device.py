@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from firmware_bridge.mavlink.link import Link, Message, open_port
 from firmware_bridge.mavlink.signing import read_key
 from firmware_bridge.serve.protocol import SESSION_LAPSES_S, Hello, Status
 from harness.core.errors import RigError
-from harness.rigs.base import RigOptions
+from harness.rigs.companion import CompanionConfig
 from harness.rigs.companion.local import LocalServe, Served, loopback_address
 
 SILENCE_S = 3.0  # a device that answers nothing for this long has failed
@@ -26,9 +26,9 @@ Reply = TypeVar("Reply")
 class Device:
     """A `harness serve` that has been found to run the policy that was asked for."""
 
-    def __init__(self, served: Served, options: RigOptions) -> None:
+    def __init__(self, served: Served, config: CompanionConfig) -> None:
         self.time_us = 0  # the stamp of the latest sample; it only rises, across episodes too
-        self._options = options
+        self._config = config
         self._local: LocalServe | None = None
         self._round_trip_s = 0.0
         self._resent = 0
@@ -36,11 +36,11 @@ class Device:
         self._query = random.randrange(_NUMBERS)
         self._session = 0
         with ExitStack() as stack:
-            key, address = read_key(options.key_file), loopback_address()
-            port = open_port(options.link or f"tcpin:{address}", options.baud)
+            key, address = read_key(config.key_file), loopback_address()
+            port = open_port(config.link or f"tcpin:{address}", config.baud)
             self.link = stack.enter_context(Link(port, key=key))
-            if options.link is None:
-                self._local = LocalServe(served, address, options)
+            if config.link is None:
+                self._local = LocalServe(served, address, config)
                 stack.callback(self._local.close)
             self._first = self._latest = self._connect()
             port.pin()
@@ -66,7 +66,7 @@ class Device:
         raise RigError(f"{self.link.port.address}: no `harness serve` answered; {hint}")
 
     def _require_as_asked(self, served: Served) -> None:
-        found, options, policy = self._first, self._options, served.policy
+        found, config, policy = self._first, self._config, served.policy
         if found.sha256 != policy.sha256:
             problem = f"the policy with SHA-256 {found.sha256}, not {policy.path} ({policy.sha256})"
         elif abs(found.loop_hz / served.loop_hz - 1) > 1e-3:
@@ -74,17 +74,17 @@ class Device:
         elif served.yaw_reversed not in (None, found.yaw_reversed):
             option = "--props-out" if served.yaw_reversed else "--props-in"
             problem = f"the policy for other propellers than this airframe's; serve it {option}"
-        elif not found.runtime.startswith(options.runtime or ""):
-            problem = f"{found.runtime}, not {options.runtime}"
-        elif (options.device or "").casefold() not in found.device.casefold():
-            problem = f"on '{found.device}', not on a '{options.device}'"
+        elif not found.runtime.startswith(config.runtime or ""):
+            problem = f"{found.runtime}, not {config.runtime}"
+        elif (config.device or "").casefold() not in found.device.casefold():
+            problem = f"on '{found.device}', not on a '{config.device}'"
         else:
             return
         raise RigError(f"the device runs {problem}")
 
     def _hello(self, session: int = 0) -> Hello:
         self._query = (self._query + 1) % _NUMBERS
-        return Hello(self._query, session, not self._options.realtime, self.time_us // 1_000_000)
+        return Hello(self._query, session, not self._config.realtime, self.time_us // 1_000_000)
 
     def _ask_status(self, hello: Hello) -> Status:
         self._active_s = time.perf_counter()
@@ -147,16 +147,16 @@ class Device:
             said = f"; it last said: {self._said}" if self._said else ""
             raise RigError(f"`harness serve` has not answered for {SILENCE_S:g} s{said}")
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, object]:
         """What really flew, in the device's own words, and what the link did."""
         status, before = self._latest, asdict(self._first.counts)
         return {
             "device": status.device,
             "runtime": status.runtime,
             "sha256": status.sha256,
-            "link": self._options.link or "a local serve, over TCP",
-            "clock": "real time" if self._options.realtime else "lockstep",
-            "signed": self._options.key_file is not None,
+            "link": self._config.link or "a local serve, over TCP",
+            "clock": "real time" if self._config.realtime else "lockstep",
+            "signed": self._config.key_file is not None,
             "frames_to_device": {
                 name: count - before[name] for name, count in asdict(status.counts).items()
             },

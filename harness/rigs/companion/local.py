@@ -9,7 +9,7 @@ from pathlib import Path
 
 from firmware_bridge.policy.file import PolicyFile
 from harness.core.errors import RigError
-from harness.rigs.base import RigOptions
+from harness.rigs.companion import CompanionConfig
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,16 @@ def loopback_address() -> str:
 class LocalServe:
     """It calls the rig over TCP, and so ends by itself even if the rig is killed."""
 
-    def __init__(self, served: Served, address: str, options: RigOptions) -> None:
+    def __init__(self, served: Served, address: str, config: CompanionConfig) -> None:
         # With -m, a folder named `harness` in the user's working folder would be run instead.
         root = Path(__file__).resolve().parents[3]
         command = [sys.executable, "-m", "harness", "serve", str(served.policy.path.resolve())]
         command += ["--link", f"tcp:{address}", "--loop-hz", repr(served.loop_hz)]
-        command += ["--runtime", options.runtime or "onnxruntime"]
+        command += ["--runtime", config.runtime or "onnxruntime"]
         if served.yaw_reversed is not None:
             command += ["--props-out" if served.yaw_reversed else "--props-in"]
-        if options.key_file is not None:
-            command += ["--key-file", str(options.key_file.resolve())]
+        if config.key_file is not None:
+            command += ["--key-file", str(config.key_file.resolve())]
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
         self._process = subprocess.Popen(
             command,

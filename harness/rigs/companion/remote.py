@@ -1,4 +1,4 @@
-"""Controllers whose policy runs on the device. Each flies one episode."""
+"""Steps of a policy that run on the device, in place of ONNX Runtime here."""
 
 import time
 from abc import ABC, abstractmethod
@@ -7,44 +7,63 @@ from functools import partial
 
 import numpy as np
 
-from firmware_bridge.delivery import STEP_S
 from firmware_bridge.mavlink.link import Message
 from firmware_bridge.serve import protocol
 from firmware_bridge.serve.loops import Fault
 from firmware_bridge.serve.protocol import Answer
-from harness.core.arrays import Floats32, Ints
+from harness.core.arrays import Floats32
 from harness.core.errors import RigError
-from harness.core.inputs import RateInputs
 from harness.rigs.companion.device import Device
 
 SLOWEST_CLOCK = 0.95  # of real time, over an episode
 _LATE_START = 0.25  # of a tick; a sample that is sent later than this gets a whole tick again
 
 
-class RemoteRate(ABC):
+Tensors = dict[str, Floats32]  # a graph's inputs or outputs, by name
+
+
+class RemotePolicy(ABC):
+    """A policy's `Runner` for one episode. The device keeps the policy's state."""
+
     def __init__(self, device: Device, loop_hz: float) -> None:
         self.loop_hz = loop_hz
-        self.extras: dict[str, Floats32] = {}
         self._device = device
-        self._motors = np.zeros((1, 4), np.float32)
-        self._ticks = self._clipped = 0
+        self._ticks = 0
 
-    def reset(self, inputs: RateInputs) -> None:
-        self._motors[:] = inputs.throttle
+    def __call__(self, feeds: Tensors) -> Tensors:
+        if not self._ticks:
+            self._begin(feeds)
+        self._ticks += 1
+        return {**self._step(feeds), "next_state": feeds["state"]}
+
+    def _begin(self, feeds: Tensors) -> None:
         self._device.begin_episode()
 
     @abstractmethod
-    def step(self, inputs: RateInputs) -> Floats32: ...
+    def _step(self, feeds: Tensors) -> Tensors: ...
 
     def metrics(self) -> dict[str, float]:
-        """What the simulator could not see: the device clips its commands before it sends them."""
+        """What only the link can show."""
+        return {}
+
+
+class RemoteMotors(RemotePolicy):
+    """Rate setpoints and gyro samples out, and motor commands back."""
+
+    def _begin(self, feeds: Tensors) -> None:
+        super()._begin(feeds)
+        self._motors = feeds["throttle"].repeat(4, axis=1)
+        self._clipped = 0
+
+    def metrics(self) -> dict[str, float]:
+        # The device clips its commands before it sends them, so the simulator cannot see this.
         return {"out_of_range_pct": 100 * self._clipped / self._ticks}
 
-    def _send(self, inputs: RateInputs) -> None:
+    def _send(self, feeds: Tensors) -> None:
         time_us = self._device.time_us
         self._device.link.send(
-            protocol.target(time_us, inputs.setpoint_dps[0].tolist(), inputs.throttle.item()),
-            protocol.sample(time_us, inputs.gyro_dps[0].tolist()),
+            protocol.target(time_us, feeds["setpoint_dps"][0].tolist(), feeds["throttle"].item()),
+            protocol.sample(time_us, feeds["gyro_dps"][0].tolist()),
         )
 
     def _apply(self, answer: Answer) -> None:
@@ -53,33 +72,32 @@ class RemoteRate(ABC):
         self._clipped += answer.clipped
 
 
-class Lockstep(RemoteRate):
+class Lockstep(RemoteMotors):
     """The physics waits for every answer."""
 
-    def step(self, inputs: RateInputs) -> Floats32:
+    def _step(self, feeds: Tensors) -> Tensors:
         # The device pairs a target with its sample by a stamp in whole milliseconds.
         self._device.time_us += max(round(1e6 / self.loop_hz), 1000)
-        self._ticks += 1
-        self._apply(self._device.ask(partial(self._send, inputs), self._own_answer))
-        return self._motors
+        self._apply(self._device.ask(partial(self._send, feeds), self._own_answer))
+        return {"motors": self._motors}
 
     def _own_answer(self, message: Message) -> Answer | None:
         answer = Answer.read(message)
         return answer if answer is not None and answer.time_us == self._device.time_us else None
 
 
-class RealTime(RemoteRate):
+class RealTime(RemoteMotors):
     """A sample leaves on each tick of the clock. Until a newer answer comes, the motors hold."""
 
-    def reset(self, inputs: RateInputs) -> None:
-        super().reset(inputs)
+    def _begin(self, feeds: Tensors) -> None:
+        super()._begin(feeds)
         self._unanswered: deque[tuple[int, float]] = deque()  # stamps, and when they were sent
         self._latencies_s: list[float] = []
         self._applied_us = self._device.time_us
         self._missed = 0
         self._started_s = self._due_s = time.perf_counter()
 
-    def step(self, inputs: RateInputs) -> Floats32:
+    def _step(self, feeds: Tensors) -> Tensors:
         device, period_s = self._device, 1 / self.loop_hz
         while time.perf_counter() < self._due_s:
             self._listen(self._due_s)
@@ -87,10 +105,9 @@ class RealTime(RemoteRate):
         if sent_s - self._due_s > _LATE_START * period_s:
             self._due_s = sent_s  # this computer was late, which is not the device's doing
         self._due_s += period_s
-        self._ticks += 1
         device.time_us += round(1e6 * period_s)
         self._unanswered.append((device.time_us, sent_s))
-        self._send(inputs)
+        self._send(feeds)
 
         on_time = False
         while self._unanswered and time.perf_counter() < self._due_s:
@@ -98,7 +115,7 @@ class RealTime(RemoteRate):
         self._missed += bool(self._unanswered) or not on_time
         if self._unanswered:
             device.require_heard_since(self._unanswered[0][1])
-        return self._motors
+        return {"motors": self._motors}
 
     def _listen(self, deadline_s: float) -> bool:
         """Take one message. True if it was a valid answer, and came by the deadline."""
@@ -116,10 +133,10 @@ class RealTime(RemoteRate):
         return not answer.fault and arrived_s <= deadline_s
 
     def metrics(self) -> dict[str, float]:
-        pace = self._ticks / self.loop_hz / (self._due_s - self._started_s)
-        if pace < SLOWEST_CLOCK:
+        speed = self._ticks / self.loop_hz / (self._due_s - self._started_s)
+        if speed < SLOWEST_CLOCK:
             raise RigError(
-                f"this computer held only {pace * self.loop_hz:.0f} Hz of the policy's "
+                f"this computer held only {speed * self.loop_hz:.0f} Hz of the policy's "
                 f"{self.loop_hz:g}; close other programs, or fly in lockstep"
             )
         waited_s = [self._due_s - sent_s for _, sent_s in self._unanswered]
@@ -134,27 +151,17 @@ class RealTime(RemoteRate):
         }
 
 
-class RemoteDelivery:
-    """Both drones of one episode at a time, in lockstep."""
+class RemoteVelocities(RemotePolicy):
+    """Each drone's observation out, and its velocity setpoint back, in lockstep."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._flying = False
-
-    def reset(self, drones: int) -> None:
-        if self._flying:
-            self._device.end_episode()
-        self._device.begin_episode()
-        self._flying = True
-
-    def step(self, observation: Floats32, rows: Ints) -> Floats32:
+    def _step(self, feeds: Tensors) -> Tensors:
         device = self._device
-        device.time_us += round(1e6 * STEP_S)
+        device.time_us += round(1e6 / self.loop_hz)
         actions = [
             device.ask(
-                partial(protocol.send_observation, device.link, device.time_us, drone, seen),
+                partial(protocol.send_observation, device.link, device.time_us, drone, observation),
                 partial(protocol.read_action, time_us=device.time_us, drone=drone),
             )
-            for drone, seen in zip(rows.tolist(), observation.tolist(), strict=True)
+            for drone, observation in enumerate(feeds["observation"].tolist())
         ]
-        return np.array(actions, np.float32)
+        return {"action": np.array(actions, np.float32)}

@@ -1,28 +1,20 @@
-"""Rate tracking in GymFC, on a server that the rig starts or one that is already running."""
+"""GymFC as a plant, on a server that the rig starts or one that is already running."""
 
 import xml.etree.ElementTree as ET
-from typing import Any
 
 import numpy as np
 
 from firmware_bridge.ports.address import Address
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import InputError, RigError
-from harness.rigs.base import RigOptions
+from harness.core.flights import Flights
+from harness.rigs.gymfc import GymfcConfig
 from harness.rigs.gymfc.model import write_in
 from harness.rigs.gymfc.server import HOW_TO_START, LOOPBACK, Server, find_installation, read_sdf
 from harness.rigs.gymfc.wire import STEP_S, Connection
-from harness.rigs.outside import (
-    OutsideRateRig,
-    airframe_differences,
-    mass_faults,
-    refuse,
-    server_address,
-)
+from harness.rigs.outside import MotorRig, airframe_differences
 from harness.scenario.draw import Episodes
-from harness.scenario.fields import bounds
 from harness.sim import aircraft
-from harness.tasks.rate.scenario import RateScenario
 
 MASS_KEYS = ("mass_g", "inertia_kg_m2", "centre_of_mass_mm", "pivoted")
 LONGEST_SPIN_UP = 1000  # steps; full throttle takes about 400
@@ -79,7 +71,7 @@ class GymfcPlant:
         rate_dps, rpm = state.imu_angular_velocity_rpy[:], state.esc_motor_angular_velocity[:]
         return np.array([rate_dps]), np.array([rpm])
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self, flights: Flights) -> dict[str, object]:
         corrected_in = "commands" if self._reads_rpm_as_rad_s else "model"
         return {
             "simulator": "GymFC",
@@ -124,19 +116,21 @@ class GymfcPlant:
         )
 
 
-class GymfcRig(OutsideRateRig):
-    def __init__(self, scenario: RateScenario, options: RigOptions) -> None:
-        super().__init__(scenario, options)
-        address = server_address(options, "udpout", "shared_network")
-        changes = airframe_differences(scenario.airframe, "nf1")
+class GymfcRig(MotorRig):
+    config: GymfcConfig
+
+    def check(self) -> None:
+        super().check()
+        self._address = self.config.address("udpout")
+        changes = airframe_differences(self.aircraft.airframe, "nf1")
         masses = [key for key in changes if key.removeprefix("airframe.") in MASS_KEYS]
         others = [key for key in changes if key not in masses]
-        refuse("gymfc", others, "it flies NF1's arms and rotors, as in nf1 and nf1_550g")
-        masses += mass_faults(scenario)
-        if address is not None:
-            payload = ["payload.mass_g"] * (scenario.payload.mass_g != 0)
+        self.refuse(others, "it flies NF1's arms and rotors, as in nf1 and nf1_550g")
+        masses += self.mass_faults
+        self._own_masses = not masses
+        if self._address is not None:
             reason = "a running server's model is fixed; leave out --link, and the rig starts one"
-            refuse("gymfc", masses + payload, reason)
+            self.refuse(masses + self.payload_keys, reason)
         for name, loop_hz in self.loops_hz.items():
             steps = GymfcPlant.tick_hz / loop_hz
             if abs(steps - round(steps)) > 1e-3 * steps:
@@ -144,14 +138,8 @@ class GymfcRig(OutsideRateRig):
                     f"controllers.{name}: GymFC steps at 1000 Hz, so it cannot hold a loop_hz "
                     f"of {loop_hz:g}"
                 )
-        if bounds(scenario.latency_ms)[0] + bounds(scenario.airframe.rotor.delay_ms)[0] < 0.5:
-            refuse("gymfc", ["latency_ms under 0.5"], "its sensors are a step old")
-        self._plant = GymfcPlant(
-            address, own_masses=not masses, isolated=not options.shared_network
-        )
+        if self.least_latency_s < STEP_S / 2:
+            self.refuse(["latency_ms under 0.5"], "its sensors are a step old")
 
-    def plant(self) -> GymfcPlant:
-        return self._plant
-
-    def close(self) -> None:
-        self._plant.close()
+    def open(self) -> GymfcPlant:
+        return GymfcPlant(self._address, self._own_masses, isolated=not self.config.shared_network)

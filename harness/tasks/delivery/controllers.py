@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from firmware_bridge.delivery import HEIGHT_PX, check_policy, pack_observation
+from firmware_bridge.delivery import HEIGHT_PX, STEP_S, check_policy, pack_observation
 from firmware_bridge.policy.file import PolicyFile, Runner, open_policy
 from harness.controllers.rows import require_separate_rows
 from harness.core.arrays import Floats32, Ints
@@ -27,8 +27,6 @@ class OnnxDelivery:
     """`run` may be another runtime for the same graph, such as its C export."""
 
     def __init__(self, policy: PolicyFile, run: Runner | None = None) -> None:
-        check_policy(policy)
-        require_separate_rows(policy, observation=_some_observations())
         self.policy = policy
         self._run = run or policy.run
 
@@ -48,22 +46,23 @@ def _some_observations(drones: int = 6) -> Floats32:
     return pack_observation(random.normal(0, 3, (drones, 2)), boxes)
 
 
-def delivery_controllers(scenario: Scenario) -> dict[str, DeliveryController]:
-    """By name, all but those still to be trained."""
-    ready = (name for name, spec in scenario.controllers.items() if spec.train is None)
-    return {name: delivery_controller(scenario, name) for name in ready}
+class DeliveryDesign:
+    def __init__(self, scenario: Scenario, name: str) -> None:
+        self.loop_hz, self.yaw_reversed = 1 / STEP_S, None
+        self.facts: dict[str, object] = {}
+        self.policy: PolicyFile | None = None
+        if (reference := scenario.controllers[name].policy) is not None:
+            try:
+                self.policy = open_policy(locate("policy", reference), "delivery")
+                check_policy(self.policy)
+                require_separate_rows(self.policy, observation=_some_observations())
+            except InputError as error:
+                raise InputError(f"controllers.{name}: {error}") from None
 
+    def controller(self, run: Runner | None = None) -> DeliveryController:
+        if self.policy is not None:
+            return OnnxDelivery(self.policy, run)
+        # Imported late, so that checking a policy does not wait for Numba.
+        from harness.tasks.delivery.scripted.controller import ScriptedDelivery
 
-def delivery_controller(scenario: Scenario, name: str) -> DeliveryController:
-    policy = scenario.controllers[name].policy
-    if policy is not None:
-        try:
-            return OnnxDelivery(open_policy(locate("policy", policy), "delivery"))
-        except InputError as error:
-            raise InputError(f"controllers.{name}: {error}") from None
-    if scenario.controllers[name].scripted is None:
-        raise InputError(f"controllers.{name} must be trained before it can fly")
-    # Imported late, so that checking a policy does not wait for Numba.
-    from harness.tasks.delivery.scripted.controller import ScriptedDelivery
-
-    return ScriptedDelivery()
+        return ScriptedDelivery()

@@ -4,23 +4,30 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from harness.rigs.plants import VELOCITIES
 from harness.tasks.base import Task
 from harness.tasks.delivery.metrics import METRICS
 from harness.tasks.delivery.scenario import DeliveryScenario
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
+    from threading import Event
 
     from harness.core.arrays import Ints
     from harness.core.flights import Flights, Trace
     from harness.judge.record import Record
     from harness.report.blocks import Block, Section
     from harness.report.signals import Timeline
+    from harness.scenario.draw import Episodes
+    from harness.sim.formation.plant import DeliveryPlant
+    from harness.tasks.base import Design
+    from harness.tasks.delivery.controllers import DeliveryController
 
 
 class DeliveryTask(Task):
     schema = DeliveryScenario
     metrics = METRICS
+    plant = VELOCITIES
 
     def notable(self, flights: Flights) -> dict[str, Ints]:
         from harness.tasks.delivery import loop
@@ -43,6 +50,24 @@ class DeliveryTask(Task):
         from harness.tasks.delivery import report
 
         return report.plot_episode(traces, colours, timeline)
+
+    def fly(
+        self,
+        episodes: Episodes,
+        controller: DeliveryController,
+        plant: DeliveryPlant | None = None,
+        *,
+        traced: bool = False,
+        stop: Event | None = None,
+    ) -> Flights:
+        from harness.tasks.delivery import loop
+
+        return loop.fly(episodes, controller, plant, traced=traced)
+
+    def design(self, scenario: DeliveryScenario, name: str) -> Design:
+        from harness.tasks.delivery.controllers import DeliveryDesign
+
+        return DeliveryDesign(scenario, name)
 
 
 TASK = DeliveryTask()

@@ -1,50 +1,69 @@
 """Policies in a Gymnasium environment."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
-from firmware_bridge.policy.file import PolicyFile, open_policy
+from firmware_bridge.policy.file import PolicyFile, Runner, open_policy
 from harness.controllers.rows import require_separate_rows
 from harness.core.arrays import Bools, Floats, Floats32, Ints
 from harness.core.errors import InputError
-from harness.core.flights import Flights, join
+from harness.core.flights import Flights
 from harness.core.shipped import locate
-from harness.rigs.base import Rig, RigOptions
 from harness.scenario.common import MIN_GATED_EPISODES
 from harness.scenario.draw import Episodes, draw
 from harness.tasks.gymnasium.scenario import GymnasiumScenario, Success
 from harness.tasks.gymnasium.world import GymnasiumWorld, conditions
 
-BATCH = 50  # enough to hide the cost of calling the policy
-
 Actor = Callable[[Ints], Floats32]  # the actions of some of a world's environments
 
 
-class GymnasiumRig(Rig):
-    scenario: GymnasiumScenario
+# Making environments takes longer than a batch, so the last ones are kept for the next.
+_idle: list[tuple[GymnasiumScenario, GymnasiumWorld]] = []
 
-    def __init__(self, scenario: GymnasiumScenario, options: RigOptions) -> None:
-        super().__init__(scenario, options)
-        self._world = GymnasiumWorld(scenario, 1)
-        self._policies = {
-            name: _fitting_policy(name, spec.policy, scenario, self._world)
-            for name, spec in scenario.controllers.items()
-            if spec.policy is not None
-        }
-        if scenario.episodes > 1:  # a single one is a replay, which keeps only the gate it failed
-            _require_telling_gates(scenario, self._world)
 
-    def fly(self, episodes: Episodes, controller: str, traces: bool = True) -> Flights:
-        if len(self._world.environments) < (size := min(len(episodes), BATCH)):
-            self._world = GymnasiumWorld(self.scenario, size)
-        policy = self._policies[controller]
-        starts = range(0, len(episodes), BATCH)
-        batches = (episodes.subset(slice(start, start + BATCH)) for start in starts)
-        flights = join([_fly(self._world, each, _actor(self._world, policy)) for each in batches])
-        flights.facts = {"env": self.scenario.env, "sha256": policy.sha256}
-        return flights
+@contextmanager
+def _borrowed_world(scenario: GymnasiumScenario, size: int) -> Iterator[GymnasiumWorld]:
+    made_for, world = _idle.pop() if _idle else (None, None)
+    if world is None or made_for != scenario or len(world.environments) < size:
+        world = GymnasiumWorld(scenario, size)
+    yield world
+    _idle[:] = [(scenario, world)]
+
+
+class GymnasiumPolicy:
+    def __init__(self, policy: PolicyFile, run: Runner | None = None) -> None:
+        self.policy, self._run = policy, run or policy.run
+
+    def reset(self, count: int) -> None:
+        self._state = np.zeros((count, self.policy.inputs["state"]), np.float32)
+
+    def step(self, observation: Floats32, rows: Ints) -> Floats32:
+        outputs = self._run({"observation": observation, "state": self._state[rows]})
+        self._state[rows] = outputs["next_state"]
+        action: Floats32 = outputs["action"]
+        return action
+
+
+class GymnasiumDesign:
+    def __init__(self, scenario: GymnasiumScenario, name: str) -> None:
+        reference = scenario.controllers[name].policy
+        assert reference is not None
+        with _borrowed_world(scenario, 1) as world:
+            self.policy = _fitting_policy(name, reference, scenario, world)
+            self.loop_hz, self.yaw_reversed = self.policy.loop_hz or world.step_hz, None
+        self.facts = {"env": scenario.env, "sha256": self.policy.sha256}
+
+    def controller(self, run: Runner | None = None) -> GymnasiumPolicy:
+        return GymnasiumPolicy(self.policy, run)
+
+
+def fly(episodes: Episodes, controller: GymnasiumPolicy) -> Flights:
+    controller.reset(len(episodes))
+    with _borrowed_world(episodes.scenario, len(episodes)) as world:
+        return _fly(world, episodes, lambda rows: controller.step(world.observation[rows], rows))
 
 
 def _fitting_policy(
@@ -72,6 +91,12 @@ def _fitting_policy(
     return policy
 
 
+def require_telling_gates(scenario: GymnasiumScenario) -> None:
+    with _borrowed_world(scenario, 1) as world:  # which also checks the environment and its bodies
+        if scenario.episodes > 1:  # a single one is a replay, which keeps only the gate it failed
+            _require_telling_gates(scenario, world)
+
+
 def _require_telling_gates(scenario: GymnasiumScenario, world: GymnasiumWorld) -> None:
     """Refuse gates on which doing nothing is perfect, such as survival where nothing can fall."""
     perfect = {"success_pct": 100, "episode_steps": scenario.max_steps}  # a return has no best
@@ -89,18 +114,6 @@ def _require_telling_gates(scenario: GymnasiumScenario, world: GymnasiumWorld) -
                 f"the gates say nothing of {name}; ask for a return that doing nothing does not "
                 "earn, in `success.episode_return` or in a gate on episode_return"
             )
-
-
-def _actor(world: GymnasiumWorld, policy: PolicyFile) -> Actor:
-    state = np.zeros((len(world.environments), policy.inputs["state"]), np.float32)
-
-    def act(rows: Ints) -> Floats32:
-        outputs = policy.run({"observation": world.observation[rows], "state": state[rows]})
-        state[rows] = outputs["next_state"]
-        action: Floats32 = outputs["action"]
-        return action
-
-    return act
 
 
 def _fly(world: GymnasiumWorld, episodes: Episodes, act: Actor) -> Flights:

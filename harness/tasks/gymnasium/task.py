@@ -10,19 +10,57 @@ from harness.tasks.gymnasium.scenario import GymnasiumScenario
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from threading import Event
 
+    from harness.core.arrays import Ints
+    from harness.core.flights import Flights
     from harness.judge.record import Record
     from harness.report.blocks import Section
+    from harness.scenario.common import Scenario
+    from harness.scenario.draw import Episodes
+    from harness.tasks.base import Design
+    from harness.tasks.gymnasium.loop import GymnasiumPolicy
 
 
 class GymnasiumTask(Task):
     schema = GymnasiumScenario
     metrics = METRICS
+    threads = False  # a step is mostly Python
 
     def figures(self, record: Record) -> Iterable[Section]:
         from harness.tasks.gymnasium import report
 
         return report.figures(record)
+
+    def fly(
+        self,
+        episodes: Episodes,
+        controller: GymnasiumPolicy,
+        plant: None = None,
+        *,
+        traced: bool = False,
+        stop: Event | None = None,
+    ) -> Flights:
+        from harness.tasks.gymnasium import loop
+
+        return loop.fly(episodes, controller)
+
+    def batch_size(self, episodes: int, controller: object) -> int:
+        return 50  # enough to hide the cost of calling the policy
+
+    def notable(self, flights: Flights) -> dict[str, Ints]:
+        return {}  # its flights have no traces
+
+    def design(self, scenario: GymnasiumScenario, name: str) -> Design:
+        from harness.tasks.gymnasium.loop import GymnasiumDesign
+
+        return GymnasiumDesign(scenario, name)
+
+    def check(self, scenario: Scenario) -> None:
+        from harness.tasks.gymnasium import loop
+
+        assert isinstance(scenario, GymnasiumScenario)
+        loop.require_telling_gates(scenario)
 
 
 TASK = GymnasiumTask()

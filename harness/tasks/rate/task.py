@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
+from harness.rigs.plants import MOTORS
 from harness.scenario.common import Scenario
 from harness.tasks.base import InputSearch, Invariant, Task
 from harness.tasks.rate import fuzzing, rare_moves
@@ -12,18 +13,24 @@ from harness.tasks.rate.scenario import RateScenario
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
+    from threading import Event
 
+    from harness.controllers.base import RateController
     from harness.core.arrays import Array
     from harness.core.flights import Flights, Trace
     from harness.judge.record import JsonObject, Record
     from harness.report.blocks import Block, Section
     from harness.report.signals import Timeline
+    from harness.rigs.plants import MotorPlant
+    from harness.scenario.draw import Episodes
+    from harness.tasks.base import Design
 
 
 class RateTask(Task):
     schema = RateScenario
     metrics = METRICS
     key_conditions = ("maneuver", "latency_ms")
+    plant = MOTORS
 
     def widening(self, flights: Flights, metric: str) -> float:
         return rare_moves.stretch(flights, metric)
@@ -66,6 +73,34 @@ class RateTask(Task):
         self, scenario: Scenario, fixed: Mapping[str, float]
     ) -> Mapping[str, object]:
         return fuzzing.without_late_events(cast(RateScenario, scenario), fixed)
+
+    def fly(
+        self,
+        episodes: Episodes,
+        controller: RateController,
+        plant: MotorPlant | None = None,
+        *,
+        traced: bool = False,
+        stop: Event | None = None,
+    ) -> Flights:
+        from harness.tasks.rate.loop import stepped
+
+        return stepped.fly(episodes, controller, plant, traced=traced, stop=stop)
+
+    def batch_size(self, episodes: int, controller: object) -> int:
+        from harness.tasks.rate.loop import stepped
+
+        return stepped.batch_size(episodes, controller)
+
+    def design(self, scenario: RateScenario, name: str) -> Design:
+        from harness.controllers.build import RateDesign
+
+        return RateDesign(scenario, name)
+
+    def greatest_tilt_deg(self, episodes: Episodes) -> float:
+        from harness.tasks.rate.loop import stepped
+
+        return stepped.greatest_tilt_deg(episodes)
 
 
 TASK = RateTask()

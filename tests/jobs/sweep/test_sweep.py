@@ -8,7 +8,7 @@ from harness.jobs.cluster import journal
 from harness.jobs.run import fly_and_judge
 from harness.jobs.sweep.grid import checked_axes, parse_axes, plan_batches
 from harness.jobs.sweep.job import sweep
-from harness.rigs.base import RigOptions
+from harness.rigs.choose import choose_rig
 from harness.scenario.load import changed, load_scenario
 
 SHORT = ["episodes=32", "maneuver.duration_s=1.5"]
@@ -21,7 +21,7 @@ def scenario():
 
 def assert_cells_equal_runs(scenario, record):
     for cell in record.details["cells"]:
-        run = fly_and_judge(changed(scenario, cell["at"]), RigOptions())
+        run = fly_and_judge(changed(scenario, cell["at"]), choose_rig())
         assert cell["verdict"] == run.verdict
         for name, each in cell["controllers"].items():
             for metric, entry in each["metrics"].items():

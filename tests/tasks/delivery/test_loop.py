@@ -7,13 +7,15 @@ from harness.core.errors import InputError, RigError
 from harness.judge.gates import judge_gates
 from harness.judge.store import read_record
 from harness.rigs.base import make_rig
+from harness.rigs.batches import one_by_one
+from harness.rigs.builtin import fly_controller
 from harness.scenario.common import Gate
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
 from harness.sim.formation.plant import LaggedPlant
 from harness.tasks.delivery import report as section
-from harness.tasks.delivery.controllers import delivery_controller
-from harness.tasks.delivery.loop import fly_delivery
+from harness.tasks.delivery.controllers import DeliveryDesign
+from harness.tasks.delivery.task import TASK
 from tests.rigs.flying import steady_delivery_policy
 
 SCENARIO = load_scenario("delivery")
@@ -21,11 +23,11 @@ SCENARIO = load_scenario("delivery")
 
 @pytest.fixture(params=["rmaddpg", "scripted"])
 def controller(request):
-    return delivery_controller(SCENARIO, request.param)
+    return DeliveryDesign(SCENARIO, request.param).controller()
 
 
 def test_both_controllers_deliver(controller):
-    metrics = fly_delivery(draw(SCENARIO), controller).metrics
+    metrics = TASK.fly(draw(SCENARIO), controller).metrics
     assert metrics["completion_pct"].mean() > 98
     assert np.nanmean(metrics["completion_steps"]) < 10
     outcomes = ("completion_pct", "too_close_pct", "too_far_pct", "out_of_time_pct")
@@ -34,7 +36,7 @@ def test_both_controllers_deliver(controller):
 
 def test_a_drone_acts_on_nothing_but_its_own_observations(controller):
     """Replayed alone, with no partner and no world, it repeats what it did in the crowd."""
-    trace = fly_delivery(draw(SCENARIO, range(50)), controller).traces[0]
+    trace = TASK.fly(draw(SCENARIO, range(50)), controller, traced=True).traces[0]
     for drone in range(2):
         controller.reset(1)
         seen, done = (trace.signals[name][:-1, drone] for name in ("observation", "action"))
@@ -45,9 +47,12 @@ def test_a_drone_acts_on_nothing_but_its_own_observations(controller):
 def test_an_episode_does_not_depend_on_its_batch():
     sets = ["faults.wind.gust_mps=1", "lag_s={uniform: [0.05, 0.5]}"]
     scenario = load_scenario("delivery_gps_noise", sets)
-    controller, episodes = delivery_controller(scenario, "scripted"), draw(scenario, range(21))
-    together = fly_delivery(episodes, controller)
-    apart = fly_delivery(episodes, controller, batch=1)
+    controller, episodes = (
+        DeliveryDesign(scenario, "scripted").controller(),
+        draw(scenario, range(21)),
+    )
+    together = fly_controller(episodes, lambda: controller, traces=True)
+    apart = one_by_one(episodes, lambda one, traced: TASK.fly(one, controller, traced=traced))
     np.testing.assert_equal(together.metrics, apart.metrics)
     assert {t.label: len(t.t_s) for t in apart.traces} == {
         t.label: len(t.t_s) for t in together.traces
@@ -75,8 +80,9 @@ def test_a_plant_that_breaks_leaves_the_finished_episodes(controller, trouble):
                 raise trouble("the simulator has gone")
             return super().reset(course)
 
+    plant = Breaking()
     with pytest.raises(trouble) as caught:
-        fly_delivery(draw(SCENARIO, range(5)), controller, Breaking(), batch=1)
+        one_by_one(draw(SCENARIO, range(5)), lambda one, _: TASK.fly(one, controller, plant))
     assert len(caught.value.flights.diverged) == 2
 
 

@@ -1,40 +1,51 @@
-"""The loop that Python steps: any controller, on the built-in plant or on another."""
+"""Flying a batch of rate-tracking episodes: any controller, on the built-in plant or another."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from threading import Event
-from typing import Protocol
 
 import numpy as np
 
 from harness.controllers.base import RateController
 from harness.controllers.betaflight.controller import BetaflightController
-from harness.core.arrays import Array, Floats, Floats32
-from harness.core.flights import Flights, Trace, join, keeping, notable
+from harness.core.arrays import Array
+from harness.core.compiled import LANES
+from harness.core.flights import Flights
+from harness.core.threads import thread_count
+from harness.rigs.plants import MotorPlant
 from harness.scenario.draw import Episodes
+from harness.tasks.rate.loop.fused import fly_betaflight
 from harness.tasks.rate.loop.score import score_as_firmware
 from harness.tasks.rate.loop.world import RateWorld
 
-_CANDIDATE_TRACES = 8  # kept while it is not yet known which episode will be the typical one
+_MOST_BLOCKS = 8  # in a batch: enough to hide Python's share, and still within the L2 cache
 
 
-class Plant(Protocol):
-    """Physics outside the harness, in its axes and motor order. A row is an episode."""
+def fly(
+    episodes: Episodes,
+    controller: RateController,
+    plant: MotorPlant | None,
+    *,
+    traced: bool,
+    stop: Event | None,
+) -> Flights:
+    """Betaflight on the built-in plant takes the compiled loop, which gives the same flights."""
+    if plant is None and isinstance(controller, BetaflightController):
+        settings, loop_hz = controller.settings, controller.loop_hz
+        return fly_betaflight(episodes, settings, loop_hz, traces=traced, stop=stop)
+    return fly_stepped(episodes, controller, plant, traces=traced, stop=stop)
 
-    tick_hz: float  # a whole multiple of the controller's rate
-    lag_ticks: int  # latency that it has by itself, and that counts towards `latency_ms`
 
-    def reset(self, episodes: Episodes, throttle: Floats) -> None:
-        """Come to rest, with the rotors at the speed of `throttle` [N]."""
-
-    def step(self, motors: Floats32) -> tuple[Array, Array]:
-        """Apply commands [N, 4] for a tick, and give the body rates in deg/s and the rpm."""
+def batch_size(episodes: int, controller: object) -> int:
+    blocks = -(-episodes // LANES)
+    if isinstance(controller, BetaflightController):
+        return LANES * min(_MOST_BLOCKS, -(-blocks // thread_count()))
+    return LANES * min(_MOST_BLOCKS, max(2, -(-blocks // 2)))
 
 
 def start_world(
     episodes: Episodes,
     loop_hz: float,
-    plant: Plant | None,
+    plant: MotorPlant | None,
     *,
     traced: bool = False,
     adversary: bool = False,
@@ -62,22 +73,21 @@ def start_world(
 def fly_stepped(
     episodes: Episodes,
     controller: RateController,
-    plant: Plant | None = None,
+    plant: MotorPlant | None = None,
     *,
     traces: bool = False,
     stop: Event | None = None,
-    firmware: bool = False,
 ) -> Flights:
     """Fly a batch together. With `traces`, every episode has one, so keep the batch small.
 
-    `firmware` says that the controller has a throttle curve of its own, as a tune has.
+    A controller with a `motor_range` is firmware, which has a throttle curve of its own.
     """
     world, step = start_world(episodes, controller.loop_hz, plant, traced=traces)
     controller.reset(world.inputs)
     if isinstance(controller, BetaflightController):
         score_as_firmware(world.blocks, *controller.settings.motor_range())
-    elif firmware:
-        score_as_firmware(world.blocks, 0.0, 1.0)
+    elif motor_range := getattr(controller, "motor_range", None):
+        score_as_firmware(world.blocks, *motor_range)
     extras: dict[str, list[Array]] = {}
     extras_every = max(1, round(world.trace_every_ms * controller.loop_hz / 1000))
     for tick in range(world.steps):
@@ -97,37 +107,16 @@ def fly_stepped(
     return flights
 
 
-def fly_one_by_one(episodes: Episodes, fly_one: Callable[[Episodes], Flights]) -> Flights:
-    """For rigs that hold one aircraft, and may not repeat a flight exactly.
+def greatest_tilt_deg(episodes: Episodes) -> float:
+    """Of an aircraft that tracks its setpoints perfectly."""
+    from scipy.spatial.transform import Rotation
 
-    Keeps the traces of the worst episode and of one near the median.
-    """
-    parts: list[Flights] = []
-    kept: dict[int, Trace] = {}
-    costs: list[float] = []
-
-    def finished(parts: list[Flights]) -> Flights:
-        flights = join(parts)
-        if kept:
-            chosen = notable(flights.metrics["mae_dps"], flights.diverged)
-            chosen["typical"] = _nearest_to_median(costs, list(kept))[0]
-            flights.traces = [replace(kept[at], label=label) for label, at in chosen.items()]
-        return flights
-
-    for position in range(len(episodes)):
-        with keeping(parts, finished):
-            part = fly_one(episodes.subset([position]))
-        parts.append(replace(part, traces=[]))
-        cost = part.metrics["mae_dps"][0]
-        costs.append(np.inf if part.diverged[0] or np.isnan(cost) else cost)
-        if part.traces:
-            kept[position] = part.traces[0]
-            worst = max(kept, key=lambda at: (costs[at], at))
-            central = _nearest_to_median(costs, list(kept))[:_CANDIDATE_TRACES]
-            kept = {at: kept[at] for at in (*central, worst)}
-    return finished(parts)
-
-
-def _nearest_to_median(costs: list[float], positions: list[int]) -> list[int]:
-    rank = np.argsort(np.argsort(costs, kind="stable"))
-    return sorted(positions, key=lambda at: abs(rank[at] - (len(costs) - 1) // 2))
+    hz = 50
+    world = RateWorld(episodes, hz)
+    attitude, least_up = Rotation.identity(len(episodes)), 1.0
+    for step in range(world.steps):
+        flying = (step / hz < world.plan.duration_s)[:, None]
+        attitude *= Rotation.from_rotvec(world.inputs.setpoint_dps * flying / hz, degrees=True)
+        least_up = min(least_up, attitude.as_matrix()[:, 2, 2].min())
+        world.step(np.zeros((len(episodes), 4), np.float32))
+    return float(np.degrees(np.arccos(max(least_up, -1))))
