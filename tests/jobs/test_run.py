@@ -127,10 +127,10 @@ def test_a_records_scenario_gives_the_same_record_again():
 def test_what_had_finished_is_saved_and_never_passes(cli, monkeypatch, trouble, status):
     fly = BuiltinRig.fly
 
-    def fail_second(rig, episodes, controller):
+    def fail_second(rig, episodes, controller, traces):
         if controller != "raearl":
             raise trouble
-        return fly(rig, episodes, controller)
+        return fly(rig, episodes, controller, traces)
 
     monkeypatch.setattr(BuiltinRig, "fly", fail_second)
     assert cli("run", "payload_163g", *SHORT, "--out", "out").returncode == status
