@@ -5,12 +5,12 @@ import time
 import torch
 
 import harness
-from harness.envs.rate_flight import TrainingFlight
-from harness.learn.rate import ACTIVITY_RATIO, first_policy
-from harness.learn.rate_cuda import CudaRateGame
-from harness.learn.rate_game import RateGame
-from harness.learn.warm_start import PlantGradient
-from harness.scenario.training import TrainSettings
+from harness.tasks.rate.training.activity import ActivityBudget
+from harness.tasks.rate.training.backprop import PlantGradient
+from harness.tasks.rate.training.cuda import CudaFeatureEnv
+from harness.tasks.rate.training.environment import RateEnvironment
+from harness.tasks.rate.training.features import FeatureEnv
+from harness.tasks.rate.training.trainer import first_policy
 
 UPDATES = 20
 
@@ -21,10 +21,10 @@ def main() -> None:
     print("| `envs` | CPU, million steps a second | GPU |\n|---|---|---|")
     for envs in (256, 1024, 4096):
         rates = []
-        for game in (RateGame, CudaRateGame):
-            flight = TrainingFlight(scenario, envs, 0, varied=True)
+        for on_device in (FeatureEnv, CudaFeatureEnv):
+            base = RateEnvironment(scenario, envs, 0, varied=True)
             learner = PlantGradient(
-                game(flight, first_policy(scenario, TrainSettings())), ACTIVITY_RATIO
+                on_device(base, first_policy(scenario, None)), ActivityBudget(0.8)
             )
             learner.update(1e-3)
             start = time.perf_counter()

@@ -7,12 +7,13 @@ import numpy as np
 import yaml
 
 from harness.core.arrays import Floats
-from harness.jobs.train import trained_policy
+from harness.jobs.train.job import trained_policy
 from harness.rigs.base import make_rig
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
-from harness.scenario.training import ALGORITHMS, TrainSettings
+from harness.scenario.training import RecipeOverrides
+from harness.tasks.delivery.training.recipes import VARIANTS
 
 SEEDS = (0, 1, 2)
 BUDGET = {"warm_start_steps": 500_000, "steps": 1_000_000}
@@ -34,18 +35,14 @@ def show(name: str, seeds: Floats) -> None:
 
 def main() -> None:
     scenario = load_scenario("delivery")
-    recipes = {
-        name: {"algorithm": name, **BUDGET}
-        for name, family in ALGORITHMS.items()
-        if family == "maddpg"
-    }
+    recipes = {name: {"algorithm": name, **BUDGET} for name in VARIANTS}
     recipes["rmaddpg, no imitation"] = {"algorithm": "rmaddpg", **UNTAUGHT}
     print("| mean (range) | completed, % | steps | before MADDPG: completed, % | steps |")
     show("scripted", np.array([score(scenario, {"scripted": "delivery"}, s) for s in SEEDS]))
     for name, recipe in recipes.items():
         rows = []
         for seed in SEEDS:
-            folder = trained_policy(scenario, TrainSettings(seed=seed, **recipe))
+            folder = trained_policy(scenario, RecipeOverrides(seed=seed, **recipe))
             before = yaml.safe_load((folder / "policy.yaml").read_text())["before_maddpg"]
             early = [before["completion_pct"], before.get("completion_steps", np.nan)]
             rows.append(score(scenario, {"policy": str(folder)}, seed) + early)

@@ -17,21 +17,21 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.dual_policy import CONDITIONS, Dual, FixedGate, detection_auroc, errors, fly
-from harness.envs.rate_flight import TrainingFlight
-from harness.jobs.train import request_for, train
-from harness.learn.dual import rate
-from harness.learn.dual.blend import Gate
+from harness.jobs.train.job import request_for, train
+from harness.learn.dual.blend import BlendGate
 from harness.learn.dual.detection import log_flights, train_detector, train_gate
 from harness.learn.dual.detector import Detector
-from harness.learn.dual.weather import Climate
-from harness.learn.policy_folder import Trained, write_policy
-from harness.learn.rate_filters import FEATURES
-from harness.learn.rate_game import RateGame
-from harness.learn.session import Session
+from harness.learn.dual.disturbances import DisturbanceProfile
+from harness.learn.policy_folder import TrainingResult, write_policy
+from harness.learn.session import TrainingSession
 from harness.rigs.base import make_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
-from harness.scenario.training import TrainSettings
+from harness.scenario.training import RecipeOverrides
+from harness.tasks.rate.training import dual as rate
+from harness.tasks.rate.training.environment import RateEnvironment
+from harness.tasks.rate.training.features import FeatureEnv
+from harness.tasks.rate.training.filters import FEATURES
 
 FOLDER = Path("results/dual_ablations")
 EPISODES = 32
@@ -51,21 +51,23 @@ def scores(graph: onnx.ModelProto) -> Row:
     ]
 
 
-def session_for(name: str) -> Session:
+def session_for(name: str) -> TrainingSession:
     (FOLDER / name).mkdir(parents=True, exist_ok=True)
-    return Session(load_scenario("train_dual_nf1"), TrainSettings(), FOLDER / name, quiet=True)
+    return TrainingSession(load_scenario("train_dual_nf1"), 0, FOLDER / name, quiet=True)
 
 
-def random_pushes(dual: Dual) -> Climate:
+def random_pushes(dual: Dual) -> DisturbanceProfile:
     """The shipped policy does not hold its adversary."""
-    flight = partial(TrainingFlight, load_scenario("train_dual_nf1"), 128, varied=True)
-    return rate.climate_of(lambda seed: RateGame(flight(seed), dual.nominal), 500, budget=1)
+    flight = partial(RateEnvironment, load_scenario("train_dual_nf1"), 128, varied=True)
+    return rate.random_disturbances(
+        lambda seed: FeatureEnv(flight(seed), dual.nominal), 500, budget=1
+    )
 
 
 def trained(name: str, scenario: str, **recipe: Any) -> Path:
     folder = FOLDER / name
     folder.mkdir(parents=True, exist_ok=True)
-    request = request_for(load_scenario(scenario), TrainSettings.model_validate(recipe))
+    request = request_for(load_scenario(scenario), RecipeOverrides.model_validate(recipe))
     train(request, folder, quiet=True)
     return folder
 
@@ -78,15 +80,15 @@ def parts() -> Iterator[Row]:
     yield ["fixed blend of 0.5", *scores(dual.graph(FixedGate(0.5)))]
     yield ["hard switch at a probability of 0.5", *scores(dual.graph(HardSwitch()))]
     yield ["linear gate, as shipped", *scores(dual.graph())]
-    session, mlp = session_for("mlp"), Gate("mlp")
+    session, mlp = session_for("mlp"), BlendGate("mlp")
     mlp.linear, dual.blend.gate = copy.deepcopy(dual.blend.gate.linear), mlp
-    train_gate(session, rate.folded(dual.blend), random_pushes(dual), generations=1)
+    train_gate(session, rate.frozen(dual.blend), random_pushes(dual), generations=1)
     yield ["MLP gate, one generation on from it", *scores(dual.graph())]
 
 
 def windows() -> Iterator[Row]:
     dual = Dual.load("dual_nf1")
-    logged = log_flights(rate.folded(dual.blend), random_pushes(dual), 500_000, seed=0)
+    logged = log_flights(rate.frozen(dual.blend), random_pushes(dual), 500_000, seed=0)
     yield ["Window", "AUROC", "comes and goes"]
     for window in (8, 16, 32, 64):
         session = session_for(f"window_{window}")
@@ -99,7 +101,7 @@ def windows() -> Iterator[Row]:
 def adversaries() -> Iterator[Row]:
     """Robust policies alone, each trained anew from the shipped nominal one."""
     nominal, start = Dual.load("dual_nf1").nominal, FOLDER / "nominal"
-    write_policy(start, Trained(nominal.to_onnx(), nominal.network.state_dict(), None))
+    write_policy(start, TrainingResult(nominal.to_onnx(), nominal.network.state_dict(), None))
 
     def row(label: str, robust_steps: int = 500_000, **recipe: Any) -> Row:
         dual = {"robust_steps": robust_steps, "logged_steps": 1}

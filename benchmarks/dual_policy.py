@@ -20,14 +20,15 @@ from harness.core.flights import Flights
 from harness.core.inputs import RateInputs
 from harness.core.shipped import locate
 from harness.judge.intervals import ratio_interval
-from harness.learn.dual import rate
 from harness.learn.dual.blend import Blend
 from harness.learn.dual.detection import auroc
-from harness.learn.rate_policy import RatePolicy
 from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
-from harness.scenario.training import TrainSettings
+from harness.scenario.training import RecipeOverrides, recipe_for
 from harness.tasks.rate.loop.stepped import fly_stepped
+from harness.tasks.rate.training import dual as rate
+from harness.tasks.rate.training.policy import RatePolicy
+from harness.tasks.rate.training.recipes import RateDualRecipe
 
 EPISODES = 64
 _WIDE = {"uniform": [-30, 30]}
@@ -48,13 +49,15 @@ class Dual:
     nominal: RatePolicy
     robust: RatePolicy
     blend: Blend
-    recipe: TrainSettings
+    recipe: RateDualRecipe
 
     @staticmethod
     def load(reference: str | Path) -> "Dual":
         card = yaml.safe_load((locate("policy", reference) / "policy.yaml").read_bytes())
-        recipe = TrainSettings.model_validate(card["recipe"] | {"start_from": str(reference)})
-        nominal, robust, blend, _ = rate.first_networks(load_scenario(card["scenario"]), recipe)
+        scenario = load_scenario(card["scenario"])
+        stored = RecipeOverrides.model_validate(card["recipe"] | {"start_from": str(reference)})
+        recipe = recipe_for(scenario, stored)
+        nominal, robust, blend, _ = rate.first_networks(scenario, recipe)
         return Dual(nominal, robust, blend, recipe)
 
     def graph(self, gate: nn.Module | None = None) -> onnx.ModelProto:

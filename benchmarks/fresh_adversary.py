@@ -10,9 +10,9 @@ import sys
 
 import numpy as np
 
+from benchmarks.rate_attack import attack
 from harness.core.shipped import locate
 from harness.judge.intervals import ratio_interval
-from harness.learn.rate_attack import attack
 from harness.scenario.load import load_scenario
 
 STRENGTHS, ADVERSARY_SEEDS, STEPS = (0.25, 0.5), (0, 1), 2_000_000

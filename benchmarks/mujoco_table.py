@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from harness.jobs.train import request_for, train
-from harness.learn.adversarial import METHODS
+from harness.jobs.train.job import request_for, train
+from harness.learn.recipes import METHODS
 from harness.rigs.base import make_rig
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.jobs.train import trained_policy
-from harness.learn.adversarial import METHODS
-from harness.learn.rate_attack import attack
+from benchmarks.rate_attack import attack
+from harness.jobs.train.job import trained_policy
+from harness.learn.recipes import METHODS
 from harness.rigs.base import make_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
-from harness.scenario.training import TrainSettings
+from harness.scenario.training import RecipeOverrides
 
 SEEDS = (0, 1, 2)
 WARM_START_STEPS, STEPS = 5_000_000, 320_000
@@ -49,13 +49,13 @@ def main() -> None:
     scenario = load_scenario("train_nf1")
     print(f"| Algorithm | {' | '.join(CASES)} | Fresh adversary | Activity |\n" + "|---" * 6 + "|")
     warm = [
-        TrainSettings(algorithm="backprop", seed=seed, steps=WARM_START_STEPS) for seed in SEEDS
+        RecipeOverrides(algorithm="backprop", seed=seed, steps=WARM_START_STEPS) for seed in SEEDS
     ]
     starts = [trained_policy(scenario, settings) for settings in warm]
     show("warm start alone", starts)
     for name, recipe in RECIPES.items():
         recipes = [
-            TrainSettings.model_validate(
+            RecipeOverrides.model_validate(
                 {**recipe, "seed": seed, "steps": STEPS, "start_from": str(start)}
             )
             for seed, start in zip(SEEDS, starts, strict=True)

@@ -21,14 +21,14 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from harness.core.inputs import RateInputs
 from harness.envs.rate import RateVectorEnv
-from harness.envs.rate_step import MEMORY_SIZE
-from harness.jobs.train import request_for, train
-from harness.learn.wrap import Wrapped
+from harness.jobs.train.job import request_for, train
+from harness.learn.wrap import WrappedActor
 from harness.rigs.base import make_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
-from harness.scenario.training import TrainSettings
+from harness.scenario.training import RecipeOverrides
 from harness.tasks.rate.loop.stepped import fly_stepped
+from harness.tasks.rate.training.observation import MEMORY_SIZE
 
 ENVS, HORIZON, CHECKS = 256, 128, 5
 SCORED = load_scenario("payload_163g", ["episodes=64", "maneuver.duration_s=6", "gates=[]"])
@@ -74,7 +74,7 @@ class Learned:
             return torch.from_numpy(action)
 
         deviation = np.sqrt(scaler.obs_rms.var + scaler.epsilon)  # type: ignore[union-attr]
-        self.policy = Wrapped(actor, scaler.obs_rms.mean, deviation, scaler.clip_obs)  # type: ignore[union-attr]
+        self.policy = WrappedActor(actor, scaler.obs_rms.mean, deviation, scaler.clip_obs)  # type: ignore[union-attr]
         self.extras: dict[str, Any] = {}
 
     def reset(self, inputs: RateInputs) -> None:
@@ -96,7 +96,7 @@ def ours(target_dps: float) -> tuple[float, int, float]:
     scenario = load_scenario("train_nf1")
     for steps in [1, *(50_000 * 2**doubling for doubling in range(9))]:
         with tempfile.TemporaryDirectory() as folder:
-            request = request_for(scenario, TrainSettings(algorithm="backprop", steps=steps))
+            request = request_for(scenario, RecipeOverrides(algorithm="backprop", steps=steps))
             began = time.process_time()
             train(request, Path(folder), quiet=True)
             cpu_s, error = time.process_time() - began, error_of({"policy": folder})

@@ -1,8 +1,9 @@
 """`harness train`."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -27,7 +28,7 @@ def train(
         str | None, typer.Argument(metavar="SCENARIO", help="A scenario file, or a shipped name.")
     ] = None,
     algorithm: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: raearl, or rmaddpg for delivery.")
+        str | None, typer.Option(metavar="NAME", help="Default: the task's first, such as raearl.")
     ] = None,
     seeds: Annotated[
         list[int] | None, typer.Option("--seed", help="Repeat it to train several side by side.")
@@ -46,7 +47,7 @@ def train(
         str | None,
         typer.Option(
             metavar="cpu|cuda",
-            help="Of a rate warm start; the rest is on the CPU.",
+            help="Of a warm start by back-propagation; the rest is on the CPU.",
         ),
     ] = None,
     sets: SetOption = None,
@@ -64,12 +65,11 @@ def train(
 
     Ctrl-C saves a checkpoint. `tensorboard --logdir FOLDER` shows the curves as they grow.
     """
-    from harness.jobs import train_command as job
-    from harness.jobs.train import settings_of
+    from harness.jobs.train import command as job
     from harness.scenario.load import load_scenario
     from harness.scenario.reading import parse_yaml
 
-    options: dict[str, list[Any]] = {
+    options: dict[str, Sequence[str | int | None]] = {
         "--algorithm": [algorithm],
         "--seed": seeds or [],
         "--steps": [steps],
@@ -94,24 +94,22 @@ def train(
     if scenario is None:
         raise InputError("name a scenario, as in: harness train train_nf1")
 
-    keys: dict[str, Any] = {}
+    keys = {}
     for assignment in [*(recipe or []), *([] if steps is None else [f"steps={steps}"])]:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--recipe {assignment}: expected KEY=VALUE, as in adversary.count=3")
         keys[key.strip()] = parse_yaml(text, f"--recipe {assignment}", numbered=False)
-    seed = seeds[0] if seeds else None
-    named = {"algorithm": algorithm, "seed": seed, "start_from": init, "device": device}
+    named = {"algorithm": algorithm, "start_from": init, "device": device}
     keys |= {key: value for key, value in named.items() if value is not None}
-    request = job.make_request(load_scenario(scenario, sets or []), keys, rig)
-
-    if len(seeds or []) > 1 or cluster or workers:
-        if rig != "builtin" or link:
-            raise InputError("a rig trains one seed at a time, and not on a cluster")
-        chosen = seeds or [settings_of(request).seed]
-        finish(*job.start_seeds(request, chosen, out, cluster, workers), as_json)
-    order = job.Order(
-        command=shlex.join(["harness", "train", scenario, *words]), rig=rig, link=link
+    command = shlex.join(["harness", "train", scenario, *words])
+    records, folders = job.start(
+        load_scenario(scenario, sets or []),
+        keys,
+        job.Invocation(command=command, rig=rig, link=link),
+        seeds=seeds or (),
+        out=out,
+        cluster=cluster,
+        workers=workers,
     )
-    record, folder = job.start(request, order, out)
-    finish([record], [folder], as_json)
+    finish(records, folders, as_json)

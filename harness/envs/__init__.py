@@ -2,7 +2,7 @@
 
 from harness.core.errors import require_extra
 
-require_extra("train", "gymnasium")
+require_extra("envs", "gymnasium")
 
 import gymnasium  # noqa: E402
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -18,7 +18,7 @@ from harness.tasks.delivery.rules import Outcome
 from harness.tasks.delivery.world import DeliveryWorld
 
 AGENTS = ("drone_0", "drone_1")  # the first starts on the left
-Infos = dict[str, dict[str, Any]]
+Infos = dict[str, dict[str, str]]
 
 
 class DeliveryEnv(ParallelEnv):  # type: ignore[misc]
@@ -27,7 +27,7 @@ class DeliveryEnv(ParallelEnv):  # type: ignore[misc]
     Its episodes are training episodes, which `harness run` never scores.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {"name": "delivery_v0", "render_modes": []}
+    metadata: ClassVar[dict[str, object]] = {"name": "delivery_v0", "render_modes": []}
     render_mode = None
 
     def __init__(self, scenario: Scenario | Path | str = "delivery") -> None:
@@ -50,7 +50,7 @@ class DeliveryEnv(ParallelEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(
-        self, seed: int | None = None, options: dict[str, Any] | None = None
+        self, seed: int | None = None, options: dict[str, object] | None = None
     ) -> tuple[dict[str, Floats32], Infos]:
         if seed is not None:
             self._random = np.random.default_rng(seed)

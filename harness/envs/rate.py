@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import gymnasium
 import numpy as np
@@ -13,52 +12,17 @@ from gymnasium.vector.utils import batch_space
 from harness.controllers.build import DEFAULT_LOOP_HZ
 from harness.core.arrays import Array, Floats32
 from harness.core.errors import InputError
-from harness.envs.rate_flight import TrainingFlight
-from harness.envs.rate_step import (
-    INFO,
-    INFO_SIZE,
-    MEMORY_SIZE,
-    OBSERVATION_LIMIT,
-    OBSERVATION_SIZE,
-    act,
-    sense,
-)
 from harness.scenario.load import load_scenario
 from harness.tasks.rate.scenario import RateScenario
+from harness.tasks.rate.training.observation import (
+    INFO,
+    OBSERVATION_LIMIT,
+    OBSERVATION_SIZE,
+    ObservedBatch,
+)
 
 Source = str | Path | RateScenario
-
-
-class _Batch:
-    """Episodes under way. It keeps no views of the world's arrays, so that it can be copied."""
-
-    def __init__(self, scenario: RateScenario, envs: int, random: np.random.Generator) -> None:
-        self._flight = flight = TrainingFlight(scenario, envs, random)
-        self.tumbled, self._any_tumbled = np.zeros(envs, np.bool_), False
-        self._motors = np.repeat(flight.world.inputs.throttle, 4, axis=1)
-        memory, cost_dps = np.zeros((envs, MEMORY_SIZE), np.float32), np.zeros(envs, np.float32)
-        self._arrays = flight.world.shared, self.tumbled, memory, self._motors, cost_dps
-
-    @property
-    def out_of_time(self) -> bool:
-        """A tick early if a tumbled aircraft would start again only to be cut off at once."""
-        return self._flight.steps_left <= self._any_tumbled
-
-    def step(self, action: Array) -> None:
-        flight = self._flight
-        if action.shape != self._motors.shape or not act(action, *self._arrays, flight.loop_hz):
-            raise ValueError("an action is 4 finite numbers for each environment")
-        if self._any_tumbled:
-            flight.catch(self.tumbled)
-        flight.step(self._motors)
-
-    def sense(self) -> tuple[Floats32, Floats32, Floats32]:
-        """New arrays of the observation, the columns of `INFO` and the reward."""
-        envs = len(self.tumbled)
-        observation = np.empty((envs, OBSERVATION_SIZE), np.float32)
-        info, reward = np.empty((envs, INFO_SIZE), np.float32), np.empty(envs, np.float32)
-        self._any_tumbled = sense(*self._arrays, observation, info, reward)
-        return observation, info, reward
+Info = dict[str, Array]
 
 
 class RateVectorEnv(VectorEnv[Array, Array, Array]):
@@ -85,19 +49,19 @@ class RateVectorEnv(VectorEnv[Array, Array, Array]):
         self.single_observation_space, self.single_action_space = _spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._batch: _Batch | None = None
+        self._batch: ObservedBatch | None = None
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Array, Info]:
         if options and "reset_mask" in options:
             raise InputError("these environments are reset all together, so there is no reset_mask")
         super().reset(seed=seed)
-        self._batch = _Batch(self.scenario, self.num_envs, self.np_random)
+        self._batch = ObservedBatch(self.scenario, self.num_envs, self.np_random)
         observation, info, _ = self._batch.sense()
         return observation, self._named(info)
 
-    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
         batch = self._batch
         if batch is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
@@ -110,7 +74,7 @@ class RateVectorEnv(VectorEnv[Array, Array, Array]):
         truncated = np.full(self.num_envs, batch.out_of_time)
         return observation, reward, batch.tumbled.copy(), truncated, self._named(info)
 
-    def _named(self, info: Floats32) -> dict[str, Any]:
+    def _named(self, info: Floats32) -> Info:
         masks = dict.fromkeys(_MASKS, np.ones(self.num_envs, np.bool_))
         return {name: info[:, columns] for name, columns in INFO.items()} | masks
 
@@ -127,17 +91,17 @@ class RateEnv(gymnasium.Env[Array, Array]):
         self.scenario = _load(scenario, sets, render_mode)
         self.loop_hz = self.scenario.loop_hz or DEFAULT_LOOP_HZ
         self.observation_space, self.action_space = _spaces()
-        self._batch: _Batch | None = None
+        self._batch: ObservedBatch | None = None
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Array, Info]:
         super().reset(seed=seed)
-        self._batch = _Batch(self.scenario, 1, self.np_random)
+        self._batch = ObservedBatch(self.scenario, 1, self.np_random)
         observation, info, _ = self._batch.sense()
         return observation[0], _named(info[0])
 
-    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
         batch = self._batch
         if batch is None:
             raise gymnasium.error.ResetNeeded("no episode is under way; call reset()")
@@ -149,7 +113,7 @@ class RateEnv(gymnasium.Env[Array, Array]):
         return observation[0], reward.item(), terminated, truncated, _named(info[0])
 
 
-def _named(info: Floats32) -> dict[str, Any]:
+def _named(info: Floats32) -> Info:
     return {name: info[columns] for name, columns in INFO.items()}
 
 

@@ -1,6 +1,7 @@
 """Validate the files that a scenario's controllers name, without flying or compiling."""
 
 from harness.scenario.common import Scenario
+from harness.scenario.training import Recipe, recipe_for
 from harness.tasks import TASKS
 
 
@@ -9,11 +10,9 @@ def check_controllers(scenario: Scenario) -> None:
     # Each import is made only if it is needed, since `check` should feel instant.
     for name, spec in scenario.controllers.items():
         if spec.train is not None:
-            from harness.jobs.trainers import require_libraries, trainer_for
-
-            trainer_for(scenario.task, spec.train)
-            if scenario.task == "gymnasium":  # whose check needs an extra, so ask for both at once
-                require_libraries(scenario.task)
+            recipe = recipe_for(scenario, spec.train)
+            if recipe.extras != Recipe.extras:  # the task's check needs one, so ask for all at once
+                recipe.require_libraries()
         elif spec.kind in ("betaflight", "policy"):
             TASKS[scenario.task].design(scenario, name)
     TASKS[scenario.task].check(scenario)

@@ -31,7 +31,7 @@ def with_trained_policies(scenario: AnyScenario, *, quiet: bool = False) -> AnyS
     changes = {}
     for name, spec in scenario.controllers.items():
         if spec.train is not None:
-            from harness.jobs.train import trained_policy
+            from harness.jobs.train.job import trained_policy
 
             at_its_rate = changed(scenario, {"loop_hz": spec.loop_hz}) if spec.loop_hz else scenario
             changes[name] = {"policy": trained_policy(at_its_rate, spec.train, quiet=quiet)}

@@ -1,1 +1,1 @@
-"""Training and ONNX export; the only importer of torch."""
+"""Reinforcement-learning algorithms, checkpoints and ONNX export. Each task sets them up."""

@@ -1,20 +1,22 @@
 """Nested state in one safetensors file: tensors as tensors, the rest as JSON. No pickle."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, RigError
 from harness.core.files import write_whole
 
 FORMAT = 1
 
 
+@runtime_checkable
 class Stateful(Protocol):
     """A module, an optimiser, or anything else whose state is tensors, arrays and JSON values."""
 
@@ -23,10 +25,46 @@ class Stateful(Protocol):
     def load_state_dict(self, state: Any, /) -> Any: ...
 
 
-def write_checkpoint(path: Path, state: Any) -> None:
+class Checkpointed:
+    """A `Stateful` whose state is the attributes that `saved` names."""
+
+    saved: ClassVar[tuple[str, ...]]
+
+    def state_dict(self) -> dict[str, object]:
+        return {name: snapshot(name, getattr(self, name)) for name in self.saved}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for name in self.saved:
+            part = getattr(self, name)
+            if isinstance(part, Stateful):
+                part.load_state_dict(state[name])
+            elif isinstance(part, np.random.Generator):
+                part.bit_generator.state = state[name]
+            elif isinstance(part, torch.nn.Parameter):
+                part.data.copy_(state[name])
+            else:
+                setattr(self, name, state[name])
+
+
+def snapshot(name: str, part: object) -> object:
+    """What a checkpoint holds of `part`."""
+    if isinstance(part, torch.nn.Module):
+        require_finite(part.state_dict(), name.strip("_"))
+    if isinstance(part, np.random.Generator):
+        return part.bit_generator.state
+    return part.state_dict() if isinstance(part, Stateful) else part
+
+
+def require_finite(tensors: Mapping[str, torch.Tensor], name: str) -> None:
+    """Stop, and so keep the last good checkpoint, rather than save weights that are not finite."""
+    if not all(value.isfinite().all() for value in tensors.values()):
+        raise RigError(f"training diverged: the {name} is not finite; try a lower learning_rate")
+
+
+def write_checkpoint(path: Path, state: object) -> None:
     tensors: dict[str, torch.Tensor] = {}
 
-    def encode(value: Any) -> Any:
+    def encode(value: object) -> object:
         if isinstance(value, np.ndarray):
             return {"array": encode(torch.from_numpy(value))}
         if isinstance(value, torch.Tensor):
@@ -47,7 +85,7 @@ def write_checkpoint(path: Path, state: Any) -> None:
 def read_checkpoint(path: Path) -> Any:
     tensors, metadata = read_tensors(path)
 
-    def decode(value: Any) -> Any:
+    def decode(value: object) -> Any:
         if isinstance(value, dict):
             if "tensor" in value:
                 return tensors[value["tensor"]]

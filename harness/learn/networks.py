@@ -1,4 +1,4 @@
-"""The plain network of critics, adversaries and Gymnasium actors."""
+"""The plain network of critics, adversaries and simple actors."""
 
 import math
 from itertools import pairwise
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 
 class Normaliser(nn.Module):
-    """Scales by the mean and deviation of all that it has been shown."""
+    """Scales by the running mean and standard deviation of the rows given to `update`."""
 
     mean: Tensor
     variance: Tensor
@@ -20,7 +20,7 @@ class Normaliser(nn.Module):
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
 
-    def show(self, rows: Tensor) -> None:
+    def update(self, rows: Tensor) -> None:
         self.count += len(rows)
         share, shift = len(rows) / float(self.count), rows.mean(0) - self.mean
         spread = rows.var(0, correction=0) + (1 - share) * shift**2
@@ -43,10 +43,10 @@ def network(inputs: int, outputs: int, hidden: int = 64) -> nn.Sequential:
 
 
 @torch.no_grad()
-def show_normalisers(module: nn.Module, rows: Tensor) -> None:
-    """Show each `Normaliser` in `module` these inputs, as the layers before it leave them."""
-    for layers in module.modules():
+def update_normalisers(rows: Tensor, *modules: nn.Module) -> None:
+    """Update each `Normaliser` in `modules` with these inputs, as the layers before leave them."""
+    for layers in (each for module in modules for each in module.modules()):
         if isinstance(layers, nn.Sequential):
             for position, layer in enumerate(layers):
                 if isinstance(layer, Normaliser):
-                    layer.show(layers[:position](rows))
+                    layer.update(layers[:position](rows))

@@ -5,32 +5,31 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import onnx
 import torch
 import yaml
+from pydantic import JsonValue
 from safetensors.torch import save
 from torch import nn
 
 from harness.core.errors import InputError
 from harness.core.files import write_whole
 from harness.core.shipped import locate
-from harness.learn.checkpoint import FORMAT, read_tensors
-from harness.learn.session import require_finite
-from harness.scenario.training import TrainSettings
+from harness.learn.checkpoint import FORMAT, read_tensors, require_finite
+from harness.scenario.training import Recipe
 
 OPSET = 17
 
 
 @dataclass
-class Trained:
+class TrainingResult:
     """What a trainer returns."""
 
     graph: onnx.ModelProto  # from `to_onnx`
     weights: Mapping[str, torch.Tensor]  # all that further training needs
-    recipe: TrainSettings | None  # with the task's defaults filled in
-    facts: dict[str, Any] = field(default_factory=dict)  # plain data for policy.yaml and the report
+    recipe: Recipe | None
+    facts: dict[str, JsonValue] = field(default_factory=dict)  # for policy.yaml and the report
 
 
 def to_onnx(
@@ -70,14 +69,14 @@ def to_onnx(
     return graph
 
 
-def write_policy(folder: Path, trained: Trained, **description: Any) -> None:
+def write_policy(folder: Path, trained: TrainingResult, **description: JsonValue) -> None:
     """Write the three files of a policy; `description` is added to policy.yaml.
 
     policy.onnx is last, so a folder that has it is whole.
     """
     require_finite(trained.weights, "policy")
     properties = {entry.key: entry.value for entry in trained.graph.metadata_props}
-    card: dict[str, Any] = {
+    card: dict[str, JsonValue] = {
         "format": FORMAT,
         "task": properties["task"],
         "loop_hz": float(properties["loop_hz"]),

@@ -1,14 +1,16 @@
-"""Proximal policy optimisation (Schulman et al. 2017), for either player of a `Game`."""
+"""Proximal policy optimisation (Schulman et al. 2017), for either player of a `TwoPlayerEnv`."""
 
+import copy
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from harness.learn.game import Actor, Experience
-from harness.learn.networks import show_normalisers
+from harness.learn.checkpoint import Checkpointed
+from harness.learn.networks import update_normalisers
+from harness.learn.optimisers import descend, set_learning_rate
+from harness.learn.rollout import Actor, Rollout
 
 VALUE_RANGE = 5  # rewards are scaled so that the best possible discounted return is this
 MAX_GRADIENT_NORM = 0.5
@@ -27,7 +29,7 @@ class PpoSettings:
     max_kl: float = 0.05  # the actor stops for this update once it has moved this far
 
 
-class Gaussian(nn.Module):
+class GaussianPolicy(nn.Module):
     """A deterministic actor with exploration noise."""
 
     def __init__(self, actor: nn.Module, actions: int, exploration: float) -> None:
@@ -55,65 +57,63 @@ class Gaussian(nn.Module):
         return -0.5 * z.square().sum(-1) - self.log_deviation.sum()
 
 
-class Learner(nn.Module):
-    """A player that improves by PPO."""
+class PpoPlayer(Checkpointed):
+    """Trains `actor` by PPO. Its mirror is the policy as it was before the last update."""
+
+    saved = ("policy", "mirror", "critic", "optimiser")
 
     def __init__(
         self, actor: nn.Module, critic: nn.Module, actions: int, settings: PpoSettings
     ) -> None:
-        super().__init__()
-        self.policy = Gaussian(actor, actions, settings.exploration)
-        self.critic = critic
-        self.settings = settings
-        groups: list[dict[str, Any]] = [
-            {"params": self.policy.parameters(), "lr": settings.learning_rate},
-            {"params": critic.parameters(), "lr": settings.critic_learning_rate},
-        ]
-        self.optimiser = torch.optim.Adam(groups, eps=1e-5, fused=True)
+        self.policy = GaussianPolicy(actor, actions, settings.exploration)
+        self.mirror = copy.deepcopy(self.policy)
+        self.critic, self.settings = critic, settings
+        self.optimiser = torch.optim.Adam(self.policy.parameters(), eps=1e-5, fused=True)
+        self.optimiser.add_param_group(
+            {"params": critic.parameters(), "lr": settings.critic_learning_rate}
+        )
 
-    def update(self, experience: Experience, pace: float = 1) -> None:
-        """Learn from a rollout, with the actor's learning rate multiplied by `pace`."""
+    def actor(self, *, explore: bool = True, mirror: bool = False) -> Actor:
+        return (self.mirror if mirror else self.policy).sampler(explore)
+
+    def update(self, rollout: Rollout, decay: float = 1) -> None:
+        """Learn from a rollout, with the actor's learning rate multiplied by `decay`."""
         settings = self.settings
-        self.optimiser.param_groups[0]["lr"] = settings.learning_rate * pace
-        observation = experience.observation[:-1].flatten(0, 1)
-        action = experience.action.flatten(0, 1)
+        self.mirror.load_state_dict(self.policy.state_dict())
+        set_learning_rate(self.optimiser, settings.learning_rate * decay)
+        observation = rollout.observation[:-1].flatten(0, 1)
+        action = rollout.action.flatten(0, 1)
         with torch.no_grad():
             before = self.policy.log_density(observation, action)
             # After `before`, so that the clipping also sees the move that this causes.
-            show_normalisers(self, observation)
-            value = self.critic(experience.observation)[..., 0]
-            advantage = advantages(experience, value, settings).flatten()
+            update_normalisers(observation, self.policy, self.critic)
+            value = self.critic(rollout.observation)[..., 0]
+            advantage = advantages(rollout, value, settings).flatten()
             target = advantage + value[:-1].flatten()
             advantage = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
         actor_learns = True
         for _ in range(settings.epochs):
             for rows in torch.randperm(len(action)).split(settings.minibatch):
-                seen = observation[rows]
-                loss = (self.critic(seen)[:, 0] - target[rows]).square().mean()
+                inputs, gain = observation[rows], advantage[rows]
+                loss = (self.critic(inputs)[:, 0] - target[rows]).square().mean()
                 if actor_learns:
-                    change = (self.policy.log_density(seen, action[rows]) - before[rows]).clamp(
-                        max=20
-                    )
+                    after = self.policy.log_density(inputs, action[rows])
+                    change = (after - before[rows]).clamp(max=20)
                     ratio = change.exp()
                     actor_learns = float((ratio - 1 - change).detach().mean()) < settings.max_kl
                 if actor_learns:
                     clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-                    loss = (
-                        loss - (ratio * advantage[rows]).minimum(clipped * advantage[rows]).mean()
-                    )
-                self.optimiser.zero_grad()
-                loss.backward()
-                nn.utils.clip_grad_norm_(self.policy.parameters(), MAX_GRADIENT_NORM, foreach=True)
-                self.optimiser.step()
+                    loss = loss - (ratio * gain).minimum(clipped * gain).mean()
+                descend(self.optimiser, loss, MAX_GRADIENT_NORM)
 
 
-def advantages(experience: Experience, value: Tensor, settings: PpoSettings) -> Tensor:
+def advantages(rollout: Rollout, value: Tensor, settings: PpoSettings) -> Tensor:
     """Generalised advantage estimates [T, N], from the critic's `value` [T + 1, N]."""
-    reward = experience.reward * (1 - settings.discount) * VALUE_RANGE
+    reward = rollout.reward * (1 - settings.discount) * VALUE_RANGE
     # The observation after a time limit is the next episode's, so the one before stands in.
-    following = torch.where(experience.truncated, value[:-1], value[1:]) * ~experience.terminated
+    following = torch.where(rollout.truncated, value[:-1], value[1:]) * ~rollout.terminated
     advantage = reward + settings.discount * following - value[:-1]
-    ended = experience.terminated | experience.truncated
+    ended = rollout.terminated | rollout.truncated
     carried = ~ended * (settings.discount * settings.gae_lambda)
     for t in range(len(advantage) - 2, -1, -1):
         advantage[t] += carried[t] * advantage[t + 1]

@@ -1,6 +1,6 @@
 """What every trainer shares: progress, curves, checkpoints, resuming and Ctrl-C.
 
-A trainer is a function from a `Session` to a `policy_folder.Trained`:
+A recipe's `train` takes a `TrainingSession`, and returns a `policy_folder.TrainingResult`:
 
     for iteration in session.phase("learn", 100, {"actor": actor, "optimiser": optimiser}):
         ...
@@ -23,11 +23,10 @@ from rich.console import Console
 from rich.progress import Progress
 from torch.utils.tensorboard import SummaryWriter
 
-from harness.core.errors import InputError, RigError
+from harness.core.errors import InputError
 from harness.core.files import file_name
-from harness.learn.checkpoint import Stateful, read_checkpoint, write_checkpoint
+from harness.learn.checkpoint import Stateful, read_checkpoint, snapshot, write_checkpoint
 from harness.scenario.common import Scenario
-from harness.scenario.training import TrainSettings
 
 if TYPE_CHECKING:
     from harness.rigs.plants import MotorPlant
@@ -36,18 +35,20 @@ CHECKPOINT_EVERY_S = 20
 CURVE_POINTS = 200  # a phase keeps about this many rows of its curves
 
 
-class Session:
+class TrainingSession:
+    """One training run: its scenario, its folder and its progress."""
+
     def __init__(
         self,
         scenario: Scenario,
-        settings: TrainSettings,
+        seed: int,
         folder: Path,
         *,
         plant: "MotorPlant | None" = None,
         quiet: bool = False,
     ) -> None:
         self.scenario = scenario
-        self.settings = settings
+        self._seed = seed
         self.folder = folder
         self.plant = plant  # another simulator to train on, in place of the built-in physics
         self.steps = 0  # environment steps so far, the adversaries' included
@@ -57,7 +58,7 @@ class Session:
         self._cpu_origin = time.process_time()
         # The matrices are too small to share out, and one thread makes a seed reproducible.
         torch.set_num_threads(1)
-        torch.manual_seed(settings.seed)
+        torch.manual_seed(seed)
 
     @property
     def cpu_s(self) -> float:
@@ -67,7 +68,7 @@ class Session:
     def seed(self, *purpose: str | int) -> int:
         """A 32-bit seed that depends only on the recipe's seed and the purpose."""
         words = [zlib.crc32(str(part).encode()) for part in purpose]
-        return int(np.random.SeedSequence([self.settings.seed, *words]).generate_state(1)[0])
+        return int(np.random.SeedSequence([self._seed, *words]).generate_state(1)[0])
 
     def log(self, steps: int = 0, **values: float) -> None:
         """Count environment steps, and add to the current phase's curves."""
@@ -125,10 +126,7 @@ class Session:
         return row
 
     def _save(self, path: Path, keep: Mapping[str, Stateful], done: int) -> None:
-        for name, part in keep.items():
-            if isinstance(part, torch.nn.Module):
-                require_finite(part.state_dict(), name)
-        state = {name: part.state_dict() for name, part in keep.items()}
+        state = {name: snapshot(name, part) for name, part in keep.items()}
         totals = {"steps": self.steps, "cpu_s": self.cpu_s, "curves": self.curves}
         write_checkpoint(path, {"done": done, "keep": state, **totals})
 
@@ -166,12 +164,6 @@ class Session:
                     self._console.print(line, soft_wrap=True)
 
             yield show
-
-
-def require_finite(tensors: Mapping[str, torch.Tensor], name: str) -> None:
-    """Stop, and so keep the last good checkpoint, rather than save weights that are not finite."""
-    if not all(value.isfinite().all() for value in tensors.values()):
-        raise RigError(f"training diverged: the {name} is not finite; try a lower learning_rate")
 
 
 @contextmanager

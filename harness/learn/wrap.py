@@ -13,14 +13,18 @@ from torch import Tensor, nn
 from firmware_bridge.policy.file import cpu_session
 from harness.core.errors import InputError
 from harness.core.files import new_output_folder
-from harness.envs.rate_step import MEMORY_SIZE, OBSERVATION_LIMIT, OBSERVATION_SIZE, observe_axis
-from harness.learn.game import Actor
-from harness.learn.policy_folder import Trained, to_onnx, write_policy
+from harness.learn.policy_folder import TrainingResult, write_policy
+from harness.learn.rollout import Actor
+from harness.tasks.rate.training.observation import (
+    MEMORY_SIZE,
+    OBSERVATION_LIMIT,
+    OBSERVATION_SIZE,
+    observe_axis,
+)
+from harness.tasks.rate.training.policy import rate_graph
 
-_INPUTS = {"setpoint_dps": 3, "gyro_dps": 3, "throttle": 1, "state": MEMORY_SIZE}
 
-
-class Wrapped(nn.Module):
+class WrappedActor(nn.Module):
     """An actor, with what the environment does around it."""
 
     mean: Tensor
@@ -77,27 +81,25 @@ def wrap_actor(
     if not isinstance(action, Tensor) or action.shape != (2, 4):
         raise InputError(expected)
 
-    wrapped = Wrapped(actor, mean, np.sqrt(spread), clip).eval()
-    graph = to_onnx(
-        wrapped, _INPUTS, ["motors", "next_state"], task="rate_tracking", loop_hz=loop_hz
-    )
+    wrapped = WrappedActor(actor, mean, np.sqrt(spread), clip).eval()
+    graph = rate_graph(wrapped, MEMORY_SIZE, loop_hz)
     if any(node.op_type.startswith(("Random", "Bernoulli")) for node in graph.graph.node):
         raise InputError("the actor samples its action; give the part that computes the mean")
     _require_same(wrapped, graph)
     path = new_output_folder(Path(folder), "policy")
-    write_policy(path, Trained(graph, wrapped.state_dict(), None), made_by="wrap_actor")
+    write_policy(path, TrainingResult(graph, wrapped.state_dict(), None), made_by="wrap_actor")
     return path
 
 
 @torch.no_grad()
-def _require_same(wrapped: Wrapped, graph: onnx.ModelProto) -> None:
+def _require_same(wrapped: WrappedActor, graph: onnx.ModelProto) -> None:
     """Tracing keeps only the path that one input took, and none of an actor's own memory."""
     session, random = cpu_session(graph.SerializeToString()), np.random.default_rng(0)
-    state = np.zeros((2, MEMORY_SIZE), np.float32)
+    names, state = [each.name for each in graph.graph.input], np.zeros((2, MEMORY_SIZE), np.float32)
     for size_dps in np.geomspace(0.1, 1000, 50, dtype=np.float32):
         setpoint_dps, gyro_dps = size_dps * random.standard_normal((2, 2, 3), np.float32)
         inputs = setpoint_dps, gyro_dps, random.random((2, 1), np.float32), state
-        _, state = session.run(None, dict(zip(_INPUTS, inputs, strict=True)))
+        _, state = session.run(None, dict(zip(names, inputs, strict=True)))
         _, wanted = wrapped(*map(torch.from_numpy, inputs))
         if not np.allclose(state, wanted.numpy(), atol=1e-3):
             raise InputError(

@@ -8,7 +8,7 @@ from harness.core.errors import suggest
 from harness.core.metrics import Catalogue, Metric
 from harness.core.shipped import Located
 from harness.scenario.fields import KeyProblem, Section, Within
-from harness.scenario.training import TrainSettings
+from harness.scenario.training import RecipeOverrides, recipe_for
 from harness.tasks import TASKS
 
 FORMAT = 2
@@ -42,7 +42,7 @@ class Controller(Section):
     """Betaflight settings to change, by their CLI names."""
     policy: Reference | None = None
     """A shipped policy, a policy folder or an ONNX file."""
-    train: TrainSettings | None = None
+    train: RecipeOverrides | None = None
     """A policy trained on first use, and cached."""
     scripted: Literal["delivery"] | None = None
     """The classical delivery controller."""
@@ -146,6 +146,8 @@ class Scenario(Section):
                 raise KeyProblem(
                     ("controllers", name, controller.kind), f"this cannot fly the {self.task} task"
                 )
+            if controller.train is not None:
+                recipe_for(self, controller.train, ("controllers", name, "train"))
         metrics = self.catalogue()
         for index, gate in enumerate(self.gates):
             for key, valid in (

@@ -11,6 +11,7 @@ from pydantic.json_schema import models_json_schema
 from harness.core.metrics import TIMING_METRICS, Metric
 from harness.scenario.common import Scenario
 from harness.scenario.fields import Within, choices, plain
+from harness.scenario.training import recipe_keys
 from harness.tasks import TASKS
 
 
@@ -31,6 +32,11 @@ def json_schema() -> dict[str, Any]:
             definition.pop("required", None)
     metrics = dict.fromkeys(name for task in TASKS.values() for name in task.catalogue())
     definitions["Gate"]["properties"]["metric"]["examples"] = list(metrics)
+    for task in TASKS:
+        for path, field in recipe_keys(TASKS[task].recipes()).items():
+            key, dot, _ = path.partition(".")
+            described = {"type": "object"} if dot else {"description": field.description or ""}
+            definitions["RecipeOverrides"]["properties"].setdefault(key, described)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "quad-harness scenario",
@@ -54,6 +60,9 @@ def reference() -> str:
         model = TASKS[task].schema
         lines += _table(f"`task: {task}`", _rows(model, "", set(Scenario.model_fields)))
         lines += _metrics(TASKS[task].metrics)
+        if keys := recipe_keys(TASKS[task].recipes()):
+            rows = (_row(path, field, _default(field)) for path, field in keys.items())
+            lines += _table(f"`controllers.NAME.train` for `task: {task}`", rows)
     return "\n".join(lines)
 
 
@@ -78,11 +87,15 @@ def _rows(model: type[BaseModel], prefix: str, skipped: set[str]) -> Iterator[st
         if name in skipped:
             continue
         section, step = _section(field.annotation)
-        meaning = field.description or (section and section.__doc__) or ""
-        default = "" if section else _default(field)
-        yield f"| `{prefix}{name}` | {default} | {_values(field)} | {_cell(meaning)} |"
+        yield _row(prefix + name, field, "" if section else _default(field))
         if section:
             yield from _rows(section, f"{prefix}{name}{step}.", set())
+
+
+def _row(path: str, field: FieldInfo, default: str) -> str:
+    section, _ = _section(field.annotation)
+    meaning = field.description or (section and section.__doc__) or ""
+    return f"| `{path}` | {default} | {_values(field)} | {_cell(meaning)} |"
 
 
 def _section(annotation: Any) -> tuple[type[BaseModel] | None, str]:

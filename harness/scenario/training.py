@@ -1,115 +1,137 @@
-"""The recipe of a training run: `harness train`'s options, and `controllers.NAME.train`."""
+"""Training recipes: the keys that all have, and how a scenario's `train:` changes one."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Iterable, Mapping
+from copy import copy
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeVar
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic.fields import FieldInfo
 
-from harness.core.errors import suggest
+from harness.core.errors import require_extra, suggest
 from harness.core.shipped import Located
-from harness.scenario.fields import Section
+from harness.scenario.fields import KeyProblem, Location, Section
+from harness.tasks import TASKS
 
-# Each algorithm's family. `jobs.trainers.TRAINERS` has one trainer for a family and a task.
-ALGORITHMS = {
-    "raearl": "adversarial",
-    "ppo": "adversarial",
-    "rarl": "adversarial",
-    "nr_mdp": "adversarial",
-    "domain_randomisation": "adversarial",
-    "annealing": "adversarial",
-    "no_mirror": "adversarial",
-    "fixed_strength": "adversarial",
-    "backprop": "backprop",  # the rate policy's warm start, alone
-    "ddpg": "offpolicy",
-    "td3": "offpolicy",
-    "sac": "offpolicy",
-    "dual": "dual",  # by PPO
-    "dual_ddpg": "dual",
-    "dual_td3": "dual",
-    "dual_sac": "dual",
-    "rmaddpg": "maddpg",
-    "maddpg": "maddpg",
-    "maddpg_recurrent_actor": "maddpg",
-    "maddpg_recurrent_critic": "maddpg",
-    "maddpg_no_randomisation": "maddpg",
-}
+if TYPE_CHECKING:
+    from harness.learn.policy_folder import TrainingResult
+    from harness.learn.session import TrainingSession
+    from harness.scenario.common import Scenario
 
-_STEADY = ("count", "target", "max_strength")
-_BY_PID = (*_STEADY, "min_strength", "return_share", "kp", "ki", "kd")
-# The keys of `adversary` that each algorithm heeds. Those not listed have no adversary.
-ADVERSARY_KEYS: dict[str, tuple[str, ...]] = {
-    "raearl": _BY_PID,
-    "no_mirror": _BY_PID,
-    "annealing": (*_STEADY, "min_strength"),
-    **dict.fromkeys(("fixed_strength", "rarl", "nr_mdp"), _STEADY),
-    **dict.fromkeys(("dual", "dual_ddpg", "dual_td3", "dual_sac"), _STEADY),
-}
-
-Target = Literal["motors", "body", "both"]
+StepCount = Annotated[int, Field(ge=0, le=10**11)]
 Share = Annotated[float, Field(ge=0, le=1)]
-_Filled = TypeVar("_Filled", bound="Recipe")
+Overrides = Mapping[str, JsonValue]
+_Section = TypeVar("_Section", bound=Section)
+
+
+class RecipeOverrides(BaseModel):
+    """An algorithm, and any keys of its recipe that differ from the defaults."""
+
+    model_config = ConfigDict(
+        extra="allow", frozen=True, defer_build=True, use_attribute_docstrings=True
+    )
+
+    algorithm: str | None = None
+    """By default, the task's first. Each task has its own table of the other keys."""
+    start_from: Annotated[str, AfterValidator(Located)] | None = None
+    """A shipped policy's name, or a policy folder."""
 
 
 class Recipe(Section):
-    """Settings whose defaults depend on the task, and are None until its trainer fills them."""
+    """All the settings of one algorithm on one task. `Task.recipes` holds the defaults.
 
-    def filled(self: _Filled, **defaults: Any) -> _Filled:
-        unset = {key: value for key, value in defaults.items() if getattr(self, key) is None}
-        return self.model_copy(update=unset)
+    Importing a recipe must not import torch, so `train` imports its trainer when it is called.
+    """
 
+    extras: ClassVar[str] = "train"  # of quad-harness, which training needs
+    uses_gpu: ClassVar[bool] = False
+    rigs: ClassVar[tuple[str, ...]] = ()  # other simulators on which it can fine-tune
+    baselines: ClassVar[Overrides] = {}  # controllers that the report shows beside the policy
 
-class AdversarySettings(Recipe):
-    """Strength runs from 0 to 1; the task says what 1 means in its own units."""
-
-    count: Annotated[int, Field(ge=1, le=16)] | None = None
-    target: Target | None = None
-    min_strength: Share | None = None
-    max_strength: Share | None = None
-    return_share: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """ξ: the share of the best possible return that the adversaries should leave."""
-    kp: Annotated[float, Field(ge=0, le=100)] | None = None
-    ki: Annotated[float, Field(ge=0, le=100)] | None = None
-    kd: Annotated[float, Field(ge=0, le=100)] | None = None
-
-
-class DualSettings(Recipe):
-    """The dual policy's own stages."""
-
-    robust_steps: Annotated[int, Field(ge=0, le=10**11)] | None = None
-    """Rate tracking: the robust policy's warm start, which goes on from the nominal policy."""
-    window: Annotated[int, Field(ge=2, le=128)] | None = None
-    gate: Literal["linear", "mlp"] | None = None
-    logged_steps: Annotated[int, Field(ge=1, le=20_000_000)] | None = None
-    detector_updates: Annotated[int, Field(ge=0, le=10**7)] | None = None
-    gate_generations: Annotated[int, Field(ge=0, le=10**4)] | None = None
-
-
-class TrainSettings(Recipe):
-    algorithm: str = "raearl"
+    algorithm: str
+    """Each default in this table is that of the first algorithm that has the key."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    steps: Annotated[int, Field(ge=0, le=10**11)] | None = None
+    """The same seed gives the same weights on the same machine and versions."""
+    steps: StepCount
     """Environment steps that the controller learns from, after any warm start."""
-    warm_start_steps: Annotated[int, Field(ge=0, le=10**11)] | None = None
-    start_from: Annotated[str, AfterValidator(Located)] | None = None
+    learning_rate: Annotated[float, Field(gt=0, le=1)]
+    """The controller's."""
+    start_from: str | None = None
     """A shipped policy's name, or a policy folder."""
-    envs: Annotated[int, Field(ge=1, le=4096)] | None = None
-    learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
-    adversary: AdversarySettings = AdversarySettings()
-    activity_ratio: Annotated[float, Field(ge=0.1, le=100)] | None = None
-    """Rate tracking: motor activity to aim at, as a multiple of that of Betaflight's defaults."""
-    plant_updates: Annotated[int, Field(ge=0, le=100)] | None = None
-    """Rate tracking: updates by back-propagation through the plant after each one by PPO."""
-    stress_share: Share | None = None
-    """Delivery: the share of training episodes that get faults and other lags added."""
-    advice_weight: Annotated[float, Field(ge=0, le=100)] | None = None
-    """Delivery: how much the imitation loss still counts after the warm start."""
-    device: Literal["cpu", "cuda"] | None = None
-    """Rate tracking: where the warm start flies."""
-    dual: DualSettings | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where a warm start by back-propagation runs."""
 
-    @field_validator("algorithm")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        name = name.lower().replace("-", "_")
-        if name not in ALGORITHMS:
-            raise ValueError(f"no algorithm '{name}'; {suggest(name, ALGORITHMS)}")
-        return name
+    def train(self, session: "TrainingSession") -> "TrainingResult":
+        raise NotImplementedError
+
+    def defaults_for(self, scenario: "Scenario", *, fine_tuning: bool, on_rig: bool) -> Overrides:
+        """Defaults that depend on the scenario, on `start_from` being given, or on the rig."""
+        return {}
+
+    def check(self, scenario: "Scenario", *, on_rig: bool) -> None:
+        """Raise `KeyProblem` for settings that do not suit each other, the scenario or the rig."""
+
+    def require_libraries(self) -> None:
+        require_extra(self.extras, "torch", "onnx", "safetensors", "tensorboard", "filelock")
+
+
+def recipe_for(
+    scenario: "Scenario", written: RecipeOverrides, at: Location = (), *, on_rig: bool = False
+) -> Recipe:
+    """The task's recipe with what the user wrote. Problems are blamed on the keys under `at`."""
+    recipes = {recipe.algorithm: recipe for recipe in TASKS[scenario.task].recipes()}
+    name = (written.algorithm or next(iter(recipes), "")).lower().replace("-", "_")
+    where = f"the {scenario.task} task"
+    if not recipes:
+        raise KeyProblem(at, f"{where} has no recipe for training a policy")
+    if name not in recipes:
+        problem = f"'{name}' does not train for {where}; {suggest(name, recipes)}"
+        raise KeyProblem((*at, "algorithm"), problem)
+
+    def updated(section: _Section, changes: Overrides, path: tuple[str, ...] = ()) -> _Section:
+        values = dict(section)
+        for key, value in changes.items():
+            old = values.get(key)
+            if isinstance(value, dict) and isinstance(old, Section):
+                values[key] = updated(old, value, (*path, key))
+            elif value is None or value == {}:
+                continue
+            elif key in values and not (isinstance(value, dict) and old is None):
+                values[key] = value
+            else:
+                unused = ".".join(
+                    [*path, key, *(list(value)[:1] if isinstance(value, dict) else ())]
+                )
+                hint = suggest(key, [each for each in values if each != key])
+                problem = f"{name} has no use for `{unused}` in {where}; {hint}"
+                raise KeyProblem((*at, *path, key), problem)
+        try:
+            return section.model_validate(values)
+        except ValidationError as error:
+            moved = [each | {"loc": (*at, *path, *each["loc"])} for each in error.errors()]
+            raise ValidationError.from_exception_data(error.title, moved) from None  # type: ignore[arg-type]
+
+    recipe = recipes[name]
+    defaults = recipe.defaults_for(scenario, fine_tuning=bool(written.start_from), on_rig=on_rig)
+    recipe = updated(updated(recipe, defaults), dict(written) | {"algorithm": name})
+    try:
+        if recipe.device == "cuda" and not recipe.uses_gpu:
+            problem = "--device cuda is for a warm start by back-propagation"
+            raise KeyProblem(("device",), f"{name} trains for {where} on the CPU only; {problem}")
+        recipe.check(scenario, on_rig=on_rig)
+    except KeyProblem as problem:
+        raise KeyProblem((*at, *problem.location), str(problem)) from None
+    return recipe
+
+
+def recipe_keys(recipes: Iterable[Section]) -> dict[str, FieldInfo]:
+    """Every dotted key of some recipes, with the default of the first one that has it."""
+    keys: dict[str, FieldInfo] = {}
+    for recipe in recipes:
+        for name, value in recipe:
+            if isinstance(value, Section):
+                for key, field in recipe_keys([value]).items():
+                    keys.setdefault(f"{name}.{key}", field)
+            elif not any(key.partition(".")[0] == name for key in keys):
+                keys[name] = copy(type(recipe).model_fields[name])
+                keys[name].default = value
+    return keys

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from harness.report.signals import Timeline
     from harness.scenario.common import Scenario
     from harness.scenario.draw import Episodes
+    from harness.scenario.training import Recipe
 
 
 class Design(Protocol):
@@ -114,6 +115,10 @@ class Task:
     def greatest_tilt_deg(self, episodes: Episodes) -> float:
         """How far the setpoints would tilt an aircraft that is free to fall."""
         return 0.0
+
+    def recipes(self) -> tuple[Recipe, ...]:
+        """Each algorithm that trains a policy for it, with its defaults. The first is the usual."""
+        return ()
 
     def notable(self, flights: Flights) -> dict[str, Ints]:
         """For each label of a trace, the positions of the episodes that deserve it, best first."""

@@ -35,7 +35,7 @@ def test_the_training_pages_commands_run(cli, tmp_path, monkeypatch):
     train, run, on_gpu, on_gymfc, on_airsim = console_commands("train.md")
     assert cli(*train, *QUICK, "--recipe", WARM_START).returncode == 0
     assert cli(*run, "--set", "episodes=32").returncode == 1  # so little training must not pass
-    assert "cuda" in on_gpu  # tests/learn/test_rate_cuda.py has that
+    assert "cuda" in on_gpu  # tests/tasks/rate/training/test_cuda.py has that
 
     Path("my_scenario.yaml").write_text("extends: steps\n")
     gymfc_double.install(tmp_path / "gymfc", monkeypatch)

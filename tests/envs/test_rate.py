@@ -1,4 +1,6 @@
 import copy
+import subprocess
+import sys
 
 import gymnasium
 import numpy as np
@@ -8,10 +10,10 @@ from gymnasium.utils.env_checker import check_env
 
 from firmware_bridge.policy.file import open_policy
 from harness.core.errors import InputError
-from harness.envs.rate_flight import TrainingFlight
 from harness.learn.wrap import wrap_actor
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
+from harness.tasks.rate.training.environment import RateEnvironment
 
 ID = "harness.envs:QuadRate-v0"
 BRIEF = ["maneuver.duration_s=0.05", "settle_s=0"]
@@ -20,6 +22,20 @@ BRIEF = ["maneuver.duration_s=0.05", "settle_s=0"]
 @pytest.mark.filterwarnings("error")
 def test_it_passes_gymnasiums_checker():
     check_env(gymnasium.make(ID).unwrapped)
+
+
+def test_the_environments_need_no_torch():
+    program = f"""
+import sys
+sys.modules["torch"] = None
+import gymnasium
+from harness.envs.delivery import DeliveryEnv
+env = gymnasium.make({ID!r})
+env.reset()
+env.step(env.action_space.sample())
+DeliveryEnv().reset()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_the_vector_truncates_together_and_starts_again():
@@ -104,11 +120,11 @@ def test_bad_use_is_named():
 
 def test_training_never_flies_a_scored_episode():
     scenario = load_scenario("train_nf1")
-    assert not set(TrainingFlight(scenario, 256, 0).episodes.key) & set(draw(scenario).key)
+    assert not set(RateEnvironment(scenario, 256, 0).episodes.key) & set(draw(scenario).key)
 
 
 def test_varied_sticks_jump_in_one_block_only():
-    flight = TrainingFlight(load_scenario("train_nf1"), 256, 0, varied=True)
+    flight = RateEnvironment(load_scenario("train_nf1"), 256, 0, varied=True)
     sticks = []
     for _ in range(1500):
         flight.step(np.full((256, 4), 0.25))

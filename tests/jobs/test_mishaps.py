@@ -19,9 +19,9 @@ import harness
 from firmware_bridge.policy.file import open_policy
 from harness.core.files import file_name, new_output_folder
 from harness.core.shipped import locate
-from harness.jobs import train
+from harness.jobs.train import job as train
 from harness.scenario.load import to_yaml
-from harness.scenario.training import TrainSettings
+from harness.scenario.training import RecipeOverrides
 from tests.scenarios import small
 
 GATE = {"controller": "betaflight", "metric": "mae_dps", "stat": "worst", "max": 0.5}
@@ -128,7 +128,7 @@ def test_a_resumed_sweep_that_stops_leaves_the_record_that_another_finished(scen
 def test_a_cached_policy_is_whole_or_absent_and_is_trained_by_one_of_two(tmp_path, monkeypatch):
     folders = pytest.importorskip("harness.learn.policy_folder")
     monkeypatch.setattr(train, "cache_folder", tmp_path.joinpath)
-    recipe = TrainSettings(algorithm="backprop", envs=8, steps=1)
+    recipe = RecipeOverrides(algorithm="backprop", envs=8, steps=1)
     scenario, writes, write_policy = small(maneuver__duration_s=1.2), [], folders.write_policy
 
     def run_out_of_disk_once(*arguments, **description):

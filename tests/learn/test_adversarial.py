@@ -1,32 +1,25 @@
-"""PPO and the adversarial trainer, on a game whose answer is known."""
+"""PPO and the adversarial trainer, on an environment whose answer is known."""
 
 import numpy as np
 import pytest
 import torch
 
-from harness.core.errors import InputError
-from harness.learn import adversarial
-from harness.learn.adversarial import (
-    METHODS,
-    Arena,
-    Player,
-    StrengthControl,
-    train_against_adversaries,
-    with_adversaries,
-)
-from harness.learn.game import Experience, Outcome, play
+from harness.learn.adversarial import PHASE, StrengthControl, TrainingSetup, reinforce
+from harness.learn.checkpoint import Checkpointed
 from harness.learn.networks import Normaliser, network
 from harness.learn.ppo import VALUE_RANGE, PpoSettings, advantages
-from harness.learn.rate import Compress
-from harness.learn.session import Session
-from harness.scenario.training import ALGORITHMS, AdversarySettings, TrainSettings
+from harness.learn.recipes import METHODS, PidAdversaries, ReinforcementRecipe
+from harness.learn.rollout import Rollout, StepResult, collect
+from harness.learn.session import TrainingSession
+from harness.tasks.rate.training.trainer import CompressFeatures
 
 PPO = PpoSettings(learning_rate=5e-3, discount=0.5, epochs=3, minibatch=256, exploration=0.3)
 
 
-class Aim:
+class Aim(Checkpointed):
     """Repeat the number shown. The adversary's push is added to the answer."""
 
+    saved = ("random",)
     envs, observation_size, action_size, push_size, push_hold, best_reward = 32, 1, 1, 1, 2, 1.0
 
     def __init__(self, seed):
@@ -36,9 +29,6 @@ class Aim:
     def show(self):
         self.shown = self.random.uniform(-1, 1, (self.envs, 1)).astype(np.float32)
 
-    def state_dict(self):
-        return {}
-
     def observe(self):
         return self.shown
 
@@ -47,23 +37,24 @@ class Aim:
         miss = np.abs(action + strength * push - self.shown)[:, 0]
         self.show()
         never = np.zeros(self.envs, bool)
-        return Outcome(1 - miss, never, never)
+        return StepResult(1 - miss, never, never)
 
 
-def train(folder, algorithm, iterations, **adversary):
-    settings = TrainSettings(algorithm=algorithm, steps=iterations * 16 * Aim.envs)
-    settings = with_adversaries(settings, count=2, **adversary)
-    session = Session(None, settings, folder, quiet=True)
-    actor = network(1, 1, hidden=16)
-    train_against_adversaries(session, settings, actor, Arena(Aim, 16, 16, PPO, PPO))
-    return actor, session.curves[adversarial.PHASE]
+def train(folder, algorithm, iterations, return_share=0.7, **adversary):
+    tuned = PidAdversaries(count=2, target="both", return_share=return_share, **adversary)
+    steps = iterations * 16 * Aim.envs
+    recipe = ReinforcementRecipe(algorithm=algorithm, steps=steps, envs=Aim.envs, learning_rate=1)
+    session = TrainingSession(None, 0, folder, quiet=True)
+    actor, setup = network(1, 1, hidden=16), TrainingSetup(Aim, 16, 16, PPO, PPO)
+    reinforce(session, recipe, actor, setup, METHODS[algorithm].default_adversaries(tuned))
+    return actor, session.curves[PHASE]
 
 
 def column(rows, name):
     return np.array([row[name] for row in rows])
 
 
-def test_ppo_solves_the_game(tmp_path):
+def test_ppo_solves_the_task(tmp_path):
     actor, rows = train(tmp_path, "ppo", 20)
     shown = torch.linspace(-1, 1, 9)[:, None]
     assert (actor(shown) - shown).abs().mean() < 0.1
@@ -88,7 +79,7 @@ def test_raearl_raises_the_strength_until_the_return_is_at_its_aim(tmp_path):
         ("no_mirror", [0.1, 0.1, 0.1], 2, 2),
     ],
 )
-def test_each_rival_has_its_schedule_and_its_games(
+def test_each_rival_has_its_schedule_and_its_rollouts(
     tmp_path, algorithm, strengths, adversaries, rollouts
 ):
     _, rows = train(tmp_path, algorithm, 3, return_share=0.99)
@@ -98,17 +89,19 @@ def test_each_rival_has_its_schedule_and_its_games(
 
 
 def test_a_mirror_is_one_update_behind():
-    game, shown = Aim(0), torch.ones(1, 1)
-    player = Player(network(1, 1), 1, game, Arena(Aim, 16, 16), PPO)
+    env, shown = Aim(0), torch.ones(1, 1)
+    player = TrainingSetup(Aim, 16, 16, PPO, PPO).new_player(env, network(1, 1))
     for _ in range(2):
         before = player.actor(explore=False)(shown)
-        player.update(play(game, player.actor(), None, 0, 16)[0])
+        player.update(collect(env, player.actor(), None, 0, 16)[0])
         assert player.actor(mirror=True, explore=False)(shown) == before
         assert player.actor(explore=False)(shown) != before
 
 
 def test_the_adversary_holds_its_push_and_gets_the_negative_reward():
-    own, theirs = play(Aim(0), lambda seen: seen, lambda seen: torch.full_like(seen, 5), 0.25, 8)
+    own, theirs = collect(
+        Aim(0), lambda observed: observed, lambda observed: torch.full_like(observed, 5), 0.25, 8
+    )
     assert own.reward.numpy() == pytest.approx(0.75)
     assert theirs.reward.numpy() == pytest.approx(-0.75)
     assert theirs.action.shape == (4, Aim.envs, 1)
@@ -116,7 +109,9 @@ def test_the_adversary_holds_its_push_and_gets_the_negative_reward():
 
 def test_strength_follows_the_papers_equations_and_does_not_wind_up():
     limits = {"min_strength": 0.1, "max_strength": 0.8, "return_share": 0.5}
-    control = StrengthControl(AdversarySettings(kp=0.5, ki=0.2, kd=0.1, **limits))
+    control = StrengthControl(
+        PidAdversaries(count=1, target="both", kp=0.5, ki=0.2, kd=0.1, **limits)
+    )
     control.update(0.75)
     assert control.strength == pytest.approx(0.5 * 0.5 + 0.2 * 0.5 + 0.1 * 0.5)
     for share, saturated in ((1, 0.8), (0, 0.1)):
@@ -133,7 +128,7 @@ def test_advantages_stop_at_a_failure_and_bootstrap_at_a_time_limit():
     first = torch.tensor([[True], [False]])
     ends = [first & torch.tensor(each) for each in ([False, True, False], [False, False, True])]
     value = torch.tensor([[2.0], [4], [8]]).expand(3, 3)
-    found = advantages(Experience(None, None, reward, *ends), value, settings)
+    found = advantages(Rollout(None, None, reward, *ends), value, settings)
     assert found[0].tolist() == pytest.approx([1 + 0.5 + 2 - 2, 1 - 2, 1 + 1 - 2])
 
 
@@ -141,31 +136,18 @@ def test_the_normaliser_matches_the_statistics_of_all_its_rows():
     rows = 3 + 2 * torch.randn(100, 4, generator=torch.Generator().manual_seed(0))
     normaliser = Normaliser(4)
     for part in rows.split(30):
-        normaliser.show(part)
+        normaliser.update(part)
     assert torch.allclose(normaliser.mean, rows.mean(0), atol=1e-5)
     assert torch.allclose(normaliser.variance, rows.var(0, correction=0), atol=1e-4)
 
 
 def test_a_normaliser_learns_the_scale_of_what_reaches_it():
     def new_network(inputs, outputs):
-        return torch.nn.Sequential(Compress(torch.tensor([1e4])), *network(inputs, outputs))
+        return torch.nn.Sequential(CompressFeatures(torch.tensor([1e4])), *network(inputs, outputs))
 
-    game = Aim(0)
-    player = Player(new_network(1, 1), 1, game, Arena(Aim, 16, 16, new_network=new_network), PPO)
-    experience, _ = play(game, player.actor(), None, 0, 16)
+    env = Aim(0)
+    player = TrainingSetup(Aim, 16, 16, PPO, PPO, new_network).new_player(env, new_network(1, 1))
+    experience, _ = collect(env, player.actor(), None, 0, 16)
     player.update(experience)
-    for layers in (player.learner.policy.actor, player.learner.critic):
+    for layers in (player.policy.actor, player.critic):
         assert layers[:2](experience.observation).std() == pytest.approx(1, abs=0.05)
-
-
-def test_every_adversarial_algorithm_has_a_method():
-    assert set(METHODS) == {name for name, family in ALGORITHMS.items() if family == "adversarial"}
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "keys"),
-    [("raearl", {"min_strength": 0.9, "max_strength": 0.2}), ("nr_mdp", {"target": "body"})],
-)
-def test_impossible_adversaries_are_refused(algorithm, keys):
-    with pytest.raises(InputError):
-        with_adversaries(TrainSettings(algorithm=algorithm, adversary=AdversarySettings(**keys)))

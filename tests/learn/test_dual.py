@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,15 +9,17 @@ from benchmarks.dual_policy import Dual, FixedGate, detection_auroc, errors, fly
 from firmware_bridge.policy.file import cpu_session, open_policy
 from harness.core.shipped import locate
 from harness.judge.intervals import ratio_interval
-from harness.learn.adversarial import Arena
-from harness.learn.cotraining import Contest, OffPolicy, cotrain
+from harness.learn.adversarial import TrainingSetup, reinforce
+from harness.learn.checkpoint import Checkpointed
 from harness.learn.dual.detection import auroc
 from harness.learn.dual.detector import Detector
-from harness.learn.game import Outcome
 from harness.learn.networks import network
+from harness.learn.offpolicy.learner import ALGORITHMS
+from harness.learn.offpolicy.player import ReplaySettings
 from harness.learn.ppo import PpoSettings
-from harness.learn.session import Session
-from harness.scenario.training import TrainSettings
+from harness.learn.recipes import DUAL, Adversaries, ReinforcementRecipe
+from harness.learn.rollout import StepResult
+from harness.learn.session import TrainingSession
 
 torch.set_num_threads(1)
 
@@ -24,14 +27,14 @@ torch.set_num_threads(1)
 @torch.no_grad()
 def test_the_detector_is_causal_and_the_same_tick_by_tick():
     torch.manual_seed(0)
-    detector, seen = Detector(64, 16), torch.randn(2, 50, 64)
+    detector, observed = Detector(64, 16), torch.randn(2, 50, 64)
     assert 45_000 < sum(each.numel() for each in detector.parameters()) < 55_000
-    whole, memory = detector.sequence(seen), torch.zeros(2, detector.memory_size)
+    whole, memory = detector.sequence(observed), torch.zeros(2, detector.memory_size)
     for tick in range(50):
-        output, memory = detector(seen[:, tick], memory)
+        output, memory = detector(observed[:, tick], memory)
         assert torch.allclose(output, whole[:, tick], atol=1e-5)
-    seen[:, 10] += 5
-    affected = (detector.sequence(seen) != whole).any(2).any(0).nonzero()[:, 0]
+    observed[:, 10] += 5
+    affected = (detector.sequence(observed) != whole).any(2).any(0).nonzero()[:, 0]
     assert (affected.min(), affected.max()) == (10, 10 + detector.reach)
 
 
@@ -40,45 +43,46 @@ def test_auroc_counts_pairs_and_halves_ties():
     assert np.isnan(auroc(np.ones(3), np.ones(3)))
 
 
-class Balance:
+class Balance(Checkpointed):
     """The controller should answer +0.4, and a push of the observation's sign hurts it."""
 
+    saved = ("random",)
     envs, observation_size, action_size, push_size, push_hold, best_reward = 32, 1, 1, 1, 1, 1.0
 
     def __init__(self, seed):
         self.random, self.strengths = np.random.default_rng(seed), []
-        self.seen = np.ones((self.envs, 1), np.float32)
-
-    def state_dict(self):
-        return {}
+        self.observed = np.ones((self.envs, 1), np.float32)
 
     def observe(self):
-        return self.seen
+        return self.observed
 
     def step(self, action, push, strength):
         assert np.abs(push).max() <= 1
         self.strengths.append(strength)
-        reward = 1 - np.abs(action - 0.4) - strength * push * self.seen
-        self.seen = self.random.choice(np.float32([-1, 1]), (self.envs, 1))
+        reward = 1 - np.abs(action - 0.4) - strength * push * self.observed
+        self.observed = self.random.choice(np.float32([-1, 1]), (self.envs, 1))
         ended = np.ones(self.envs, bool)
-        return Outcome(reward[:, 0], ended, ~ended)
+        return StepResult(reward[:, 0], ended, ~ended)
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "ddpg", "td3", "sac"])
+@pytest.mark.parametrize("algorithm", DUAL)
 def test_each_algorithm_trains_both_sides_under_a_rising_budget(tmp_path, algorithm):
-    game, session = Balance(0), Session(None, TrainSettings(), tmp_path, quiet=True)
-    ppo = PpoSettings(3e-3, discount=0.5, epochs=3, exploration=0.3)
-    off_policy = OffPolicy({"actor_rate": 2e-3, "critic_rate": 1e-2, "exploration": 0.3}, 16, -1)
-    contest = Contest(Arena(lambda _: game, 8, 0, ppo, ppo), algorithm, off_policy, off_policy)
-    actor = network(1, 1, hidden=16)
-    _, (adversary,) = cotrain(session, "robust", actor, contest, 4096, adversaries=1, budget=0.5)
+    env, session = Balance(0), TrainingSession(None, 0, tmp_path, quiet=True)
+    recipe = ReinforcementRecipe(algorithm=algorithm, steps=4096, envs=env.envs, learning_rate=1)
+    settings = PpoSettings(3e-3, discount=0.5, epochs=3, exploration=0.3)
+    if recipe.update_rule != "ppo":
+        rates = {"actor_rate": 2e-3, "critic_rate": 1e-2, "exploration": 0.3}
+        settings = ReplaySettings(replace(ALGORITHMS[recipe.update_rule], **rates), 16, -1)
+    actor, setup = network(1, 1, hidden=16), TrainingSetup(lambda _: env, 8, 0, settings, settings)
+    ensemble = Adversaries(count=1, target="both", max_strength=0.5)
+    _, (adversary,) = reinforce(session, recipe, actor, setup, ensemble, phase="robust")
     signs = torch.tensor([[-1.0], [1.0]])
     with torch.no_grad():
-        action = actor(signs) if algorithm == "ppo" else actor(signs).tanh()
+        action = actor(signs) if algorithm == "dual" else actor(signs).tanh()
         assert (action - 0.4).abs().max() < 0.2
         assert (adversary(signs) * signs).min() > 0.3
-    assert game.strengths == sorted(game.strengths)
-    assert game.strengths[0] < 0.1 < game.strengths[-1] == 0.5
+    assert env.strengths == sorted(env.strengths)
+    assert env.strengths[0] < 0.1 < env.strengths[-1] == 0.5
 
 
 @pytest.mark.parametrize(
@@ -94,11 +98,13 @@ def test_each_algorithm_trains_both_sides_under_a_rising_budget(tmp_path, algori
     ],
 )
 def test_training_gives_an_ordinary_policy(cli, monkeypatch, scenario, algorithm, recipe, fly_sets):
-    monkeypatch.setattr("harness.learn.dual.rate.FLIGHT_S", 0.04)
-    monkeypatch.setattr("harness.learn.dual.gymnasium.FLIGHT_STEPS", 20)
+    monkeypatch.setattr("harness.tasks.rate.training.dual.FLIGHT_S", 0.04)
+    monkeypatch.setattr("harness.tasks.gymnasium.training.trainer.FLIGHT_STEPS", 20)
     small = ["steps=1", "dual.logged_steps=1", "dual.detector_updates=2", "dual.gate_generations=1"]
     keys = [word for key in small + recipe for word in ("--recipe", key)]
-    trained = cli("train", scenario, "--algorithm", algorithm, *keys, "--out", "new")
+    trained = cli(
+        "train", scenario, "--algorithm", algorithm, *keys, "--set", "episodes=1", "--out", "new"
+    )
     assert trained.returncode == 0, trained.stderr
     sets = ["controllers={dual: {policy: new}}", "episodes=1", *fly_sets]
     flown = cli("run", scenario, "--json", *(word for each in sets for word in ("--set", each)))

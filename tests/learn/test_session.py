@@ -6,13 +6,12 @@ from safetensors.torch import save_file
 
 from harness.core.errors import InputError, RigError
 from harness.learn.checkpoint import read_checkpoint
-from harness.learn.session import Session
-from harness.scenario.training import TrainSettings
+from harness.learn.session import TrainingSession
 
 
 def descend(folder, interrupt_at=None, poison_at=None):
     folder.mkdir(exist_ok=True)
-    session = Session(None, TrainSettings(seed=3), folder, quiet=True)
+    session = TrainingSession(None, 3, folder, quiet=True)
     model = torch.nn.Linear(2, 1)
     optimiser = torch.optim.Adam(model.parameters(), 0.1)
     for phase in ("first", "second"):

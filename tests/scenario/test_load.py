@@ -344,7 +344,7 @@ def test_a_policy_of_the_users_is_never_mistaken_for_the_shipped_one(load, tmp_p
 
 def test_check_refuses_an_algorithm_that_cannot_train_for_the_task(cli):
     done = cli("check", "nominal", "--set", "controllers.raearl={train: {algorithm: rmaddpg}}")
-    assert (done.returncode, "nominal: rmaddpg does not train" in done.stderr) == (2, True)
+    assert (done.returncode, "'rmaddpg' does not train" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

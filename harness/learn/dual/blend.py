@@ -1,18 +1,18 @@
 """Two policies, the detector and the gate, as one network from observations to actions."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from harness.learn.dual.detector import Detector
+from harness.learn.recipes import GateKind
 
-GateKind = Literal["linear", "mlp"]
 EXTRA_OUTPUTS = ("blend", "disturbance_probability", "disturbance_size")
 _GATE_UNITS = 4
 
 
-class Gate(nn.Module):
+class BlendGate(nn.Module):
     """From the detector's probability and size [B, 2] to the robust policy's share [B, 1]."""
 
     def __init__(self, kind: GateKind) -> None:
@@ -33,7 +33,7 @@ class Gate(nn.Module):
         return (logit if self.hidden is None else logit + self.hidden(estimate)).sigmoid()
 
 
-class Decision(NamedTuple):
+class BlendOutput(NamedTuple):
     action: Tensor
     memory: Tensor
     blend: Tensor  # [B, 1]: 0 is the nominal policy, and 1 the robust one
@@ -53,8 +53,8 @@ class Blend(nn.Module):
         robust: Tensor = self.robust(observation)
         return nominal + share * (robust - nominal)
 
-    def forward(self, observation: Tensor, memory: Tensor) -> Decision:
+    def forward(self, observation: Tensor, memory: Tensor) -> BlendOutput:
         raw, memory = self.detector(observation, memory)
         probability, size = raw[:, :1].sigmoid(), raw[:, 1:].relu()
         share = self.gate(torch.cat([probability, size], 1))
-        return Decision(self.mixed(observation, share), memory, share, probability, size)
+        return BlendOutput(self.mixed(observation, share), memory, share, probability, size)

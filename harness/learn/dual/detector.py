@@ -17,7 +17,7 @@ _HEAD = WIDTH // HEADS
 _TOKEN = 2 * _HEAD  # a key and a value
 
 
-class _Layer(nn.Module):
+class _AttentionLayer(nn.Module):
     def __init__(self, window: int) -> None:
         super().__init__()
         self.window = window
@@ -38,20 +38,22 @@ class _Layer(nn.Module):
     def forward(self, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """One tick [B, WIDTH], after the tokens in `memory`."""
         normal = self.before_attention(x)
-        seen = torch.cat([memory, self.token(normal)], 1)
-        return self._attend(x, normal, seen.reshape(-1, self.window, _TOKEN)), seen[:, _TOKEN:]
+        context = torch.cat([memory, self.token(normal)], 1)
+        return self._attend(x, normal, context.reshape(-1, self.window, _TOKEN)), context[
+            :, _TOKEN:
+        ]
 
     def sequence(self, x: Tensor) -> Tensor:
         """Every tick of [B, T, WIDTH] at once, from a memory of zeros."""
         normal = self.before_attention(x)
         tokens = functional.pad(self.token(normal), (0, 0, self.window - 1, 0))
-        seen = tokens.unfold(1, self.window, 1).transpose(2, 3).flatten(0, 1)
-        return self._attend(x.flatten(0, 1), normal.flatten(0, 1), seen).view_as(x)
+        context = tokens.unfold(1, self.window, 1).transpose(2, 3).flatten(0, 1)
+        return self._attend(x.flatten(0, 1), normal.flatten(0, 1), context).view_as(x)
 
-    def _attend(self, x: Tensor, normal: Tensor, seen: Tensor) -> Tensor:
+    def _attend(self, x: Tensor, normal: Tensor, context: Tensor) -> Tensor:
         queries = self.query(normal).reshape(-1, HEADS, _HEAD)
-        scores = queries @ seen[:, :, :_HEAD].transpose(1, 2) * _HEAD**-0.5 + self.age_bias
-        x = x + self.merge((scores.softmax(-1) @ seen[:, :, _HEAD:]).reshape(-1, WIDTH))
+        scores = queries @ context[:, :, :_HEAD].transpose(1, 2) * _HEAD**-0.5 + self.age_bias
+        x = x + self.merge((scores.softmax(-1) @ context[:, :, _HEAD:]).reshape(-1, WIDTH))
         result: Tensor = x + self.feedforward(x)
         return result
 
@@ -67,7 +69,7 @@ class Detector(nn.Module):
         self.prepare = prepare or nn.Identity()
         self.normaliser = Normaliser(observation_size)
         self.embed = nn.Linear(observation_size, WIDTH)
-        self.first, self.second = _Layer(window), _Layer(window)
+        self.first, self.second = _AttentionLayer(window), _AttentionLayer(window)
         self.read_out = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 2))
         self.reach = LAYERS * (window - 1)  # ticks before the present that can affect an output
         self.memory_size = self.reach * _TOKEN

@@ -8,18 +8,23 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from harness.learn.checkpoint import Checkpointed
+from harness.learn.optimisers import descend
+
 LOG_STD_RANGE = (-6.0, 1.0)
 GRADIENT_LIMIT = 10.0
 
+Input = TypeVar("Input")
+
 
 @dataclass(frozen=True)
-class Settings:
+class OffPolicySettings:
     critics: int = 2  # the target is the least of their values
     actor_every: int = 1  # critic updates to one of the actor and the targets
     exploration: float = 0.1  # standard deviation of the noise on a deterministic action
@@ -35,38 +40,44 @@ class Settings:
 
 
 ALGORITHMS = {
-    "ddpg": Settings(critics=1),  # Lillicrap et al. 2015
-    "td3": Settings(actor_every=2, smoothing=0.2),  # Fujimoto et al. 2018
-    "sac": Settings(entropy=True),  # Haarnoja et al. 2018
+    "ddpg": OffPolicySettings(critics=1),  # Lillicrap et al. 2015
+    "td3": OffPolicySettings(actor_every=2, smoothing=0.2),  # Fujimoto et al. 2018
+    "sac": OffPolicySettings(entropy=True),  # Haarnoja et al. 2018
 }
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Transitions(Generic[Input]):
     """B transitions."""
 
-    seen: Any  # the actor's input
-    known: Any  # the critic's
+    actor_input: Input
+    critic_input: Input
     action: Tensor  # [B, A]
     reward: Tensor  # [B]
     ongoing: Tensor  # [B], 0 where nothing follows
-    next_seen: Any
-    next_known: Any
+    next_actor_input: Input
+    next_critic_input: Input
 
 
-class Learner:
+class ActorCritic(Checkpointed):
     """Trains `actor` in place.
 
-    `actor(seen)` gives [B, A], and may add further columns for an `extra_loss`.
-    `critic(known, action)` gives [B, settings.critics]. With `settings.entropy`, `spread(seen)`
-    gives the policy's log standard deviation, [B, A].
+    `actor(actor_input)` gives [B, A], and may add further columns for an `extra_loss`.
+    `critic(critic_input, action)` gives [B, settings.critics]. With `settings.entropy`,
+    `spread(actor_input)` gives the policy's log standard deviation, [B, A].
     """
+
+    saved = (
+        *("actor", "critic", "spread", "_target_actor", "_target_critic", "_log_temperature"),
+        *("actor_optimiser", "critic_optimiser", "_temperature_optimiser", "_updates"),
+    )
 
     def __init__(
         self,
         actor: nn.Module,
         critic: nn.Module,
         action_size: int,
-        settings: Settings,
+        settings: OffPolicySettings,
         spread: nn.Module | None = None,
     ) -> None:
         if settings.entropy != (spread is not None):
@@ -93,17 +104,17 @@ class Learner:
         return mean.tanh() if self.settings.squash else mean
 
     @torch.no_grad()
-    def act(self, seen: Any, *, explore: bool = True) -> Tensor:
-        output = self.actor(seen)
+    def act(self, actor_input: object, *, explore: bool = True) -> Tensor:
+        output = self.actor(actor_input)
         if not explore:
             return self.bounded(output)
         if self.settings.entropy:
-            return self._sample(output, seen)[0]
+            return self._sample(output, actor_input)[0]
         return self._noisy(self.bounded(output), self.settings.exploration)
 
     def update(
         self,
-        batch: Batch,
+        batch: Transitions[Input],
         *,
         actor: bool = True,
         extra_loss: Callable[[Tensor], Tensor] | None = None,
@@ -113,59 +124,63 @@ class Learner:
         `actor=False` lets a new critic catch up with an actor that is already good. `extra_loss`
         takes the actor's whole output on the batch.
         """
-        errors = self.critic(batch.known, batch.action) - self._target(batch)[:, None]
+        errors = self.critic(batch.critic_input, batch.action) - self._target(batch)[:, None]
         critic_loss = errors.square().mean()
-        _descend(self.critic_optimiser, critic_loss)
+        descend(self.critic_optimiser, critic_loss, GRADIENT_LIMIT)
         figures = {"critic_loss": critic_loss.item()}
         self._updates += 1
         if self._updates % self.settings.actor_every == 0:
             if actor:
                 figures |= self._improve_actor(batch, extra_loss)
-                self._follow(self._target_actor, self.actor)
-            self._follow(self._target_critic, self.critic)
+                self._update_target(self._target_actor, self.actor)
+            self._update_target(self._target_critic, self.critic)
         return figures
 
     @torch.no_grad()
-    def _target(self, batch: Batch) -> Tensor:
+    def _target(self, batch: Transitions[Input]) -> Tensor:
         if self.settings.entropy:
-            action, log_density = self._sample(self.actor(batch.next_seen), batch.next_seen)
+            action, log_density = self._sample(
+                self.actor(batch.next_actor_input), batch.next_actor_input
+            )
             bonus = -self._log_temperature.exp() * log_density
         else:
-            action = self.bounded(self._target_actor(batch.next_seen))
+            action = self.bounded(self._target_actor(batch.next_actor_input))
             action, bonus = self._noisy(action, self.settings.smoothing), torch.zeros(())
-        value: Tensor = self._target_critic(batch.next_known, action).amin(1) + bonus
+        value: Tensor = self._target_critic(batch.next_critic_input, action).amin(1) + bonus
         return batch.reward + self.settings.discount * batch.ongoing * value
 
     def _improve_actor(
-        self, batch: Batch, extra_loss: Callable[[Tensor], Tensor] | None
+        self, batch: Transitions[Input], extra_loss: Callable[[Tensor], Tensor] | None
     ) -> dict[str, float]:
-        output = self.actor(batch.seen)
+        output = self.actor(batch.actor_input)
         self.critic.requires_grad_(False)
         figures = {}
         if self.settings.entropy:
-            action, log_density = self._sample(output, batch.seen)
-            value = self.critic(batch.known, action).amin(1).mean()
+            action, log_density = self._sample(output, batch.actor_input)
+            value = self.critic(batch.critic_input, action).amin(1).mean()
             temperature = self.temperature
             loss = temperature * log_density.mean() - value
             wanted = self.settings.entropy_per_action * self._action_size
             surplus = -log_density.detach().mean() - wanted
-            _descend(self._temperature_optimiser, self._log_temperature * surplus)
+            descend(self._temperature_optimiser, self._log_temperature * surplus, GRADIENT_LIMIT)
             figures["temperature"] = temperature
         else:
-            value = self.critic(batch.known, self.bounded(output)).mean()
+            value = self.critic(batch.critic_input, self.bounded(output)).mean()
             loss = -value
         self.critic.requires_grad_(True)
-        _descend(self.actor_optimiser, loss + extra_loss(output) if extra_loss else loss)
+        descend(
+            self.actor_optimiser, loss + extra_loss(output) if extra_loss else loss, GRADIENT_LIMIT
+        )
         return {"value": value.item(), **figures}
 
     def _noisy(self, action: Tensor, deviation: float) -> Tensor:
         action = action + deviation * torch.randn_like(action).clamp(-2.5, 2.5)
         return action.clamp(-1, 1) if self.settings.squash else action
 
-    def _sample(self, output: Tensor, seen: Any) -> tuple[Tensor, Tensor]:
+    def _sample(self, output: Tensor, actor_input: object) -> tuple[Tensor, Tensor]:
         """A draw from the Gaussian policy, and its log density."""
         assert self.spread is not None
-        log_std = self.spread(seen).clamp(*LOG_STD_RANGE)
+        log_std = self.spread(actor_input).clamp(*LOG_STD_RANGE)
         noise = torch.randn_like(log_std)
         raw = output[:, : self._action_size] + log_std.exp() * noise
         log_density = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_std
@@ -175,41 +190,12 @@ class Learner:
         return self.bounded(raw), log_density.sum(1)
 
     @torch.no_grad()
-    def _follow(self, target: nn.Module, source: nn.Module) -> None:
+    def _update_target(self, target: nn.Module, source: nn.Module) -> None:
         for old, new in zip(target.parameters(), source.parameters(), strict=True):
             old.lerp_(new, self.settings.target_rate)
         for old_buffer, new_buffer in zip(target.buffers(), source.buffers(), strict=True):
             old_buffer.copy_(new_buffer)
 
-    def _parts(self) -> dict[str, Any]:
-        return {
-            "actor": self.actor,
-            "critic": self.critic,
-            "target_actor": self._target_actor,
-            "target_critic": self._target_critic,
-            "actor_optimiser": self.actor_optimiser,
-            "critic_optimiser": self.critic_optimiser,
-            "temperature_optimiser": self._temperature_optimiser,
-            **({} if self.spread is None else {"spread": self.spread}),
-        }
-
-    def state_dict(self) -> dict[str, Any]:
-        state = {name: part.state_dict() for name, part in self._parts().items()}
-        return state | {"log_temperature": self._log_temperature.data, "updates": self._updates}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, part in self._parts().items():
-            part.load_state_dict(state[name])
-        self._log_temperature.data.copy_(state["log_temperature"])
-        self._updates = state["updates"]
-
 
 def _adam(parameters: list[nn.Parameter], rate: float) -> torch.optim.Optimizer:
     return torch.optim.Adam(parameters, rate, fused=True)
-
-
-def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimiser.zero_grad()
-    loss.backward()
-    nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], GRADIENT_LIMIT, foreach=True)
-    optimiser.step()

@@ -1,12 +1,17 @@
 """A replay buffer whose items may be single transitions or whole episodes."""
 
-from typing import Any
+from typing import TypedDict
 
 import torch
 from torch import Tensor
 
 
-class Replay:
+class _ReplayState(TypedDict):
+    added: int
+    fields: dict[str, Tensor]
+
+
+class ReplayBuffer:
     """A ring of items with named fields. The first `add` fixes their shapes."""
 
     def __init__(self, capacity: int) -> None:
@@ -36,11 +41,11 @@ class Replay:
         places = self.choose(count)
         return {name: values[places] for name, values in self.fields.items()}
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> _ReplayState:
         filled = {name: values[: len(self)] for name, values in self.fields.items()}
         return {"added": self._added, "fields": filled}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: _ReplayState) -> None:
         self.fields, self._added = {}, 0
         if state["fields"]:
             self.add(**state["fields"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from harness.rigs.plants import VELOCITIES
+from harness.scenario.training import Recipe
 from harness.tasks.base import Task
 from harness.tasks.delivery.metrics import METRICS
 from harness.tasks.delivery.scenario import DeliveryScenario
@@ -28,6 +29,11 @@ class DeliveryTask(Task):
     schema = DeliveryScenario
     metrics = METRICS
     plant = VELOCITIES
+
+    def recipes(self) -> tuple[Recipe, ...]:
+        from harness.tasks.delivery.training.recipes import RECIPES
+
+        return RECIPES
 
     def notable(self, flights: Flights) -> dict[str, Ints]:
         from harness.tasks.delivery import loop

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from harness.scenario.training import Recipe
 from harness.tasks.base import Task
 from harness.tasks.gymnasium.metrics import METRICS
 from harness.tasks.gymnasium.scenario import GymnasiumScenario
@@ -26,6 +27,11 @@ class GymnasiumTask(Task):
     schema = GymnasiumScenario
     metrics = METRICS
     threads = False  # a step is mostly Python
+
+    def recipes(self) -> tuple[Recipe, ...]:
+        from harness.tasks.gymnasium.training.recipes import RECIPES
+
+        return RECIPES
 
     def figures(self, record: Record) -> Iterable[Section]:
         from harness.tasks.gymnasium import report

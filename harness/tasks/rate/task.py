@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from harness.rigs.plants import MOTORS
 from harness.scenario.common import Scenario
+from harness.scenario.training import Recipe
 from harness.tasks.base import InputSearch, Invariant, Task
 from harness.tasks.rate import fuzzing, rare_moves
 from harness.tasks.rate.metrics import METRICS
@@ -101,6 +102,11 @@ class RateTask(Task):
         from harness.tasks.rate.loop import stepped
 
         return stepped.greatest_tilt_deg(episodes)
+
+    def recipes(self) -> tuple[Recipe, ...]:
+        from harness.tasks.rate.training.recipes import RECIPES
+
+        return RECIPES
 
 
 TASK = RateTask()

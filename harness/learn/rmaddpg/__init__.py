@@ -1,1 +1,0 @@
-"""R-MADDPG for the delivery task, and its four rivals as settings."""

@@ -1,0 +1,1 @@
+"""The delivery policy, its central critic, and their training by R-MADDPG."""

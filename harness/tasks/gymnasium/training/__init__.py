@@ -1,0 +1,1 @@
+"""Training for Gymnasium environments: the adapter, the trainers and their recipes."""

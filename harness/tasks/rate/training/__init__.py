@@ -1,0 +1,1 @@
+"""The rate policy, its training environment, and its recipes."""

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from harness.core.errors import InputError
+from harness.jobs.train.job import request_for, train
+from harness.scenario.load import changed, load_scenario
+from harness.scenario.training import RecipeOverrides
+from harness.tasks.gymnasium.training.environment import GymnasiumTrainingEnv
+from tests.rigs.flying import fly
+
+
+@pytest.fixture(scope="module")
+def pendulum():
+    return load_scenario("mujoco_pendulum", ["max_steps=100", "success.steps=100"])
+
+
+def steps_survived(scenario, folder, **recipe):
+    train(request_for(scenario, RecipeOverrides(**recipe)), folder, quiet=True)
+    nominal = {"mass.grid": None, "episodes": 16, "controllers": {"pilot": {"policy": folder}}}
+    return fly(changed(scenario, nominal)).metrics["episode_steps"].mean()
+
+
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 24_000), ("sac", 4_000)])
+def test_training_learns_to_balance(pendulum, tmp_path, algorithm, steps):
+    assert steps_survived(pendulum, tmp_path, algorithm=algorithm, steps=steps) > 50  # idle: 25
+
+
+@pytest.mark.parametrize("algorithm", ["raearl", "rarl", "nr_mdp", "domain_randomisation", "td3"])
+def test_each_trainer_makes_a_policy_that_flies(pendulum, tmp_path, algorithm):
+    assert steps_survived(pendulum, tmp_path, algorithm=algorithm, steps=100, envs=2) > 3
+
+
+def cart_speed(scenario, action, push, strength, **keys):
+    env = GymnasiumTrainingEnv(scenario, 1, 0, **keys)
+    before = env.observe()
+    env.step(np.float32([[action]]), np.float32([push]), strength)
+    return (env.observe() - before)[0, 2]
+
+
+def test_pushes_on_the_action_add_or_blend(pendulum):
+    def speed(*given, **keys):
+        return cart_speed(pendulum, *given, target="motors", **keys)
+
+    assert speed(0.5, [-1], 1.0) == pytest.approx(speed(0.4, [0], 0.0), rel=1e-5)
+    assert speed(0.5, [-1], 1.0, blend=True) == pytest.approx(speed(0.35, [0], 0.0), rel=1e-5)
+
+
+def test_a_push_on_the_body_is_in_newtons_times_strength(pendulum):
+    on_cart = changed(pendulum, {"pushed_bodies": ["cart"], "adversary.force_n": 60})
+    pushed = cart_speed(on_cart, 0, [1, 0], 0.5, target="body")
+    driven = cart_speed(on_cart, 0.1, [0, 0], 0, target="body")  # the motor gives 300 N at most
+    assert pushed == pytest.approx(driven, rel=1e-3)
+
+
+@pytest.mark.parametrize("randomise", [False, True])
+def test_only_domain_randomisation_sees_the_test_masses(pendulum, randomise):
+    env = GymnasiumTrainingEnv(pendulum, 8, 0, randomise=randomise)
+    masses = {each.gym.model.body_mass[1] for each in env.world.environments}
+    assert (len(masses) > 1) == randomise
+
+
+def test_a_body_adversary_needs_bodies(pendulum):
+    with pytest.raises(InputError, match="pushed_bodies"):
+        GymnasiumTrainingEnv(changed(pendulum, {"pushed_bodies": []}), 1, 0, target="body")
