@@ -6,6 +6,7 @@ import pytest
 from harness.core.errors import InputError, RigError
 from harness.judge.gates import judge_gates
 from harness.judge.store import read_record
+from harness.report.sections import flights as kept_flights
 from harness.rigs.base import make_rig
 from harness.rigs.batches import one_by_one
 from harness.rigs.builtin import fly_controller
@@ -101,8 +102,8 @@ def test_a_hopeless_scenario_fails_and_the_report_says_why(cli, tmp_path):
 
     record = read_record(tmp_path / "blind")
     assert [sum(row[1:]) for row in next(section.summary(record)).blocks[0].rows] == [100, 100]
-    pages = list(section.figures(record))[-1].blocks[-1].pages
-    (plot,) = next(blocks for label, blocks in pages.items() if "out of time" in label)
+    pages = next(kept_flights.figures(record)).blocks[0].pages
+    (plot,) = next(blocks[1].plots for label, blocks in pages.items() if "out of time" in label)
     assert len(plot.frames) == len(plot.layout["sliders"][0]["steps"]) == 31
 
 
