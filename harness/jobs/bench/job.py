@@ -147,9 +147,10 @@ def _record(name: str, check: Measurement, error: str | None) -> Record:
 
 def _shadow(path: Path, loop_hz: float | None) -> "Shadow":
     from firmware_bridge.bench.shadow import Shadow
+    from firmware_bridge.policy.file import RATE_INPUTS
     from firmware_bridge.runtimes.runtime import load_policy
 
     policy = load_policy(path, loop_hz=loop_hz)
-    if policy.file.task != "rate_tracking":
+    if not set(RATE_INPUTS) <= policy.file.inputs.keys():
         raise InputError(f"{path}: only a rate policy can run in shadow")
     return Shadow(policy)

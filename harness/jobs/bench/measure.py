@@ -4,7 +4,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Measurement:
     shadow: "Shadow | None"
     motor_test: bool
     metrics: dict[str, float] = field(default_factory=dict)
-    details: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, object] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
 
@@ -90,13 +90,14 @@ class Measurement:
             return
         table = np.array(rows)
         gyro_dps = table[:, 2:]
-        self.details["gyro"] = {"noise_dps": gyro_dps.std(0, ddof=1), "bias_dps": gyro_dps.mean(0)}
+        at_rest = {"noise_dps": gyro_dps.std(0, ddof=1), "bias_dps": gyro_dps.mean(0)}
+        self.details["gyro"] = at_rest
         gaps_s = np.diff(table[:, 0])
         # A gyro that stops for good, or starts late, leaves no gap between two samples.
         at_the_ends_s = seconds - gaps_s.sum() - np.median(gaps_s)
         self.metrics["gyro_gap_ms"] = 1000 * max(gaps_s.max(), at_the_ends_s)
-        self.metrics["gyro_least_noise_dps"] = self.details["gyro"]["noise_dps"].min()
-        for name, per_axis in self.details["gyro"].items():
+        self.metrics["gyro_least_noise_dps"] = at_rest["noise_dps"].min()
+        for name, per_axis in at_rest.items():
             self.metrics[f"gyro_{name}"] = np.abs(per_axis).max()
         signals = {"gyro_dps": gyro_dps} | ({"motors": np.array(shadow.motors)} if shadow else {})
         self.traces.append(Trace(table[:, 1] - table[0, 1], signals, "at rest"))
@@ -131,7 +132,7 @@ class Measurement:
         self.details["motors"] = []
         for result in run_motor_test(motors, self.operator, test.throttle_pct / 100, test.seconds):
             results.append(result)
-            self.details["motors"].append(asdict(result))
+            self.details["motors"] = [asdict(each) for each in results]
         if len(results) == len(motors.layout):
             self.metrics |= _motor_metrics(results)
         if results and all(math.isnan(result.rpm) for result in results):

@@ -12,11 +12,14 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, as_completed
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from harness.core.errors import InputError, RigError, require_extra
 from harness.jobs.cluster.bundle import Bundle, Packer, code_digest
 from harness.scenario.common import Scenario
+
+if TYPE_CHECKING:
+    from loky import ProcessPoolExecutor
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +74,7 @@ class LocalPool(Pool):
     def __init__(self, workers: int) -> None:
         super().__init__()
         self._workers = workers
-        self._executor: Any = None
+        self._executor: ProcessPoolExecutor | None = None
 
     def close(self) -> None:
         if self._executor is not None:

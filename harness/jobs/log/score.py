@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from harness.core.errors import InputError
 from harness.jobs.log.gates import LogGate
@@ -19,11 +19,19 @@ MOST_LOST_PCT = 5  # of a log that a gate uses
 _PACKAGES = ("quad-harness", "pymavlink", "pyulog")
 
 
+class SkippedLog(TypedDict):
+    """A log that has no score, as the record holds it."""
+
+    index: int
+    cut: bool
+    notes: list[str]
+
+
 @dataclass(frozen=True)
 class ScoredFile:
     path: Path
     scores: list[Score]
-    skipped: list[dict[str, Any]]  # logs that have no score, and why
+    skipped: list[SkippedLog]
     unscored_flights: list[int]  # those of them that are flights, or may be
     lost_pct: dict[int, float]  # by log
 
@@ -37,7 +45,7 @@ def score_file(path: Path, index: int | None = None) -> ScoredFile:
     """Score every log of a file, or the one with this number."""
     logs = read_log(path)
     scores, unscored_flights = [], []
-    skipped: list[dict[str, Any]] = []
+    skipped: list[SkippedLog] = []
     if index is not None:
         logs = [pick_log(path, logs, index)[0]]
     for log in logs:
@@ -72,8 +80,8 @@ def score_record(
         "log" if len(judged) == 1 else f"log {score.summary['index']}": score for score in judged
     }
     applied = _for_each_flight(gates, list(named))
-    details: dict[str, Any] = {"file": scored.path.name}
-    top_level: dict[str, Any] = {
+    details: dict[str, object] = {"file": scored.path.name}
+    top_level: dict[str, object] = {
         "flights": [score.summary for score in scored.scores],
         "skipped": scored.skipped,
     }

@@ -122,7 +122,12 @@ def replay_policy(path: Path, reference: str, flight: int | None = None) -> Repl
     """The setpoint is a log's own, and a trace's sticks go through the default rates."""
     from firmware_bridge.policy.file import open_policy
 
-    policy = open_policy(locate("policy", reference), "rate_tracking")
+    policy = open_policy(locate("policy", reference))
+    if policy.inputs.keys() != set(_POLICY_INPUTS):
+        raise InputError(
+            f"{policy.path}: replay gives a policy {', '.join(_POLICY_INPUTS)}, but this "
+            f"{policy.task} policy takes {', '.join(policy.inputs)}"
+        )
     settings, logged = Settings(), _logged(path, flight)
     rates = None
     if logged:

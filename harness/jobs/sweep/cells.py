@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Cell:
             return "fail"
         return overall(gate.verdict for gate in self.gates if controller in (None, gate.controller))
 
-    def to_data(self, shown: Sequence[str]) -> dict[str, Any]:
+    def to_data(self, shown: Sequence[str]) -> dict[str, object]:
         controllers = {
             name: {
                 "verdict": self.verdict(name),
@@ -56,6 +56,16 @@ class Cell:
             "controllers": controllers,
             "gates": gates,
         }
+
+
+class Boundary(TypedDict):
+    """Where one controller passes along the first axis, as the record holds it."""
+
+    controller: str
+    at: dict[str, Value]  # on the other axes
+    passes: list[Value]
+    fails: list[Value]
+    summary: str
 
 
 def shown_metrics(scenario: Scenario, flights: Mapping[str, Flights]) -> list[str]:
@@ -79,10 +89,10 @@ def judge_cell(scenario: Scenario, at: dict[str, Value], flights: Mapping[str, F
     return Cell(at, scenario.episodes, judge_gates(flights, scenario.gates, catalogue), controllers)
 
 
-def boundaries(axes: Axes, cells: Sequence[Cell]) -> list[dict[str, Any]]:
+def boundaries(axes: Axes, cells: Sequence[Cell]) -> list[Boundary]:
     """Where along the first axis each controller's gates hold, for each value of the others."""
     path = next(iter(axes))
-    found = []
+    found: list[Boundary] = []
     for at, line in _lines(path, cells).items():
         for controller in dict.fromkeys(gate.controller for gate in line[0].gates):
             passed = np.array([cell.verdict(controller) == "pass" for cell in line])
