@@ -32,7 +32,7 @@ def _with_margins(batch: Batch) -> Flights:
 def print_margins(scenario: Scenario) -> None:
     with make_rig(scenario) as rig, mock.patch.object(Batch, "flights", _with_margins):
         for name, spec in scenario.controllers.items():
-            count = POLICY_EPISODES if spec.policy else TUNE_EPISODES
+            count = POLICY_EPISODES if spec.kind == "policy" else TUNE_EPISODES
             flights = rig.fly(draw(scenario, range(count)), name, traces=False)
             worst = " | ".join(f"{flights.metrics[limit].max():.0f}" for limit in LIMITS)
             print(f"| {scenario.name} | {name} | {flights.diverged.sum()} of {count} | {worst} |")
@@ -42,7 +42,7 @@ def main() -> None:
     print(f"| Scenario | Controller | Lost | {' | '.join(LIMITS)} |\n{'|---' * 6}|")
     for source in sys.argv[1:] or shipped("scenario"):
         scenario = harness.load(source, {"seed": SEED})
-        firmware = any(spec.firmware for spec in scenario.controllers.values())
+        firmware = any(spec.kind == "firmware" for spec in scenario.controllers.values())
         if scenario.task == "rate_tracking" and not firmware:
             print_margins(scenario)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 import harness
 from benchmarks.timing import HARNESS, cost
-from harness.controllers.build import RateDesign
+from harness.controllers.base import load_controller
+from harness.controllers.betaflight.kind import load_betaflight
 from harness.core.arrays import Array
 from harness.core.compiled import kernel, put
 from harness.scenario.draw import draw
@@ -73,7 +74,7 @@ def main(crazyflow_python: str) -> None:
     put(blocks, "applied", np.random.default_rng(0).uniform(0.3, 0.31, (512, 4)))
     for name, attitude in (("Open-loop physics", False), ("The same, with attitude", True)):
         row(name, per_cpu_second(512 * 50_000, lambda a=attitude: _open_loop(blocks, 50_000, a)))
-    tune = RateDesign(scenario, "betaflight").tune.settings
+    tune = load_betaflight(scenario, "betaflight").tune.settings
     fused = per_cpu_second(512 * 14_000, lambda: fly_betaflight(episodes, tune, 1000))
     row("With Betaflight, pilot, noise and scoring", fused)
 
@@ -103,13 +104,13 @@ def main(crazyflow_python: str) -> None:
 
 def _policy_beside_bare_runtime(batch: int) -> None:
     scenario = harness.load("payload_163g", {"episodes": batch, "maneuver.duration_s": 4})
-    design, episodes = RateDesign(scenario, "raearl"), draw(scenario)
+    design, episodes = load_controller(scenario, "raearl"), draw(scenario)
     session, rng = design.policy.session, np.random.default_rng(0)
     feeds = {n: rng.random((batch, width), np.float32) for n, width in design.policy.inputs.items()}
     bare = per_cpu_second(
         batch * 4000, lambda: [session.run(None, feeds) and 0 for _ in range(4000)]
     )
-    flown = per_cpu_second(batch * 4000, lambda: fly_stepped(episodes, design.controller()))
+    flown = per_cpu_second(batch * 4000, lambda: fly_stepped(episodes, design.start()))
     print(
         f"A policy at batch {batch}: {flown:.2f} M steps a CPU-second in flight, "
         f"{flown / bare:.0%} of bare ONNX Runtime's {bare:.2f} M"

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from harness.controllers.build import DEFAULT_LOOP_HZ
+from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.flights import Flights
 from harness.learn.policy_folder import load_weights
 from harness.learn.rollout import collect

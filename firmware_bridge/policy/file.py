@@ -3,14 +3,15 @@
 import hashlib
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import onnxruntime
 import yaml
+from numpy.typing import NDArray
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.policy.model import read_model
@@ -21,15 +22,30 @@ NEGATE_YAW = np.array([1, 1, -1], np.float32)
 RATE_INPUTS = ("setpoint_dps", "gyro_dps")
 _TOO_NEW = re.compile(r"(Opset|IR version:) (\d+)\b.*(?:till opset|supported IR version:) (\d+)")
 
-Runner = Callable[[dict[str, Any]], dict[str, Any]]  # one step of a graph, in any runtime
+Session: TypeAlias = onnxruntime.InferenceSession
+Tensors = dict[str, NDArray[np.float32]]
+Runner = Callable[[Tensors], Tensors]  # one step of a graph, in any runtime
 
-# Widths by tensor name; None is any width.
-_RATE = ({"setpoint_dps": 3, "gyro_dps": 3, "throttle": 1, "state": None}, {"motors": 4})
-_ACTING = ({"observation": None, "state": None}, {"action": None})
-SIGNATURES: dict[str, tuple[Any, Any]] = {
-    "rate_tracking": _RATE,
-    "delivery": _ACTING,
-    "gymnasium": _ACTING,
+
+@dataclass(frozen=True)
+class Signature:
+    """A policy's tensors, besides `state` and `next_state`. A width of None is any width."""
+
+    inputs: Mapping[str, int | None]
+    output: str
+    output_width: int | None
+    optional_inputs: Mapping[str, int] = field(default_factory=dict)
+
+
+# Of the tasks that a device can serve.
+SIGNATURES = {
+    "rate_tracking": Signature(
+        {"setpoint_dps": 3, "gyro_dps": 3, "throttle": 1},
+        "motors",
+        4,
+        {"rotor_rpm": 4, "accel_mps2": 3},
+    ),
+    "delivery": Signature({"observation": None}, "action", None),
 }
 
 
@@ -43,13 +59,13 @@ class PolicyFile:
     yaw_reversed: bool  # the graph is for reversed propellers ("props out")
     inputs: dict[str, int]  # widths, by name
     outputs: dict[str, int]  # the signature's, then any others that have one row an episode
-    session: Any  # ONNX Runtime on one CPU thread; threads may share it
+    session: Session  # ONNX Runtime on one CPU thread; threads may share it
 
     @property
     def rejected(self) -> bool:
         return REJECTED in self.session.get_modelmeta().custom_metadata_map
 
-    def run(self, feeds: dict[str, Any]) -> dict[str, Any]:
+    def run(self, feeds: Tensors) -> Tensors:
         return dict(zip(self.outputs, self.session.run(list(self.outputs), feeds), strict=True))
 
     def for_propellers(self, yaw_reversed: bool, run: Runner | None = None) -> Runner:
@@ -64,7 +80,9 @@ class PolicyFile:
         return lambda feeds: step(feeds | {name: feeds[name] * NEGATE_YAW for name in RATE_INPUTS})
 
 
-def open_policy(path: Path, task: str | None = None) -> PolicyFile:
+def open_policy(
+    path: Path, task: str | None = None, signature: Signature | None = None
+) -> PolicyFile:
     """Open a policy folder or an ONNX file. With `task`, refuse a policy for any other."""
     if path.is_dir():
         _check_format(path / "policy.yaml")
@@ -76,20 +94,19 @@ def open_policy(path: Path, task: str | None = None) -> PolicyFile:
         raise InputError(f"{path}: {_why_unreadable(str(error))}") from None
 
     metadata = dict(session.get_modelmeta().custom_metadata_map)
-    by_signature = (
-        "rate_tracking" if any(i.name == "gyro_dps" for i in session.get_inputs()) else None
-    )
-    own_task = metadata.get("task") or by_signature or task or "delivery"
-    if own_task not in SIGNATURES or task not in (None, own_task):
+    takes_rates = any(tensor.name == "setpoint_dps" for tensor in session.get_inputs())
+    own_task = metadata.get("task") or ("rate_tracking" if takes_rates else task or "delivery")
+    if task not in (None, own_task):
         raise InputError(f"{path}: this policy is for the task '{own_task}', not '{task}'")
-    inputs = _input_widths(path, session, own_task)
-    outputs = _output_widths(path, session, own_task, inputs)
+    signature = signature or SIGNATURES.get(own_task) or _own_signature(session)
+    inputs = _input_widths(path, session, own_task, signature)
+    outputs = _output_widths(path, session, own_task, signature, inputs)
     digest = hashlib.sha256(model).hexdigest()
     stated = _loop_hz(path, metadata), _yaw_reversed(path, metadata)
     return PolicyFile(path, model, digest, own_task, *stated, inputs, outputs, session)
 
 
-def cpu_session(model: bytes) -> Any:
+def cpu_session(model: bytes) -> Session:
     options = onnxruntime.SessionOptions()
     # These graphs are too small to share between threads; callers split the batch instead.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -122,9 +139,17 @@ def _check_format(description: Path) -> None:
         )
 
 
-def _input_widths(path: Path, session: Any, task: str) -> dict[str, int]:
-    wanted = SIGNATURES[task][0]
+def _own_signature(session: Session) -> Signature:
+    """For a task that is unknown here: whatever the graph takes, and its first output."""
+    inputs = (tensor.name for tensor in session.get_inputs() if tensor.name != "state")
+    outputs = (tensor.name for tensor in session.get_outputs() if tensor.name != "next_state")
+    return Signature(dict.fromkeys(inputs), next(outputs, "action"), None)
+
+
+def _input_widths(path: Path, session: Session, task: str, signature: Signature) -> dict[str, int]:
     found = {tensor.name: tensor for tensor in session.get_inputs()}
+    optional = {name: width for name, width in signature.optional_inputs.items() if name in found}
+    wanted = {**signature.inputs, **optional, "state": None}
     if set(found) != set(wanted):
         raise InputError(
             f"{path}: a {task} policy has the inputs {', '.join(wanted)}, "
@@ -141,7 +166,9 @@ def _input_widths(path: Path, session: Any, task: str) -> dict[str, int]:
     return {name: found[name].shape[1] for name in wanted}
 
 
-def _output_widths(path: Path, session: Any, task: str, inputs: dict[str, int]) -> dict[str, int]:
+def _output_widths(
+    path: Path, session: Session, task: str, signature: Signature, inputs: dict[str, int]
+) -> dict[str, int]:
     """Declared output shapes are often missing or wrong, so run the graph and look."""
     rows = 5
     names = [tensor.name for tensor in session.get_outputs()]
@@ -154,7 +181,7 @@ def _output_widths(path: Path, session: Any, task: str, inputs: dict[str, int]) 
         for name, value in zip(names, values, strict=True)
         if getattr(value, "dtype", None) == np.float32 and value.shape[:-1] == (rows,)
     }
-    wanted = {**SIGNATURES[task][1], "next_state": inputs["state"]}
+    wanted = {signature.output: signature.output_width, "next_state": inputs["state"]}
     for name, width in wanted.items():
         if name not in widths or width not in (None, widths[name]):
             raise InputError(

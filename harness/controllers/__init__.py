@@ -1,1 +1,1 @@
-"""Controllers, each a batched `reset` and `step`."""
+"""The kinds of controller, a module for each. `harness.scenario.controllers.KINDS` lists them."""

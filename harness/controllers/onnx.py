@@ -1,33 +1,86 @@
-"""An ONNX policy as a rate controller."""
+"""The kind `policy`: an ONNX graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from firmware_bridge.policy.file import PolicyFile, Runner
-from harness.core.arrays import Floats32
-from harness.core.inputs import RateInputs
+from firmware_bridge.policy.model import model_sha256
+from harness.controllers.base import Controller, Interface, LoadedController, Observed
+from harness.core.arrays import Floats32, Ints
+from harness.core.errors import InputError
+from harness.core.shipped import locate
+from harness.scenario.controllers import ControllerSpec
+from harness.scenario.draw import Episodes
+from harness.scenario.files import PolicyKey, Reference
+
+if TYPE_CHECKING:
+    from firmware_bridge.policy.file import PolicyFile, Runner
 
 
-class PolicyController:
+class PolicySpec(ControllerSpec):
+    kind = "policy"
+    file_keys = (PolicyKey("policy"),)
+
+    policy: Reference
+    """A shipped policy, a policy folder or an ONNX file."""
+
+    def sha256(self) -> str:
+        return model_sha256(locate("policy", self.policy))
+
+    def load(self, interface: Interface) -> LoadedOnnx:
+        # Imported late, so that reading a scenario does not wait for ONNX Runtime.
+        from firmware_bridge.policy.file import Signature, open_policy
+
+        signature = Signature(
+            interface.inputs, interface.output, interface.output_width, interface.optional_inputs
+        )
+        policy = open_policy(locate("policy", self.policy), interface.task, signature)
+        loop_hz = interface.rate_of(policy.path, policy.loop_hz, self.loop_hz)
+        if loop_hz is None:
+            raise InputError(
+                f"{policy.path} has no `loop_hz` in its ONNX metadata; give its rate as `loop_hz` "
+                "here"
+            )
+        return LoadedOnnx(interface, loop_hz, policy)
+
+
+class LoadedOnnx(LoadedController):
+    advice = "Export it in evaluation mode, without sampling."
+    policy: PolicyFile
+
+    def __init__(self, interface: Interface, loop_hz: float, policy: PolicyFile) -> None:
+        super().__init__(interface, loop_hz)
+        self.policy = policy
+        self.facts["sha256"] = policy.sha256
+        mirrored = self.is_mirrored(policy.yaw_reversed)
+        self._run = policy.for_propellers(policy.yaw_reversed != mirrored)
+
+    def start(self, episodes: Episodes | None = None) -> Controller:
+        return OnnxController(self.policy, self.loop_hz, self._run)
+
+
+class OnnxController(Controller):
     """`run` may be another runtime for the same graph, such as its C export."""
 
+    state: Floats32
+
     def __init__(self, policy: PolicyFile, loop_hz: float, run: Runner | None = None) -> None:
-        self.loop_hz = loop_hz
-        self.extras: dict[str, Floats32] = {}
-        self._state_size = policy.inputs["state"]
+        super().__init__(loop_hz)
+        self._inputs = [name for name in policy.inputs if name != "state"]
+        self._output, self._state_size = next(iter(policy.outputs)), policy.inputs["state"]
         self._run = run or policy.run
 
-    def reset(self, inputs: RateInputs) -> None:
-        self._state = np.zeros((len(inputs.frame), self._state_size), np.float32)
+    def reset(self, observed: Observed) -> None:
+        self.state = np.zeros((len(observed[self._inputs[0]]), self._state_size), np.float32)
 
-    def step(self, inputs: RateInputs) -> Floats32:
-        self.extras = outputs = self._run(
-            {
-                "setpoint_dps": inputs.setpoint_dps,
-                "gyro_dps": inputs.gyro_dps,
-                "throttle": inputs.throttle,
-                "state": self._state,
-            }
-        )
-        self._state = outputs.pop("next_state")
-        motors: Floats32 = outputs.pop("motors")
-        return motors
+    def step(self, observed: Observed, rows: Ints | None = None) -> Floats32:
+        feeds = {name: observed[name] for name in self._inputs}
+        feeds["state"] = self.state if rows is None else self.state[rows]
+        self.extras = outputs = self._run(feeds)
+        if rows is None:
+            self.state = outputs.pop("next_state")
+        else:
+            self.state[rows] = outputs.pop("next_state")
+        return outputs.pop(self._output)

@@ -1,30 +1,69 @@
-"""The check that a policy's graph treats each row of a batch by itself."""
+"""The check that a controller flies each aircraft of a batch by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from firmware_bridge.policy.file import SIGNATURES, PolicyFile
 from harness.core.arrays import Floats32
-from harness.core.errors import InputError
 
-TOLERANCE = 1e-2  # far above what a batch changes in rounding
+if TYPE_CHECKING:
+    from harness.controllers.base import Controller, Interface
+
+ROUNDING = 1e-2  # far above what the size of a batch changes in a result
+_ROWS, _STEPS = 6, 4
+
+Inputs = Mapping[str, Floats32]
 
 
-def require_separate_rows(policy: PolicyFile, **inputs: Floats32) -> None:
-    """Refuse a graph whose rows meet, or that draws random numbers, on a few rows of `inputs`.
+def keeps_rows_apart(
+    start: Callable[[], Controller], interface: Interface, tolerance: float = ROUNDING
+) -> bool:
+    """False if an aircraft's commands depend on other aircraft, on other batches or on chance.
 
-    Its score would depend on the batch, and on what an aircraft flying alone cannot know.
+    The score of such a controller would rest on what an aircraft flying alone cannot know.
+    `tolerance` holds between batches of the same size.
     """
-    rows = len(next(iter(inputs.values())))
-    inputs["state"] = np.zeros((rows, policy.inputs["state"]), np.float32)
-    for _ in range(2):
-        together = policy.run(inputs)
-        for row in range(rows):
-            alone = policy.run({name: values[[row]] for name, values in inputs.items()})
-            for name in (*SIGNATURES[policy.task][1], "next_state"):
-                if not np.allclose(alone[name], together[name][row], TOLERANCE, TOLERANCE, True):
-                    raise InputError(
-                        f"{policy.path}: a row's {name} must depend only on its own input "
-                        "and state, but this graph gives another answer for a row flown alone; "
-                        "export it in evaluation mode, without sampling"
-                    )
-        inputs["state"] = together["next_state"]
+    random = np.random.default_rng(0)
+    first, other = ([_sample(interface, random) for _ in range(_STEPS)] for _ in range(2))
+    [together] = _fly(start, [first])
+    even = np.arange(_ROWS) % 2 == 0
+    halves = even, ~even
+    mixed = [
+        [
+            {name: np.where(half[:, None], a[name], b[name]) for name in a}
+            for a, b in zip(first, other, strict=True)
+        ]
+        for half in halves
+    ]
+    for half, flown in zip(halves, _fly(start, mixed), strict=True):
+        if not np.allclose(flown[:, half], together[:, half], tolerance, tolerance, True):
+            return False
+    for row in range(_ROWS):
+        [alone] = _fly(start, [[{name: step[name][[row]] for name in step} for step in first]])
+        if not np.allclose(alone, together[:, [row]], ROUNDING, ROUNDING, True):
+            return False
+    return True
+
+
+def _sample(interface: Interface, random: np.random.Generator) -> Inputs:
+    widths = {**interface.inputs, **interface.optional_inputs}
+    inputs = {name: random.normal(0, 0.1, (_ROWS, width)) for name, width in widths.items()}
+    plausible = interface.sample(random, _ROWS) if interface.sample else {}
+    return {name: plausible.get(name, noise).astype(np.float32) for name, noise in inputs.items()}
+
+
+def _fly(start: Callable[[], Controller], batches: Sequence[Sequence[Inputs]]) -> list[Floats32]:
+    """Each batch's commands and state, [step, row, value]. The batches take their steps in turn."""
+    controllers = [start() for _ in batches]
+    for controller, steps in zip(controllers, batches, strict=True):
+        controller.reset(steps[0])
+    results: list[list[Floats32]] = [[] for _ in batches]
+    for step in range(_STEPS):
+        for controller, steps, result in zip(controllers, batches, results, strict=True):
+            command = controller.step(steps[step])
+            state = [] if controller.state is None else [controller.state]
+            result.append(np.hstack([command, *state]))
+    return [np.array(result) for result in results]

@@ -16,3 +16,7 @@ class RateInputs:
     frame: Floats32  # [N], 1 where a link frame arrived since the controller's last tick
     rpm: Floats32  # [N, 4], as ESC telemetry reports it
     link_hz: Floats32  # [N]
+
+    def __getitem__(self, name: str) -> Floats32:
+        signal: Floats32 = getattr(self, name)
+        return signal

@@ -12,7 +12,7 @@ class Registry(Mapping[str, Part]):
     """`own` maps a name to `module:attribute`. Entry points of `group` add further names."""
 
     def __init__(self, group: str, own: Mapping[str, str]) -> None:
-        self.group, self._own = group, own
+        self.group, self.own = group, own
 
     @cached_property
     def _all(self) -> Mapping[str, str]:
@@ -20,14 +20,14 @@ class Registry(Mapping[str, Part]):
         from importlib.metadata import entry_points
 
         added = {point.name: point.value for point in entry_points(group=self.group)}
-        return {**self._own, **added, **self._own}
+        return {**self.own, **added, **self.own}
 
     def __getitem__(self, name: str) -> Part:
-        part: Part = resolve_name(self._own.get(name) or self._all[name])
+        part: Part = resolve_name(self.own.get(name) or self._all[name])
         return part
 
     def __contains__(self, name: object) -> bool:
-        return name in self._own or name in self._all
+        return name in self.own or name in self._all
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._all)

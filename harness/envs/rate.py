@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from harness.controllers.build import DEFAULT_LOOP_HZ
+from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.arrays import Array, Floats32
 from harness.core.errors import InputError
 from harness.scenario.load import load_scenario

@@ -8,11 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
-from firmware_bridge.policy.model import model_sha256
+from harness.controllers.train import TrainSpec
 from harness.core.errors import InputError, RigError
 from harness.core.files import new_output_folder, unused_folder
 from harness.core.flights import PARTIAL_FLIGHT, Flights
-from harness.core.shipped import locate
 from harness.jobs.publish import publish
 from harness.judge.record import Provenance, Record, build_record
 from harness.rigs.base import make_rig, rig_class
@@ -30,7 +29,7 @@ def with_trained_policies(scenario: AnyScenario, *, quiet: bool = False) -> AnyS
     """Each `train` controller replaced by its policy, which is trained now unless it is cached."""
     changes = {}
     for name, spec in scenario.controllers.items():
-        if spec.train is not None:
+        if isinstance(spec, TrainSpec):
             from harness.jobs.train.job import trained_policy
 
             at_its_rate = changed(scenario, {"loop_hz": spec.loop_hz}) if spec.loop_hz else scenario
@@ -45,7 +44,7 @@ def prepare(scenario: Scenario, config: RigConfig | None = None) -> Scenario:
     config = config or BuiltinConfig()
     rig_class(config, scenario.task)
     scenario = with_trained_policies(scenario)
-    policies = [name for name, spec in scenario.controllers.items() if spec.policy is not None]
+    policies = [name for name, spec in scenario.controllers.items() if spec.kind == "policy"]
     if config.gates:
         if not policies and not all(gate.controller for gate in config.gates):
             raise InputError(f"{scenario.name}: the rig's gates are for policies, and it has none")
@@ -67,9 +66,7 @@ def provenance(scenario: Scenario, rig: str = "builtin") -> Provenance:
         "versions": {"python": platform.python_version(), **{p: version(p) for p in packages}},
         "machine": f"{platform.system()} {platform.machine()}",
         "policies": {
-            name: model_sha256(locate("policy", spec.policy))
-            for name, spec in scenario.controllers.items()
-            if spec.policy is not None
+            name: digest for name, spec in scenario.controllers.items() if (digest := spec.sha256())
         },
     }
     if sticks := getattr(getattr(scenario, "maneuver", None), "path", None):

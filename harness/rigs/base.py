@@ -5,6 +5,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TypeVar
 
+from harness.controllers.base import load_controller
+from harness.controllers.train import TrainSpec
 from harness.core.errors import InputError
 from harness.core.flights import Flights
 from harness.core.metrics import TIMING_METRICS
@@ -32,10 +34,10 @@ class Rig(ABC):
     def __init__(self, scenario: Scenario, config: RigConfig, folder: Path | None) -> None:
         self.scenario, self.config, self.folder = scenario, config, folder
         self.task = TASKS[scenario.task]
-        self.designs = {
-            name: self.task.design(scenario, name)
+        self.controllers = {
+            name: load_controller(scenario, name)
             for name, spec in scenario.controllers.items()
-            if spec.train is None and not self.supplies(name)
+            if not isinstance(spec, TrainSpec) and not self.supplies(name)
         }
         self.check()
 

@@ -14,9 +14,10 @@ from harness.tasks import TASKS
 
 class BuiltinRig(Rig):
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
-        design = self.designs[controller]
-        flights = fly_controller(episodes, design.controller, traces=traces)
-        flights.facts = {**design.facts, **flights.facts}
+        loaded = self.controllers[controller]
+        size = self.task.batch_size(len(episodes), loaded.start())
+        flights = fly_repeatable(episodes, size, loaded.fly, traces, threads=self.task.threads)
+        flights.facts = {**loaded.facts, **flights.facts}
         return flights
 
 

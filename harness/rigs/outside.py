@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Protocol, cast
 
-from harness.controllers.build import DEFAULT_LOOP_HZ
+from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.flights import Flights
 from harness.core.shipped import shipped
 from harness.rigs.base import Rig
@@ -75,12 +75,12 @@ class PlantRig(Rig):
         return self._plant
 
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
-        design, plant = self.designs[controller], self.plant()
+        loaded, plant = self.controllers[controller], self.plant()
 
         def fly_one(episode: Episodes, traced: bool) -> Flights:
             plant.load(episode)  # before any kernel compiles, so that a failure is told at once
-            flights = self.task.fly(episode, design.controller(), plant, traced=traced)
-            flights.facts = {**design.facts, **flights.facts, **plant.finish(flights)}
+            flights = self.task.fly(episode, loaded.start(episode), plant, traced=traced)
+            flights.facts = {**loaded.facts, **flights.facts, **plant.finish(flights)}
             return flights
 
         return one_by_one(episodes, fly_one, traces)
@@ -129,8 +129,8 @@ class MotorRig(PlantRig):
         )
         self.least_latency_s, self.most_latency_s = (sum(end) / 1e3 for end in ends)
         self.loops_hz = {
-            name: self.designs[name].loop_hz
-            if name in self.designs
+            name: self.controllers[name].loop_hz
+            if name in self.controllers
             else spec.loop_hz or aircraft.loop_hz or DEFAULT_LOOP_HZ
             for name, spec in self.scenario.controllers.items()
         }

@@ -1,14 +1,16 @@
 """What the scenarios of all tasks have in common: controllers, episodes and gates."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Collection, Iterator
+from functools import reduce
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
 
 from harness.core.errors import suggest
 from harness.core.metrics import Catalogue, Metric
-from harness.core.shipped import Located
-from harness.scenario.fields import KeyProblem, Section, Within
-from harness.scenario.training import RecipeOverrides, recipe_for
+from harness.scenario.controllers import AnyKind
+from harness.scenario.fields import KeyProblem, Section, Within, children
+from harness.scenario.files import FileKey, NamedFile
 from harness.tasks import TASKS
 
 FORMAT = 2
@@ -17,7 +19,6 @@ MAX_FLIGHTS = 5_000_000  # episodes times controllers, whose metrics are all hel
 MAX_NAME = 200  # characters
 MIN_GATED_EPISODES = 32  # with fewer, the interval of a heavy-tailed mean is unreliable
 MIN_P95_EPISODES = 72  # the least n for which 0.95ⁿ is under 2.5 %
-CONTROLLER_KINDS = ("betaflight", "policy", "train", "scripted", "firmware")
 
 
 def _readable(version: int) -> int:
@@ -28,40 +29,8 @@ def _readable(version: int) -> int:
     return FORMAT  # `scenario.migrate` has rewritten whatever meant something else
 
 
+AnyScenario = TypeVar("AnyScenario", bound="Scenario")
 Format = Annotated[int, AfterValidator(_readable)]
-# Loading has made it an absolute path, or found that it means what ships.
-Reference = Annotated[str, AfterValidator(Located)]
-
-
-class Controller(Section):
-    """One of `betaflight`, `policy`, `train`, `scripted` and `firmware`."""
-
-    betaflight: Reference | None = None
-    """`defaults`, a shipped tune, or a `diff` or `dump` file."""
-    set: dict[str, int | float | str] = Field(default_factory=dict)
-    """Betaflight settings to change, by their CLI names."""
-    policy: Reference | None = None
-    """A shipped policy, a policy folder or an ONNX file."""
-    train: RecipeOverrides | None = None
-    """A policy trained on first use, and cached."""
-    scripted: Literal["delivery"] | None = None
-    """The classical delivery controller."""
-    firmware: Literal["px4", "ardupilot"] | None = None
-    """The autopilot's own rate loop, on the autopilot rig."""
-    loop_hz: Annotated[float | None, Within(50, 8000)] = None
-    """This controller's rate, in place of the scenario's. A policy's own must agree."""
-
-    @property
-    def kind(self) -> str:
-        return next(kind for kind in CONTROLLER_KINDS if getattr(self, kind) is not None)
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> "Controller":
-        if sum(getattr(self, kind) is not None for kind in CONTROLLER_KINDS) != 1:
-            raise ValueError(f"a controller has exactly one of: {', '.join(CONTROLLER_KINDS)}")
-        if self.set and self.betaflight is None:
-            raise KeyProblem(("set",), "only a Betaflight controller has settings")
-        return self
 
 
 class Gate(Section):
@@ -92,7 +61,9 @@ class Gate(Section):
 class Scenario(Section):
     """The keys that every task has."""
 
-    controller_kinds: ClassVar[tuple[str, ...]] = CONTROLLER_KINDS
+    extra_kinds: ClassVar[tuple[str, ...]] = ()  # of controller, besides those that fly any task
+    file_keys: ClassVar[tuple[FileKey, ...]] = ()  # the task's own keys that name files
+    inferred_keys: ClassVar[tuple[str, ...]] = ()  # dotted paths that `inferring` can fill in
 
     format: Format = FORMAT
     """The version of this file format."""
@@ -108,7 +79,7 @@ class Scenario(Section):
     """With an episode's index, it decides everything that is drawn."""
     first_episode: Annotated[int, Within(0, 2**53)] = 0
     """The index of the first episode; with `episodes: 1`, it flies one episode again."""
-    controllers: dict[str, Controller] = Field(min_length=1, max_length=32)
+    controllers: dict[str, AnyKind] = Field(min_length=1, max_length=32)
     """What flies, by name."""
     gates: list[Gate]
     """What must hold. `gates: []` runs without a verdict."""
@@ -125,9 +96,37 @@ class Scenario(Section):
         """The key, and the reason, if gates could pass on an aircraft that nothing can keep up."""
         return None
 
+    def inferring(self: AnyScenario, keys: Collection[str]) -> AnyScenario:
+        """A copy in which these of the `inferred_keys` count as unwritten, and are filled in."""
+        return self
+
+    def left_open(self) -> set[str]:
+        """Those of the `inferred_keys` that the user did not write."""
+
+        def is_written(path: str) -> bool:
+            *parents, key = path.split(".")
+            return key in reduce(getattr, parents, self).model_fields_set
+
+        return {path for path in self.inferred_keys if not is_written(path)}
+
+    def outdated_by(self, paths: Collection[str]) -> set[str]:
+        """Keys whose values follow from these dotted paths, and so cannot outlast a change."""
+        return set()
+
+    def named_files(self) -> Iterator[NamedFile]:
+        """Every file that a flight of this scenario reads."""
+        holders = {("controllers", name): spec for name, spec in self.controllers.items()}
+        for at, holder in ({(): self} | holders).items():
+            for key in holder.file_keys:
+                value: object = holder
+                for part in key.at:
+                    value = children(value).get(part)
+                if isinstance(value, str):
+                    yield NamedFile((*at, *key.at), key, value)
+
     @model_validator(mode="before")
     @classmethod
-    def _gates_are_stated(cls, data: Any) -> Any:
+    def _gates_are_stated(cls, data: object) -> object:
         if isinstance(data, dict) and data.get("gates") is None:
             misspelt = any(key not in cls.model_fields for key in data)
             if not misspelt:
@@ -142,12 +141,11 @@ class Scenario(Section):
         for name, controller in self.controllers.items():
             if not 1 <= len(name) <= MAX_NAME:
                 raise KeyProblem(("controllers",), f"a name has 1 to {MAX_NAME} characters")
-            if controller.kind not in self.controller_kinds:
+            if not controller.any_task and controller.kind not in self.extra_kinds:
                 raise KeyProblem(
                     ("controllers", name, controller.kind), f"this cannot fly the {self.task} task"
                 )
-            if controller.train is not None:
-                recipe_for(self, controller.train, ("controllers", name, "train"))
+            controller.check(self, ("controllers", name))
         metrics = self.catalogue()
         for index, gate in enumerate(self.gates):
             for key, valid in (

@@ -10,6 +10,7 @@ from pydantic.json_schema import models_json_schema
 
 from harness.core.metrics import TIMING_METRICS, Metric
 from harness.scenario.common import Scenario
+from harness.scenario.controllers import ControllerSpec, every_key
 from harness.scenario.fields import Within, choices, plain
 from harness.scenario.training import recipe_keys
 from harness.tasks import TASKS
@@ -87,6 +88,7 @@ def _rows(model: type[BaseModel], prefix: str, skipped: set[str]) -> Iterator[st
         if name in skipped:
             continue
         section, step = _section(field.annotation)
+        section = every_key() if section is ControllerSpec else section
         yield _row(prefix + name, field, "" if section else _default(field))
         if section:
             yield from _rows(section, f"{prefix}{name}{step}.", set())

@@ -56,7 +56,7 @@ def _misspelt_controllers(scenario: Scenario, written: Keys) -> Problems:
     gated = {name for gate in scenario.gates for name in (gate.controller, gate.relative_to)}
     rank = {name: max(written.rank.get(name, 0), 0) for name in written}
     flies = {
-        name: Path(spec.policy or spec.betaflight or "").stem.casefold()
+        name: Path(str(getattr(spec, spec.kind)) if spec.file_keys else "").stem.casefold()
         for name, spec in scenario.controllers.items()
         if name in gated
     }

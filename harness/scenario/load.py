@@ -1,20 +1,21 @@
 """From a scenario file to a checked scenario: `extends`, `--set`, and paths to other files."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import yaml
 from pydantic import BaseModel
 
 from harness.core.errors import InputError, suggest
-from harness.core.files import existing_path
-from harness.core.shipped import Kind, Located, locate, refuse_namesake, shipped
-from harness.scenario.common import CONTROLLER_KINDS, Scenario
+from harness.core.shipped import Kind, Located, locate
+from harness.scenario.common import AnyScenario, Scenario
+from harness.scenario.controllers import KINDS, kinds_among
 from harness.scenario.draw import lookup
 from harness.scenario.fields import Location, plain
+from harness.scenario.files import FileKey
 from harness.scenario.intent import BY_PATH, check_intent, mark_stored
 from harness.scenario.migrate import (
     keep_as_flown,
@@ -23,15 +24,11 @@ from harness.scenario.migrate import (
     upgrade_scenario,
 )
 from harness.scenario.reading import Keys, blame, fold_case, parse_yaml, read_keys, validate
-from harness.tasks import TASKS
-from harness.tasks.rate.scenario import RateScenario
-from harness.tasks.rate.tunes import PROPELLERS, RATES, following_tunes, left_open
+from harness.tasks import DEFAULT_TASK, TASKS
 
 MAX_EXTENDS = 20
 # One number here stands for a list of this many, so `--set` may address one of them.
 _SHORTHAND = {"imbalance_pct": 4, "height_m": 2, "factor": 2}
-
-AnyScenario = TypeVar("AnyScenario", bound=Scenario)
 
 
 def load_scenario(
@@ -58,37 +55,42 @@ def load_scenario(
 def from_data(data: Mapping[str, Any], base: Path = Path(), later: Iterable[str] = ()) -> Scenario:
     """A scenario from what a file would hold, such as the `scenario` of a record."""
     keys = _as_keys(data)
-    _take_in(keys, base)
+    settled = _upgrade(keys)
     keys.setdefault("name", "scenario")
-    return _as_meant(_extended(keys, base, ()), later)
+    return _as_meant(_extended(keys, base, (), settled), later)
 
 
 def changed(scenario: AnyScenario, changes: Mapping[str, Any]) -> AnyScenario:
-    """A checked copy with new values at some dotted paths."""
-    return _still_open(scenario, changes, _validated(_with(scenario, changes)))
+    """A checked copy with new values at some dotted paths.
+
+    What was inferred stays as it is, unless the changes give something else to infer it from.
+    """
+    new = _validated(_with(scenario, changes))
+    return cast(AnyScenario, new.inferring(_still_open(scenario, changes) | new.left_open()))
 
 
 def changed_by_user(scenario: AnyScenario, changes: Mapping[str, Any]) -> AnyScenario:
-    """The same, but a change that cannot do what it seems to is refused, as it is in `--set`."""
-    return _still_open(scenario, changes, _as_meant(_with(scenario, changes), ()))
+    """As if the changes were written in the file, or given to `--set`, and checked as those are."""
+    data = _with(scenario, changes, without=_still_open(scenario, changes))
+    return cast(AnyScenario, _as_meant(data, ()))
 
 
-def _still_open(old: AnyScenario, changes: Iterable[str], new: Scenario) -> AnyScenario:
-    """A copy spells every key out, but those that the user has not written still follow tunes."""
-    if isinstance(old, RateScenario) and isinstance(new, RateScenario):
-        paths = [_parts(path) for path in changes]
-        keys = left_open(old) - {key for parts in paths for key in (parts[0], ".".join(parts))}
-        if ("airframe",) in paths:
-            keys = keys - {PROPELLERS} | left_open(new)
-        new = following_tunes(new, keys)
-    return cast(AnyScenario, new)
+def _still_open(scenario: Scenario, changes: Iterable[str]) -> set[str]:
+    """The keys that are left to be inferred, and that no change is inside or above."""
+    paths = [_parts(path) for path in changes]
+
+    def is_touched(key: str) -> bool:
+        return any(all(a == b for a, b in zip(_parts(key), path, strict=False)) for path in paths)
+
+    return {key for key in scenario.left_open() if not is_touched(key)}
 
 
-def _with(scenario: Scenario, changes: Mapping[str, Any]) -> Keys:
+def _with(scenario: Scenario, changes: Mapping[str, Any], without: Iterable[str] = ()) -> Keys:
     data: Keys = _as_keys(scenario)
     mark_stored(data)
-    if any(path.lower().startswith("maneuver") for path in changes) and _flies_file_once(data):
-        del data["episodes"]  # counted again, or most of a longer file would go unflown
+    for path in (*without, *scenario.outdated_by([".".join(_parts(path)) for path in changes])):
+        *parents, key = path.split(".")
+        del _at(data, parents)[key]
     for path, value in changes.items():
         parts = _parts(path)
         _assign(data, parts, _as_keys(value, parts), "")
@@ -105,23 +107,20 @@ def to_yaml(scenario: Scenario) -> str:
     """A scenario file that leaves out what has its default value."""
     data = scenario.model_dump(mode="json", exclude_defaults=True)
     stated = {"format": scenario.format, "name": scenario.name, "task": scenario.task}
-    if isinstance(scenario, RateScenario):  # left out, these would be taken from a tune
-        if RATES not in left_open(scenario):
-            data.setdefault("rates", {})
-        if PROPELLERS not in left_open(scenario):
-            data["airframe"].setdefault("yaw_reversed", False)
+    for path in set(scenario.inferred_keys) - scenario.left_open():  # or they would be inferred
+        *parents, key = path.split(".")
+        value = lookup(scenario, path)
+        _at(data, parents).setdefault(key, {} if isinstance(value, BaseModel) else plain(value))
     stated |= {"episodes": scenario.episodes, **data}
     return yaml.safe_dump(stated, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
 def _validated(data: Keys) -> Scenario:
-    task = data["task"] = str(data.get("task", "rate_tracking")).lower()
+    task = data["task"] = str(data.get("task", DEFAULT_TASK)).lower()
     if task not in TASKS:
         raise InputError(blame(data, ("task",), f"unknown task '{task}'; {suggest(task, TASKS)}"))
     scenario = validate(TASKS[task].schema, data)
-    if isinstance(scenario, RateScenario):
-        return following_tunes(scenario, left_open(scenario))
-    return scenario
+    return scenario.inferring(scenario.left_open())
 
 
 def _as_meant(data: Keys, later: Iterable[str]) -> Scenario:
@@ -130,24 +129,17 @@ def _as_meant(data: Keys, later: Iterable[str]) -> Scenario:
     return scenario
 
 
-def _flies_file_once(data: Keys) -> bool:
-    """Whether there is one episode for each piece of a stick file."""
-    if _at(data, ("maneuver", "kind")) != "sticks":
-        return False
-    unstated = {key: value for key, value in data.items() if key != "episodes"}
-    return bool(_validated(_as_keys(unstated | {"gates": []})).episodes == data["episodes"])
-
-
 def _read(path: Path, children: tuple[Path, ...]) -> Keys:
     data = read_keys(path)
-    _take_in(data, path.parent, in_file=True)
+    _upgrade(data)
     data.setdefault("name", path.stem)
     return _extended(data, path.parent, (*children, path.resolve()))
 
 
-def _extended(data: Keys, folder: Path, lineage: tuple[Path, ...]) -> Keys:
-    """`data` on top of what it extends. `lineage` is the files that led here."""
+def _extended(data: Keys, folder: Path, lineage: tuple[Path, ...], settled: bool = False) -> Keys:
+    """`data`, with its files found, on top of what it extends. `lineage` led here."""
     if "extends" not in data:
+        _resolve_references(data, folder, settled=settled)
         return data
     parent = _locate(data, ("extends",), "scenario", folder, lineage)
     if parent.resolve() in lineage:
@@ -156,6 +148,7 @@ def _extended(data: Keys, folder: Path, lineage: tuple[Path, ...]) -> Keys:
         raise InputError(blame(data, ("extends",), f"over the limit of {MAX_EXTENDS} levels"))
     base = _read(parent, lineage)
     del data["extends"]
+    _resolve_references(data, folder, base)
     if isinstance(base.get("gates"), list) and isinstance(data.get("gates"), list):
         data["gates"] = base["gates"] + data["gates"]
     base.start = data.start
@@ -182,7 +175,7 @@ def _replaces(old: Keys, new: Keys, at: Location) -> bool:
     if at == ("controllers",):  # whose keys are the user's own names
         return False
     if at[:-1] == ("controllers",):
-        return any(kind in new and kind not in old for kind in CONTROLLER_KINDS)
+        return any(kind not in old for kind in kinds_among(new))
     if "uniform" in new:
         return True
     if "inertia_kg_m2" in new and "mass_g" in new and "arm_mm" in new:  # a whole airframe
@@ -254,7 +247,7 @@ def _as_keys(value: Any, at: tuple[str, ...] = ()) -> Any:
     return [_as_keys(item, (*at, "")) for item in value] if isinstance(value, list) else value
 
 
-def _at(data: Any, location: Location) -> Any:
+def _at(data: Any, location: Iterable[str | int]) -> Any:
     for part in location:
         data = data.get(part) if isinstance(data, dict) else None
     return data
@@ -269,9 +262,9 @@ def _locate(
         raise InputError(blame(data, location, str(error))) from None
 
 
-def _take_in(data: Keys, base: Path, *, in_file: bool = False) -> None:
-    """Bring one file's own keys to the present format, and find the files that they name."""
-    # As `to_data` and `to_yaml` write it, with nothing left to look up.
+def _upgrade(data: Keys) -> bool:
+    """Bring one file's own keys to the present format. True if it leaves nothing to look up."""
+    # As `to_data` and `to_yaml` write it.
     resolved = {"format", "name", "task", "episodes"} <= data.keys() and not any(
         isinstance(data.get(key), str) for key in ("extends", "airframe")
     )
@@ -280,14 +273,16 @@ def _take_in(data: Keys, base: Path, *, in_file: bool = False) -> None:
     if resolved:
         keep_as_flown(data)
     upgrade_scenario(data)
-    # A user may write a file with the same keys, and means the files beside it.
-    _resolve_references(data, base, settled=resolved and not in_file)
+    return resolved
 
 
-def _resolve_references(data: Keys, base: Path, *, settled: bool = False) -> None:
+def _resolve_references(
+    data: Keys, base: Path, parent: Keys | None = None, *, settled: bool = False
+) -> None:
     """Read the airframe in, and make the paths of other files absolute.
 
-    If the scenario is `settled`, a shipped name in it is known to mean what ships.
+    If the scenario is `settled`, a shipped name in it is known to mean what ships. That does not
+    hold for a file, since a user may write the same keys, and means the files beside it.
     """
     if isinstance(data.get("airframe"), str):
         file = _locate(data, ("airframe",), "airframe", base)
@@ -297,35 +292,19 @@ def _resolve_references(data: Keys, base: Path, *, settled: bool = False) -> Non
         if states_format_1(airframe) or "validated" in airframe:
             mark_stored(airframe)
         upgrade_airframe(airframe)
-    if isinstance(path := _at(data, ("maneuver", "path")), str):
-        found = existing_path(path, base)  # if not, `--set` or a child may yet replace it
-        data["maneuver"]["path"] = str(found.resolve() if found else (base / path).absolute())
-    controllers = data.get("controllers")
-    for name in controllers if isinstance(controllers, dict) else ():
-        for keys, kind in _CONTROLLER_FILES:
-            location = ("controllers", name, *keys)
-            reference = _at(data, location)
-            if not isinstance(reference, str):
-                continue
+    task = str(data.get("task") or _at(parent, ("task",)) or DEFAULT_TASK).lower()
+    for location, key in _file_keys(data, TASKS[task].schema if task in TASKS else Scenario):
+        if isinstance(reference := _at(data, location), str):
             try:
-                resolved = _settle(kind, Located(reference) if settled else reference, base)
+                resolved = key.resolve(Located(reference) if settled else reference, base)
             except InputError as error:
                 raise InputError(blame(data, location, str(error))) from None
-            _at(data, location[:-1])[keys[-1]] = resolved
+            _at(data, location[:-1])[location[-1]] = resolved
 
 
-def _settle(kind: Kind, reference: str, base: Path) -> Located:
-    """The name of what ships, or else an absolute path."""
-    name = reference.lower()
-    if kind == "tune" and name == "defaults":
-        refuse_namesake(kind, reference, base)
-        return Located(name)
-    file = locate(kind, reference, base)
-    return Located(name if shipped(kind).get(name) == file else file.resolve())
-
-
-_CONTROLLER_FILES: tuple[tuple[Location, Kind], ...] = (
-    (("betaflight",), "tune"),
-    (("policy",), "policy"),
-    (("train", "start_from"), "policy"),
-)
+def _file_keys(data: Keys, schema: type[Scenario]) -> Iterator[tuple[Location, FileKey]]:
+    yield from ((key.at, key) for key in schema.file_keys)
+    controllers = data.get("controllers")
+    for name, entry in controllers.items() if isinstance(controllers, dict) else ():
+        for kind in kinds_among(entry) if isinstance(entry, dict) else ():
+            yield from ((("controllers", name, *key.at), key) for key in KINDS[kind].file_keys)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from harness.core.metrics import TIMING_METRICS, Catalogue, Metric
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Mapping, Sequence
     from threading import Event
 
-    from firmware_bridge.policy.file import PolicyFile, Runner
+    from harness.controllers.base import Interface
     from harness.core.arrays import Array, Ints
     from harness.core.flights import Flights, Trace
     from harness.judge.record import JsonObject, Record
@@ -20,22 +20,6 @@ if TYPE_CHECKING:
     from harness.scenario.common import Scenario
     from harness.scenario.draw import Episodes
     from harness.scenario.training import Recipe
-
-
-class Design(Protocol):
-    """A controller with its files read and checked, from which any number can be made."""
-
-    @property
-    def loop_hz(self) -> float: ...
-    @property
-    def facts(self) -> Mapping[str, object]: ...
-    @property
-    def policy(self) -> PolicyFile | None: ...
-    @property
-    def yaw_reversed(self) -> bool | None: ...
-
-    def controller(self, run: Runner | None = None) -> object:
-        """`run` takes the place of a policy's whole step, and is called as it is."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +89,8 @@ class Task:
         """
         return 512
 
-    def design(self, scenario: Any, name: str) -> Design:
-        """Read and check one of the scenario's controllers."""
+    def interface(self, scenario: Scenario) -> Interface:
+        """What its controllers observe and command. With this, every general kind can fly it."""
         raise NotImplementedError
 
     def check(self, scenario: Scenario) -> None:

@@ -1,7 +1,7 @@
 import pytest
 
 import harness
-from harness.controllers.build import RateDesign
+from harness.controllers.base import load_controller
 from harness.core.errors import InputError
 
 
@@ -9,9 +9,9 @@ from harness.core.errors import InputError
 def test_a_scenario_rate_that_a_policy_cannot_fly_is_refused_unless_it_has_its_own(loop_hz):
     scenario = harness.load("payload_163g", {"loop_hz": loop_hz})
     with pytest.raises(InputError, match="give this controller `loop_hz: 1000`"):
-        RateDesign(scenario, "raearl")
+        load_controller(scenario, "raearl")
     scenario = harness.load(scenario, {"controllers.raearl.loop_hz": 1000})
-    rates = [RateDesign(scenario, name).loop_hz for name in scenario.controllers]
+    rates = [load_controller(scenario, name).loop_hz for name in scenario.controllers]
     assert rates == [1000, loop_hz, loop_hz]
 
 

@@ -16,11 +16,11 @@ def test_it_passes_pettingzoos_own_tests():
 def test_the_scripted_controller_completes_an_episode():
     env, controller = DeliveryEnv(), ScriptedDelivery()
     observations, _ = env.reset(seed=1)
-    controller.reset(2)
+    controller.reset({"observation": np.stack(list(observations.values()))})
     while env.agents:
         assert env.state_space.contains(env.state())
         assert all(env.observation_space(a).contains(seen) for a, seen in observations.items())
-        actions = controller.step(np.stack(list(observations.values())), np.arange(2))
+        actions = controller.step({"observation": np.stack(list(observations.values()))})
         observations, rewards, ended, cut, infos = env.step(
             dict(zip(env.agents, actions, strict=True))
         )

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import butter, sosfilt
 
-from harness.controllers.build import RateDesign
+from harness.controllers.base import load_controller
 from harness.scenario.draw import draw
 from harness.scenario.load import from_data
 from harness.sim import aircraft
@@ -66,7 +66,7 @@ def simulated_scenario(maneuver, seed=0, **airframe):
 def simulated_flight(scenario):
     """What a blackbox at 500 Hz would hold of the scenario's first episode."""
     episodes = draw(scenario)
-    world, controller = RateWorld(episodes, 1000), RateDesign(scenario, "flown").controller()
+    world, controller = RateWorld(episodes, 1000), load_controller(scenario, "flown").start()
     inputs = world.inputs
     controller.reset(inputs)
     rows = []

@@ -216,7 +216,7 @@ def test_what_it_cannot_do_is_refused_by_name(keys, named):
 
 def test_a_fault_written_as_zeros_is_no_fault():
     scenario = rate_scenario(**ON_AIRSIM, faults={"inertia_error_pct": [0, 0, 0]})
-    assert make_rig(scenario, choose_rig("airsim")).designs.keys() == {"pilot"}
+    assert make_rig(scenario, choose_rig("airsim")).controllers.keys() == {"pilot"}
 
 
 def test_delivery_refuses_another_lag():

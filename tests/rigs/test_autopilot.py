@@ -206,7 +206,7 @@ def test_two_vehicles_follow_a_delivery_policy_and_a_hung_one_sends_nothing():
     heard_while_hung = []
 
     class Policy:
-        def reset(self, drones):
+        def reset(self, observed):
             self.steps = 0
 
         def step(self, observation, rows):

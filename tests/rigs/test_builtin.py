@@ -5,7 +5,7 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import harness
-from harness.controllers.build import RateDesign
+from harness.controllers.base import load_controller
 from harness.core.shipped import ROOT
 from harness.rigs.base import make_rig
 from harness.rigs.batches import one_by_one
@@ -37,7 +37,7 @@ def assert_same(left, right, rows=slice(None)):
 @pytest.mark.parametrize("loop_hz", [500, 1000, 3200])
 def test_the_fused_loop_equals_the_stepped_one(faulty, loop_hz):
     scenario = harness.load(faulty, {"controllers.betaflight.loop_hz": loop_hz, "episodes": 70})
-    stepped = fly_stepped(draw(scenario), RateDesign(scenario, "betaflight").controller())
+    stepped = fly_stepped(draw(scenario), load_controller(scenario, "betaflight").start())
     assert_same(make_rig(scenario).fly(draw(scenario), "betaflight", traces=False), stepped)
 
 
@@ -115,7 +115,7 @@ def test_a_mirrored_aircraft_flies_the_mirrored_flight(scenario):
 @settings(quick, max_examples=40)
 @given(ticks=rate_inputs(8).map(lambda inputs: [inputs] * 5), calm=rate_inputs(8))
 def test_commands_stay_in_range_for_any_finite_input(name, ticks, calm):
-    controller = RateDesign(small(controllers=BOTH), name).controller()
+    controller = load_controller(small(controllers=BOTH), name).start()
     controller.reset(calm)
     for inputs in [*ticks, calm]:
         motors = controller.step(inputs)
@@ -130,7 +130,7 @@ def test_a_tune_saturates_at_its_own_idle_and_limit():
             controllers={"betaflight": {"betaflight": "defaults", "set": settings}},
             maneuver={"kind": "moves", "duration_s": 2, "moves": moves},
         )
-        stepped = fly_stepped(draw(scenario), RateDesign(scenario, "betaflight").controller())
+        stepped = fly_stepped(draw(scenario), load_controller(scenario, "betaflight").start())
         assert_same(flown(scenario), stepped)
         return stepped.metrics["saturation_pct"].min()
 
@@ -159,7 +159,7 @@ def test_episodes_flown_one_by_one_outlive_the_trouble_after_them(trouble):
     def fly_one(episode, traced):
         if episode.index[0] == 3:
             raise trouble
-        return fly_stepped(episode, RateDesign(scenario, "betaflight").controller())
+        return fly_stepped(episode, load_controller(scenario, "betaflight").start())
 
     with pytest.raises(trouble) as raised:
         one_by_one(draw(scenario), fly_one)

@@ -3,21 +3,17 @@
 import copy
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from firmware_bridge.policy.model import read_model
-from harness.core.files import read_bytes
-from harness.core.shipped import Located, locate
 from harness.scenario.common import Scenario
+from harness.scenario.files import FileKey, NamedFile
 from harness.scenario.load import from_data, to_data
 
-FILE_LIMIT_MB = 1024
-_WEIGHTS = "weights.safetensors"
-_FOLDER_FILES = {"policy": ("policy.onnx", "policy.yaml", _WEIGHTS), "tune": ("tune.txt",)}
 _ROOT = Path(__file__).resolve().parents[3]
 _DECIDE_NOTHING = {"cli", "report", "testing"}  # packages of `harness`
 
@@ -42,29 +38,27 @@ class Packer:
 
     def __init__(self) -> None:
         self.contents: dict[str, bytes] = {}  # by hash
-        self._digests: dict[Path, str] = {}
+        self._packed: dict[tuple[FileKey, str], tuple[str, dict[str, str]]] = {}
 
     def pack(self, scenario: Scenario) -> Bundle:
         data = to_data(scenario)
         files: dict[str, str] = {}
-        for position, (holder, key, kind, path) in enumerate(_references(data)):
-            holder[key] = name = f"{position}/{path.name}"
-            if path.is_dir():
-                present = [part for part in _FOLDER_FILES[kind] if (path / part).is_file()]
-                for part in present:
-                    files[f"{name}/{part}"] = self._read(path / part, part == "policy.onnx")
-                continue
-            files[name] = self._read(path, kind == "policy")
-            if key == "start_from" and path.with_name(_WEIGHTS).is_file():
-                files[f"{position}/{_WEIGHTS}"] = self._read(path.with_name(_WEIGHTS), False)
+        for position, named in enumerate(scenario.named_files()):
+            reference, digests = self._read(named)
+            if digests:
+                reduce(getitem, named.at[:-1], data)[named.at[-1]] = f"{position}/{reference}"
+                files |= {f"{position}/{name}": digest for name, digest in digests.items()}
         return Bundle(data, files)
 
-    def _read(self, path: Path, is_model: bool) -> str:
-        if path not in self._digests:
-            content = read_model(path) if is_model else read_bytes(path, FILE_LIMIT_MB)
-            self._digests[path] = hashlib.sha256(content).hexdigest()
-            self.contents[self._digests[path]] = content
-        return self._digests[path]
+    def _read(self, named: NamedFile) -> tuple[str, dict[str, str]]:
+        """The relative reference, and the hash of each file."""
+        key = named.key, named.reference
+        if key not in self._packed:
+            packed = named.pack()
+            digests = {name: hashlib.sha256(b).hexdigest() for name, b in packed.files.items()}
+            self.contents |= {digests[name]: content for name, content in packed.files.items()}
+            self._packed[key] = packed.reference, digests
+        return self._packed[key]
 
 
 def fingerprint(*inputs: object) -> str:
@@ -84,16 +78,3 @@ def code_digest() -> str:
             if name.parts[1] not in _DECIDE_NOTHING:
                 digest.update(f"{name.as_posix()}\0{file.read_text(encoding='utf-8')}\0".encode())
     return digest.hexdigest()[:16]
-
-
-def _references(data: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, str, Path]]:
-    """Each key that names a file. Shipped ones travel too: a worker's copy may be another."""
-    if "path" in data.get("maneuver", {}):
-        yield data["maneuver"], "path", "sticks", Path(data["maneuver"]["path"])
-    for controller in data["controllers"].values():
-        if controller.get("betaflight", "defaults") != "defaults":
-            tune = locate("tune", Located(controller["betaflight"]))
-            yield controller, "betaflight", "tune", tune
-        for holder, key in ((controller, "policy"), (controller.get("train", {}), "start_from")):
-            if key in holder:
-                yield holder, key, "policy", locate("policy", Located(holder[key]))

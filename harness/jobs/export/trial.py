@@ -5,11 +5,10 @@ from typing import Any
 
 from firmware_bridge.delivery import STEP_S
 from firmware_bridge.policy.file import PolicyFile, Runner
-from firmware_bridge.policy.model import model_sha256
-from harness.controllers.build import RateDesign
+from harness.controllers.onnx import OnnxController
 from harness.core.errors import InputError
 from harness.core.flights import Flights
-from harness.core.shipped import Located, locate
+from harness.core.shipped import Located
 from harness.jobs.run import with_trained_policies
 from harness.rigs.base import make_rig
 from harness.rigs.builtin import fly_controller
@@ -65,7 +64,7 @@ class Trial:
         self._policy = policy
         if isinstance(self.scenario, RateScenario):
             self.yaw_reversed = self.scenario.airframe.yaw_reversed
-            self.loop_hz = RateDesign(self.scenario, ORIGINAL).loop_hz
+            self.loop_hz = self._rig.controllers[ORIGINAL].loop_hz
         else:
             self.yaw_reversed, self.loop_hz = policy.yaw_reversed, 1 / STEP_S
 
@@ -77,8 +76,9 @@ class Trial:
 
     def fly(self, episodes: Episodes, runner: Callable[[], Runner], *, threads: bool) -> Flights:
         """`runner` gives each batch its step, which is flown as it is, with nothing negated."""
-        design = self._rig.designs[ORIGINAL]
-        return fly_controller(episodes, lambda: design.controller(runner()), threads=threads)
+        return fly_controller(
+            episodes, lambda: OnnxController(self._policy, self.loop_hz, runner()), threads=threads
+        )
 
 
 def _in_place_of(policy: PolicyFile, scenario: Scenario) -> tuple[dict[str, Any], list[Gate]]:
@@ -91,11 +91,7 @@ def _in_place_of(policy: PolicyFile, scenario: Scenario) -> tuple[dict[str, Any]
     tested = {gate.controller for gate in scenario.gates}
     named = tested | {gate.relative_to for gate in scenario.gates}
     learned = {name for name, spec in specs.items() if spec.kind in ("policy", "train")}
-    itself = {
-        name
-        for name, spec in specs.items()
-        if spec.policy is not None and model_sha256(locate("policy", spec.policy)) == policy.sha256
-    }
+    itself = {name for name, spec in specs.items() if spec.sha256() == policy.sha256}
     replaced = itself & named or learned & tested or learned & named or tested
     loop_hz = next((spec.loop_hz for name, spec in specs.items() if name in itself), None)
     same = {"policy": policy.path.resolve(), "loop_hz": loop_hz}

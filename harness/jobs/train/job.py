@@ -12,6 +12,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.controllers.train import TrainSpec
 from harness.core.errors import InputError
 from harness.core.files import cache_folder, write_whole
 from harness.jobs.cluster.bundle import fingerprint
@@ -37,7 +38,8 @@ def request_for(scenario: Scenario, overrides: RecipeOverrides) -> Scenario:
 
 
 def recipe_of(request: Scenario, *, on_rig: bool = False) -> Recipe:
-    overrides = request.controllers[NAME].train if NAME in request.controllers else None
+    spec = request.controllers.get(NAME)
+    overrides = spec.train if isinstance(spec, TrainSpec) else None
     if overrides is None:
         raise InputError(f"{request.name}: there is no controllers.{NAME}.train to follow")
     try:

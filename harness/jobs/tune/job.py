@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from harness.controllers.base import load_controller
 from harness.controllers.betaflight.controller import BetaflightController
-from harness.controllers.build import RateDesign
-from harness.core.betaflight import Tune, load_tune, scenario_tune
+from harness.controllers.betaflight.kind import BetaflightSpec
+from harness.core.betaflight import Tune, load_tune
 from harness.core.betaflight.header import MAIN_SETTINGS
 from harness.core.errors import InputError, suggest
 from harness.core.files import new_output_folder, write_whole
@@ -31,7 +32,7 @@ from harness.judge.gates import GateResult, judge_gates, overall
 from harness.judge.record import Record, build_record
 from harness.rigs.builtin import fly_controller
 from harness.scenario.airframe import invalid_twin
-from harness.scenario.common import Controller, Scenario
+from harness.scenario.common import Scenario
 from harness.scenario.draw import Episodes
 from harness.scenario.load import changed, to_data
 from harness.tasks.rate.scenario import RateScenario
@@ -67,10 +68,10 @@ def tune(
         raise InputError(f"{scenario.name}: {problem}")
     given = scenario
     scenario, spec = _with_start(given, options)
-    reference = spec.betaflight or ""
-    start = scenario_tune(reference, spec.set)
+    reference = spec.betaflight
+    start = spec.tune()
     on_aircraft = is_listing(reference) and not start.differences(load_tune(reference))
-    loop_hz = RateDesign(scenario, START).loop_hz
+    loop_hz = load_controller(scenario, START).loop_hz
     space = Space(start, full=options.full)
     if len(space.knobs) < 2:
         raise InputError("this tune's gains are zero, which a safe search keeps; try --full")
@@ -142,17 +143,21 @@ _NOTHING_TO_PASTE = (
 )
 
 
-def _with_start(scenario: RateScenario, options: Options) -> tuple[RateScenario, Controller]:
+def _with_start(scenario: RateScenario, options: Options) -> tuple[RateScenario, BetaflightSpec]:
     """The scenario with only the starting tune, which then decides what a tune may decide."""
     spec = _starting_controller(scenario, options)
     start = {"betaflight": options.start, "loop_hz": spec.loop_hz} if options.start else spec
     alone = changed(scenario, {"gates": [], "controllers": {START: start}})
-    return alone, alone.controllers[START]
+    located = alone.controllers[START]
+    assert isinstance(located, BetaflightSpec)
+    return alone, located
 
 
-def _starting_controller(scenario: RateScenario, options: Options) -> Controller:
+def _starting_controller(scenario: RateScenario, options: Options) -> BetaflightSpec:
     """The one that was named, or else the user's own tune, or else the defaults."""
-    tuned = {name: spec for name, spec in scenario.controllers.items() if spec.betaflight}
+    tuned = {
+        n: spec for n, spec in scenario.controllers.items() if isinstance(spec, BetaflightSpec)
+    }
     if options.controller is not None:
         if options.controller not in tuned:
             raise InputError(
@@ -164,13 +169,13 @@ def _starting_controller(scenario: RateScenario, options: Options) -> Controller
     own = {n: spec for n, spec in unshipped.items() if spec.betaflight != "defaults" or spec.set}
     if len(own) > 1 and options.start is None:
         raise InputError(f"say which tune to start from: --controller {' or '.join(own)}")
-    return next(iter((own or unshipped).values()), Controller(betaflight="defaults"))
+    return next(iter((own or unshipped).values()), BetaflightSpec(betaflight="defaults"))
 
 
 def _unlike_flown(scenario: RateScenario, start: Tune) -> list[str]:
     """An owner may have retuned since the log, but may also have picked another aircraft's file."""
     spec = scenario.controllers.get(FLOWN)
-    if not (scenario.airframe.validated and spec and spec.betaflight):
+    if not (scenario.airframe.validated and isinstance(spec, BetaflightSpec)):
         return []
     flown = load_tune(spec.betaflight)
     names = [name for name in start.settings.differences(flown.settings) if name in MAIN_SETTINGS]

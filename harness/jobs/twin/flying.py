@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.controllers.base import DEFAULT_LOOP_HZ, load_controller
 from harness.controllers.betaflight.block import SETPOINT
 from harness.controllers.betaflight.controller import BetaflightController
-from harness.controllers.build import DEFAULT_LOOP_HZ, RateDesign
+from harness.controllers.betaflight.kind import load_betaflight
 from harness.core.arrays import Array, Bools, Floats
 from harness.core.betaflight.settings import AXES
 from harness.core.compiled import LANES
@@ -35,7 +36,7 @@ def fly_twin(scenario: RateScenario, name: str, scored: Bools) -> Flown:
     overrides = {f"airframe.turbulence.accel_dps2.{axis}": accel[:, axis] for axis in range(3)}
     episodes = draw(scenario, np.tile(np.arange(DRAWS), 2), overrides=overrides)
     world = RateWorld(episodes, DEFAULT_LOOP_HZ)
-    controller = RateDesign(scenario, name).controller()
+    controller = load_controller(scenario, name).start()
     assert isinstance(controller, BetaflightController)
     controller.reset(world.inputs)
     setpoint = controller.blocks["smoothed"][0, SETPOINT : SETPOINT + 3]
@@ -62,7 +63,7 @@ def fly_twin(scenario: RateScenario, name: str, scored: Bools) -> Flown:
 
 def busiest_motors(scenario: RateScenario, name: str) -> float:
     """The most motor activity over many draws, which shows whether any of them oscillates."""
-    tune = RateDesign(scenario, name).tune
+    tune = load_betaflight(scenario, name).tune
     assert tune is not None
     flights = fly_betaflight(draw(scenario, np.arange(LANES)), tune.settings, DEFAULT_LOOP_HZ)
     return float(flights.metrics["motor_activity"].max())

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.controllers.betaflight.controller import BetaflightController
-from harness.controllers.build import DEFAULT_LOOP_HZ
 from harness.core.arrays import Array
 from harness.core.betaflight import Settings
 from harness.core.compiled import LANES

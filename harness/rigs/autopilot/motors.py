@@ -5,6 +5,7 @@ from functools import partial
 from typing import Protocol, cast
 
 from firmware_bridge.mavlink.parameters import read_parameter
+from harness.controllers.firmware import FirmwareSpec
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import InputError, RigError
 from harness.core.flights import Flights
@@ -47,13 +48,15 @@ class AutopilotMotorRig(Rig):
 
     config: AutopilotConfig
 
+    def _firmware(self, controller: str) -> str | None:
+        spec = self.scenario.controllers[controller]
+        return spec.firmware if isinstance(spec, FirmwareSpec) else None
+
     def supplies(self, controller: str) -> bool:
-        return self.scenario.controllers[controller].firmware is not None
+        return self._firmware(controller) is not None
 
     def check(self) -> None:
-        firmwares: set[str] = {
-            spec.firmware for spec in self.scenario.controllers.values() if spec.firmware
-        }
+        firmwares = set(filter(None, map(self._firmware, self.scenario.controllers)))
         if not firmwares:
             raise InputError(
                 "the autopilot rig needs a controller with `firmware: px4` or `ardupilot`. "
@@ -68,11 +71,11 @@ class AutopilotMotorRig(Rig):
         self._sessions: dict[str, tuple[Session, _FirmwareLoop]] = {}
 
     def measures(self, controller: str) -> set[str]:
-        firmware = self.scenario.controllers[controller].firmware
+        firmware = self._firmware(controller)
         return super().measures(controller) - _UNSEEN.get(firmware or "", set())
 
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
-        firmware = self.scenario.controllers[controller].firmware
+        firmware = self._firmware(controller)
         if firmware is None:
             return one_by_one(episodes, partial(self._fly_alone, controller), traces)
         session, loop = self._sessions.get(firmware) or self._start(firmware, episodes)
@@ -113,10 +116,10 @@ class AutopilotMotorRig(Rig):
         return flights
 
     def _fly_alone(self, controller: str, episode: Episodes, traced: bool) -> Flights:
-        design = self.designs[controller]
-        plant = FreeFlight(physics_hz(design.loop_hz), HEIGHT_M)
-        flights = self.task.fly(episode, design.controller(), plant, traced=traced)
-        flights.facts = {**design.facts, "flown": "in free flight, without firmware"}
+        loaded = self.controllers[controller]
+        plant = FreeFlight(physics_hz(loaded.loop_hz), HEIGHT_M)
+        flights = self.task.fly(episode, loaded.start(episode), plant, traced=traced)
+        flights.facts = {**loaded.facts, "flown": "in free flight, without firmware"}
         flights.lose(plant.touched_ground, _GROUNDED)
         return flights
 
@@ -130,7 +133,7 @@ class AutopilotMotorRig(Rig):
             f"episodes over {MAX_DURATION_S} s": scenario.duration_bounds_s()[1] > MAX_DURATION_S,
         }
         for name, spec in self.scenario.controllers.items():
-            if spec.firmware is not None:
+            if isinstance(spec, FirmwareSpec):
                 hz = sample_hz(spec.firmware)
                 own_rate = f"`loop_hz` for {name}, which keeps its own rate; give it to the others"
                 problems[own_rate] = spec.loop_hz or scenario.loop_hz

@@ -7,6 +7,7 @@ import numpy as np
 from firmware_bridge.mavlink.signing import read_key
 from firmware_bridge.ports.address import parse_url
 from firmware_bridge.serve.protocol import check_baud
+from harness.controllers.onnx import OnnxController
 from harness.core.errors import InputError
 from harness.core.flights import Flights
 from harness.core.metrics import TIMING_METRICS
@@ -25,9 +26,9 @@ class CompanionRig(BuiltinRig):
     def check(self) -> None:
         config = self.config
         self._served = served = {
-            name: Served(design.policy, design.loop_hz, design.yaw_reversed)
-            for name, design in self.designs.items()
-            if design.policy is not None
+            name: Served(loaded.policy, loaded.loop_hz, loaded.interface.yaw_reversed)
+            for name, loaded in self.controllers.items()
+            if loaded.policy is not None
         }
         if not served:
             raise InputError(
@@ -69,14 +70,15 @@ class CompanionRig(BuiltinRig):
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         if controller not in self._served:
             return super().fly(episodes, controller, traces)
-        design, served = self.designs[controller], self._served[controller]
+        loaded, served = self.controllers[controller], self._served[controller]
 
         def fly_one(episode: Episodes, traced: bool) -> Flights:
             remote = self._remote_class(served)(device, served.loop_hz)
-            flights = self.task.fly(episode, design.controller(remote), traced=traced)
+            controller = OnnxController(served.policy, served.loop_hz, remote)
+            flights = self.task.fly(episode, controller, traced=traced)
             device.end_episode()
             flights.metrics |= {name: np.array([value]) for name, value in remote.metrics().items()}
-            flights.facts = {**design.facts, **flights.facts, **device.facts()}
+            flights.facts = {**loaded.facts, **flights.facts, **device.facts()}
             return flights
 
         with closing(Device(served, self.config)) as device:

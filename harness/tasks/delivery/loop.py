@@ -3,11 +3,11 @@
 import numpy as np
 
 from firmware_bridge.delivery import OBSERVATION_SIZE, STEP_S, turned
+from harness.controllers.base import Controller
 from harness.core.arrays import Array, Ints
 from harness.core.flights import Flights, Trace
 from harness.scenario.draw import Episodes
 from harness.sim.formation.plant import DeliveryPlant
-from harness.tasks.delivery.controllers import DeliveryController
 from harness.tasks.delivery.metrics import METRICS
 from harness.tasks.delivery.rules import Outcome
 from harness.tasks.delivery.world import DeliveryWorld
@@ -15,7 +15,7 @@ from harness.tasks.delivery.world import DeliveryWorld
 
 def fly(
     episodes: Episodes,
-    controller: DeliveryController,
+    controller: Controller,
     plant: DeliveryPlant | None = None,
     *,
     traced: bool = False,
@@ -27,11 +27,13 @@ def fly(
     followed.
     """
     world = DeliveryWorld(episodes, plant)
-    controller.reset(2 * len(world.episodes))
+    controller.reset({"observation": world.observation.reshape(-1, OBSERVATION_SIZE)})
     history = [_snapshot(world)] if traced else []
     while len(flying := world.flying):
         observation = world.observation[flying].reshape(-1, OBSERVATION_SIZE)
-        action = controller.step(observation, (2 * flying[:, None] + (0, 1)).ravel())
+        action = controller.step(
+            {"observation": observation}, (2 * flying[:, None] + (0, 1)).ravel()
+        )
         action = action.reshape(len(flying), 2, -1)
         world.step(action)
         if traced:

@@ -1,6 +1,6 @@
 """The schema of `task: delivery`. The default ranges are Shi et al.'s Table I."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import model_validator
 
@@ -61,7 +61,7 @@ class DeliveryFaults(Section):
 class DeliveryScenario(Scenario):
     """Two drones carry one load to a pair of ground markers."""
 
-    controller_kinds: ClassVar[tuple[str, ...]] = ("policy", "train", "scripted")
+    extra_kinds = ("scripted",)
 
     task: Literal["delivery"] = "delivery"
     height_m: Annotated[PerDrone, Within(0.5, 20)] = (Uniform(1, 3), Uniform(1, 3))

@@ -14,15 +14,15 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from threading import Event
 
+    from harness.controllers.base import Controller, Interface
     from harness.core.arrays import Ints
     from harness.core.flights import Flights, Trace
     from harness.judge.record import Record
     from harness.report.blocks import Block, Section
     from harness.report.signals import Timeline
+    from harness.scenario.common import Scenario
     from harness.scenario.draw import Episodes
     from harness.sim.formation.plant import DeliveryPlant
-    from harness.tasks.base import Design
-    from harness.tasks.delivery.controllers import DeliveryController
 
 
 class DeliveryTask(Task):
@@ -60,7 +60,7 @@ class DeliveryTask(Task):
     def fly(
         self,
         episodes: Episodes,
-        controller: DeliveryController,
+        controller: Controller,
         plant: DeliveryPlant | None = None,
         *,
         traced: bool = False,
@@ -70,10 +70,10 @@ class DeliveryTask(Task):
 
         return loop.fly(episodes, controller, plant, traced=traced)
 
-    def design(self, scenario: DeliveryScenario, name: str) -> Design:
-        from harness.tasks.delivery.controllers import DeliveryDesign
+    def interface(self, scenario: Scenario) -> Interface:
+        from harness.tasks.delivery.interface import INTERFACE
 
-        return DeliveryDesign(scenario, name)
+        return INTERFACE
 
 
 TASK = DeliveryTask()

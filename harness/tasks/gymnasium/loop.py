@@ -1,17 +1,14 @@
-"""Policies in a Gymnasium environment."""
+"""Controllers in a Gymnasium environment."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from firmware_bridge.policy.file import PolicyFile, Runner, open_policy
-from harness.controllers.rows import require_separate_rows
+from harness.controllers.base import Controller, Interface
 from harness.core.arrays import Bools, Floats, Floats32, Ints
 from harness.core.errors import InputError
 from harness.core.flights import Flights
-from harness.core.shipped import locate
 from harness.scenario.common import MIN_GATED_EPISODES
 from harness.scenario.draw import Episodes, draw
 from harness.tasks.gymnasium.scenario import GymnasiumScenario, Success
@@ -33,62 +30,28 @@ def _borrowed_world(scenario: GymnasiumScenario, size: int) -> Iterator[Gymnasiu
     _idle[:] = [(scenario, world)]
 
 
-class GymnasiumPolicy:
-    def __init__(self, policy: PolicyFile, run: Runner | None = None) -> None:
-        self.policy, self._run = policy, run or policy.run
-
-    def reset(self, count: int) -> None:
-        self._state = np.zeros((count, self.policy.inputs["state"]), np.float32)
-
-    def step(self, observation: Floats32, rows: Ints) -> Floats32:
-        outputs = self._run({"observation": observation, "state": self._state[rows]})
-        self._state[rows] = outputs["next_state"]
-        action: Floats32 = outputs["action"]
-        return action
+def interface(scenario: GymnasiumScenario) -> Interface:
+    with _borrowed_world(scenario, 1) as world:
+        return Interface(
+            task=scenario.task,
+            inputs={"observation": world.observation.shape[1]},
+            output="action",
+            output_width=len(world.action_low),
+            loop_hz=world.step_hz,
+            stepped_by=scenario.env if world.timed else None,
+        )
 
 
-class GymnasiumDesign:
-    def __init__(self, scenario: GymnasiumScenario, name: str) -> None:
-        reference = scenario.controllers[name].policy
-        assert reference is not None
-        with _borrowed_world(scenario, 1) as world:
-            self.policy = _fitting_policy(name, reference, scenario, world)
-            self.loop_hz, self.yaw_reversed = self.policy.loop_hz or world.step_hz, None
-        self.facts = {"env": scenario.env, "sha256": self.policy.sha256}
+def fly(episodes: Episodes, controller: Controller) -> Flights:
+    def act(rows: Ints) -> Floats32:
+        return controller.step({"observation": world.observation[rows]}, rows)
 
-    def controller(self, run: Runner | None = None) -> GymnasiumPolicy:
-        return GymnasiumPolicy(self.policy, run)
-
-
-def fly(episodes: Episodes, controller: GymnasiumPolicy) -> Flights:
-    controller.reset(len(episodes))
     with _borrowed_world(episodes.scenario, len(episodes)) as world:
-        return _fly(world, episodes, lambda rows: controller.step(world.observation[rows], rows))
-
-
-def _fitting_policy(
-    name: str, reference: str, scenario: GymnasiumScenario, world: GymnasiumWorld
-) -> PolicyFile:
-    policy = open_policy(locate("policy", reference), "gymnasium")
-    own = policy.inputs["observation"], policy.outputs["action"]
-    needed = world.observation.shape[1], len(world.action_low)
-    if own != needed:
-        raise InputError(
-            f"controllers.{name}: {policy.path} turns {own[0]} observations into {own[1]} actions, "
-            f"but {scenario.env} has {needed[0]} and {needed[1]}"
-        )
-    if (
-        policy.loop_hz
-        and world.timed
-        and not math.isclose(policy.loop_hz, world.step_hz, rel_tol=1e-3)
-    ):
-        raise InputError(
-            f"controllers.{name}: {policy.path} runs at {policy.loop_hz:g} Hz, "
-            f"but {scenario.env} steps at {world.step_hz:g} Hz"
-        )
-    some = np.random.default_rng(0).normal(0, 0.1, (6, own[0])).astype(np.float32)
-    require_separate_rows(policy, observation=some)
-    return policy
+        _start(world, episodes)
+        controller.reset({"observation": world.observation[: len(episodes)]})
+        flights = _fly(world, episodes, act)
+    flights.facts = {"env": episodes.scenario.env}
+    return flights
 
 
 def require_telling_gates(scenario: GymnasiumScenario) -> None:
@@ -102,12 +65,17 @@ def _require_telling_gates(scenario: GymnasiumScenario, world: GymnasiumWorld) -
     perfect = {"success_pct": 100, "episode_steps": scenario.max_steps}  # a return has no best
     nothing = np.zeros((1, len(world.action_low)), np.float32)
     episodes = draw(scenario, np.arange(MIN_GATED_EPISODES))
+
+    def fly_idle(episode: Episodes) -> Flights:
+        _start(world, episode)
+        return _fly(world, episode, lambda _: nothing)
+
     for name in scenario.controllers:
         own = [gate for gate in scenario.gates if gate.controller == name]
         gated = sorted({gate.metric for gate in own})
         if not own or not all(gate.metric in perfect and gate.max is None for gate in own):
             continue
-        idle = (_fly(world, episodes.subset([n]), lambda _: nothing) for n in range(len(episodes)))
+        idle = (fly_idle(episodes.subset([n])) for n in range(len(episodes)))
         if all(each.metrics[metric][0] == perfect[metric] for each in idle for metric in gated):
             raise InputError(
                 f"gates: in {scenario.env}, doing nothing has a perfect {' and '.join(gated)}, so "
@@ -116,10 +84,13 @@ def _require_telling_gates(scenario: GymnasiumScenario, world: GymnasiumWorld) -
             )
 
 
-def _fly(world: GymnasiumWorld, episodes: Episodes, act: Actor) -> Flights:
-    count = len(episodes)
+def _start(world: GymnasiumWorld, episodes: Episodes) -> None:
     for row, met in enumerate(conditions(episodes)):
         world.start(row, met)
+
+
+def _fly(world: GymnasiumWorld, episodes: Episodes, act: Actor) -> Flights:
+    count = len(episodes)
     returns = np.zeros(count)
     bad_action, bad_observation, terminated = np.zeros((3, count), bool)
     rows = np.arange(count)

@@ -1,6 +1,6 @@
 """The schema of a Gymnasium environment as a task, such as Zhai et al.'s MuJoCo benchmark."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
@@ -88,8 +88,6 @@ class Success(Section):
 
 class GymnasiumScenario(Scenario):
     """An environment with continuous observations and actions."""
-
-    controller_kinds: ClassVar[tuple[str, ...]] = ("policy", "train")
 
     task: Literal["gymnasium"] = "gymnasium"
     # Gymnasium's `module:Name` form would let a scenario file run code.

@@ -13,14 +13,13 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from threading import Event
 
+    from harness.controllers.base import Controller, Interface
     from harness.core.arrays import Ints
     from harness.core.flights import Flights
     from harness.judge.record import Record
     from harness.report.blocks import Section
     from harness.scenario.common import Scenario
     from harness.scenario.draw import Episodes
-    from harness.tasks.base import Design
-    from harness.tasks.gymnasium.loop import GymnasiumPolicy
 
 
 class GymnasiumTask(Task):
@@ -41,7 +40,7 @@ class GymnasiumTask(Task):
     def fly(
         self,
         episodes: Episodes,
-        controller: GymnasiumPolicy,
+        controller: Controller,
         plant: None = None,
         *,
         traced: bool = False,
@@ -57,10 +56,11 @@ class GymnasiumTask(Task):
     def notable(self, flights: Flights) -> dict[str, Ints]:
         return {}  # its flights have no traces
 
-    def design(self, scenario: GymnasiumScenario, name: str) -> Design:
-        from harness.tasks.gymnasium.loop import GymnasiumDesign
+    def interface(self, scenario: Scenario) -> Interface:
+        from harness.tasks.gymnasium import loop
 
-        return GymnasiumDesign(scenario, name)
+        assert isinstance(scenario, GymnasiumScenario)
+        return loop.interface(scenario)
 
     def check(self, scenario: Scenario) -> None:
         from harness.tasks.gymnasium import loop

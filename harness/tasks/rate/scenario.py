@@ -1,6 +1,7 @@
 """The schema of the rate-tracking task."""
 
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Collection
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -21,12 +22,14 @@ from harness.scenario.fields import (
     Within,
     bounds,
 )
+from harness.scenario.files import FileKey
 from harness.tasks.rate.metrics import STEP_METRICS
 from harness.tasks.rate.sticks.maneuver import Maneuver
 
 # GymFC's step task: rest, one target, rest.
 STEP_START_S, STEP_END_S, STEPS_DURATION_S = 0.512, 2.56, 4.608
 MAX_FLIGHT_HOURS = 5000  # per controller, over all episodes
+RATES, PROPELLERS = "rates", "airframe.yaw_reversed"  # which a tune may decide
 
 AxisSettings = Annotated[
     tuple[float, float, float],
@@ -72,7 +75,9 @@ class Noise(Section):
 class RateScenario(Scenario):
     """Track the pilot's body rates. The centre of mass is held still, as in GymFC."""
 
-    controller_kinds: ClassVar[tuple[str, ...]] = ("betaflight", "policy", "train", "firmware")
+    extra_kinds = ("betaflight", "firmware")
+    file_keys = (FileKey("maneuver", "path"),)
+    inferred_keys = (RATES, PROPELLERS)
 
     task: Literal["rate_tracking"] = "rate_tracking"
     airframe: Airframe
@@ -115,6 +120,20 @@ class RateScenario(Scenario):
         if self.gates and self.episodes > 1:
             self._check_all_is_scored()
         return self
+
+    def inferring(self, keys: Collection[str]) -> "RateScenario":
+        from harness.tasks.rate.tunes import following_tunes  # which imports this module
+
+        return following_tunes(self, keys)
+
+    def outdated_by(self, paths: Collection[str]) -> set[str]:
+        """Pieces of a stick file are counted again, or most of a longer one would go unflown."""
+        changes_sticks = self.maneuver.kind == "sticks" and any(
+            path.startswith("maneuver") for path in paths
+        )
+        if changes_sticks and self.episodes == _pieces(self.maneuver, self.rates):
+            return {"episodes"}
+        return set()
 
     def _check_aircraft(self) -> None:
         """Every aircraft that the ranges can give must be one that flies."""

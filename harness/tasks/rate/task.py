@@ -16,15 +16,15 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
     from threading import Event
 
-    from harness.controllers.base import RateController
+    from harness.controllers.base import Interface, RateController
     from harness.core.arrays import Array
     from harness.core.flights import Flights, Trace
     from harness.judge.record import JsonObject, Record
     from harness.report.blocks import Block, Section
     from harness.report.signals import Timeline
     from harness.rigs.plants import MotorPlant
+    from harness.scenario.common import Scenario
     from harness.scenario.draw import Episodes
-    from harness.tasks.base import Design
 
 
 class RateTask(Task):
@@ -93,10 +93,11 @@ class RateTask(Task):
 
         return stepped.batch_size(episodes, controller)
 
-    def design(self, scenario: RateScenario, name: str) -> Design:
-        from harness.controllers.build import RateDesign
+    def interface(self, scenario: Scenario) -> Interface:
+        from harness.tasks.rate.interface import interface
 
-        return RateDesign(scenario, name)
+        assert isinstance(scenario, RateScenario)
+        return interface(scenario)
 
     def greatest_tilt_deg(self, episodes: Episodes) -> float:
         from harness.tasks.rate.loop import stepped

@@ -7,20 +7,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import astuple
 
-from harness.core.betaflight import Tune, scenario_tune
+from harness.controllers.betaflight.kind import BetaflightSpec
+from harness.core.betaflight import Tune
 from harness.core.errors import InputError
-from harness.tasks.rate.scenario import Rates, RateScenario
-
-RATES, PROPELLERS = "rates", "airframe.yaw_reversed"
-
-
-def left_open(scenario: RateScenario) -> set[str]:
-    """Those of the two keys that the user did not write."""
-    stated = {
-        RATES: "rates" in scenario.model_fields_set,
-        PROPELLERS: "yaw_reversed" in scenario.airframe.model_fields_set,
-    }
-    return {key for key, written in stated.items() if not written}
+from harness.tasks.rate.scenario import PROPELLERS, RATES, Rates, RateScenario
 
 
 def following_tunes(scenario: RateScenario, keys: Collection[str]) -> RateScenario:
@@ -30,9 +20,9 @@ def following_tunes(scenario: RateScenario, keys: Collection[str]) -> RateScenar
     """
     tunes = []
     for spec in scenario.controllers.values() if keys else ():
-        if spec.betaflight is not None:
+        if isinstance(spec, BetaflightSpec):
             with suppress(InputError):
-                tunes.append(scenario_tune(spec.betaflight, spec.set))
+                tunes.append(spec.tune())
     airframe = scenario.airframe
     if PROPELLERS in keys:
         said = (tune.props_out for tune in tunes if tune.props_out is not None)
@@ -48,7 +38,7 @@ def following_tunes(scenario: RateScenario, keys: Collection[str]) -> RateScenar
 
 def tune_notes(scenario: RateScenario, tune: Tune) -> list[str]:
     """What the report says of this tune's rates and propellers. Refuses what cannot both hold."""
-    notes, open_keys = [], left_open(scenario)
+    notes, open_keys = [], scenario.left_open()
     rates = _own_rates(tune)
     if rates is not None and rates == scenario.rates and RATES in open_keys:
         notes.append(f"All controllers flew with this tune's rates, `rates: {_written(rates)}`.")

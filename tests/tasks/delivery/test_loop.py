@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from harness.controllers.base import load_controller
 from harness.core.errors import InputError, RigError
 from harness.judge.gates import judge_gates
 from harness.judge.store import read_record
@@ -15,7 +16,6 @@ from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
 from harness.sim.formation.plant import LaggedPlant
 from harness.tasks.delivery import report as section
-from harness.tasks.delivery.controllers import DeliveryDesign
 from harness.tasks.delivery.task import TASK
 from tests.rigs.flying import steady_delivery_policy
 
@@ -24,7 +24,7 @@ SCENARIO = load_scenario("delivery")
 
 @pytest.fixture(params=["rmaddpg", "scripted"])
 def controller(request):
-    return DeliveryDesign(SCENARIO, request.param).controller()
+    return load_controller(SCENARIO, request.param).start()
 
 
 def test_both_controllers_deliver(controller):
@@ -39,9 +39,9 @@ def test_a_drone_acts_on_nothing_but_its_own_observations(controller):
     """Replayed alone, with no partner and no world, it repeats what it did in the crowd."""
     trace = TASK.fly(draw(SCENARIO, range(50)), controller, traced=True).traces[0]
     for drone in range(2):
-        controller.reset(1)
         seen, done = (trace.signals[name][:-1, drone] for name in ("observation", "action"))
-        alone = [controller.step(observation[None], np.array([0]))[0] for observation in seen]
+        controller.reset({"observation": seen[:1]})
+        alone = [controller.step({"observation": observation[None]})[0] for observation in seen]
         assert np.array(alone) == pytest.approx(done, abs=2e-3)
 
 
@@ -49,7 +49,7 @@ def test_an_episode_does_not_depend_on_its_batch():
     sets = ["faults.wind.gust_mps=1", "lag_s={uniform: [0.05, 0.5]}"]
     scenario = load_scenario("delivery_gps_noise", sets)
     controller, episodes = (
-        DeliveryDesign(scenario, "scripted").controller(),
+        load_controller(scenario, "scripted").start(),
         draw(scenario, range(21)),
     )
     together = fly_controller(episodes, lambda: controller, traces=True)

@@ -136,7 +136,7 @@ def test_a_policy_for_another_rate_or_that_samples_is_refused(pendulum, node, lo
         ({"env": "os:Hopper-v5"}, "env"),
         ({"env": "CartPole-v1", "pushed_bodies": []}, "bounded vector action"),
         ({"env": "Pendulum-v1"}, "only a MuJoCo"),
-        ({"env": "InvertedDoublePendulum-v5"}, "has 9 and 1"),
+        ({"env": "InvertedDoublePendulum-v5"}, r"must be float32 \[B, 9\]"),
         ({"pushed_bodies": ["pol"]}, "did you mean 'pole'"),
         ({"mass": GRID, "episodes": 32}, "100 cells"),
         ({"success": {"steps": 61}}, "end after 60"),

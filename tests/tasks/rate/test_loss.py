@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import harness
-from harness.controllers.build import RateDesign
+from harness.controllers.base import load_controller
 from harness.core.flights import Trace
 from harness.core.loss import CAUSES, find_loss
 from harness.scenario.draw import draw
@@ -74,7 +74,7 @@ def spoilt():
     """All of them at once, an episode each."""
     scenario = course(controllers={"policy": {"policy": "raearl_nf1"}})
     world = RateWorld(draw(scenario, [0] * len(SPOILT)), 1000)
-    policy = RateDesign(scenario, "policy").controller()
+    policy = load_controller(scenario, "policy").start()
     policy.reset(world.inputs)
 
     def spoil(name, values, t):

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import harness
-from harness.controllers.build import RateDesign
+from harness.controllers.base import load_controller
 from harness.core.errors import InputError
 from harness.scenario.load import from_data, to_data, to_yaml
 from tests.scenarios import small
@@ -25,7 +25,7 @@ def tune(tmp_path):
 
 
 def designs(scenario):
-    return [RateDesign(scenario, name) for name in scenario.controllers]
+    return [load_controller(scenario, name) for name in scenario.controllers]
 
 
 def test_all_controllers_fly_a_tunes_rates_and_propellers(tune):
@@ -33,7 +33,9 @@ def test_all_controllers_fly_a_tunes_rates_and_propellers(tune):
     data = {"extends": "nominal", "controllers": {"mine": mine}}
     for scenario in (from_data(data), harness.load("nominal", {"controllers.mine": mine})):
         made = designs(scenario)
-        assert {(each.rates.srate, each.yaw_reversed) for each in made} == {((90, 67, 67), True)}
+        assert {(each.interface.rates.srate, each.interface.yaw_reversed) for each in made} == {
+            ((90, 67, 67), True)
+        }
         assert "srate: [90, 67, 67]" in made[-1].facts["warnings"][0]
         # A record's scenario flies the same again, and so does a job that swaps the controllers.
         alone = harness.load(
@@ -48,7 +50,7 @@ def test_rates_that_the_scenario_states_hold_even_at_their_default(tune):
     scenario = harness.load(scenario, {"seed": 1})
     for each in (scenario, from_data(yaml.safe_load(to_yaml(scenario)))):
         (design,) = designs(each)
-        assert design.rates.srate == (67, 67, 67)
+        assert design.interface.rates.srate == (67, 67, 67)
         assert "not its own" in design.facts["warnings"][0]
 
 
@@ -85,7 +87,7 @@ def test_a_scenario_that_the_first_release_wrote_flies_as_it_did(tune):
     stored["airframe"].pop("yaw_reversed", None)
     stored["controllers"] = {"a": tune("a.txt", *RACER, "set motor_output_reordering = 1,0,2,3")}
     (design,) = designs(from_data(stored))
-    assert (design.rates.srate, design.yaw_reversed) == ((67, 67, 67), False)
+    assert (design.interface.rates.srate, design.interface.yaw_reversed) == ((67, 67, 67), False)
 
 
 def test_a_stored_failure_flies_as_it_did_once_its_paths_are_relative(tune, tmp_path):
@@ -94,7 +96,7 @@ def test_a_stored_failure_flies_as_it_did_once_its_paths_are_relative(tune, tmp_
     tune("a.txt", *RACER)
     stored["controllers"] = {"a": {"betaflight": "a.txt"}}
     (design,) = designs(from_data(stored, tmp_path))
-    assert (design.rates.srate, design.yaw_reversed) == ((67, 67, 67), False)
+    assert (design.interface.rates.srate, design.interface.yaw_reversed) == ((67, 67, 67), False)
 
 
 def test_motors_that_are_wired_to_other_pins_fly_the_same_and_are_named(tune):
@@ -102,3 +104,11 @@ def test_motors_that_are_wired_to_other_pins_fly_the_same_and_are_named(tune):
     moved, usual = (designs(small(controllers={"a": tune("a.txt", *each)}))[0] for each in lines)
     assert moved.tune.settings.differences(usual.tune.settings) == {}
     assert "motor_output_reordering" in moved.facts["warnings"][0]
+
+
+def test_a_swapped_tune_leaves_nothing_of_its_rates_or_propellers(tune):
+    own = tune("a.txt", "set roll_srate = 90", "set yaw_motors_reversed = ON")
+    scenario = small(controllers={"a": own})
+    assert scenario.airframe.yaw_reversed and scenario.rates.srate[0] == 90
+    swapped = harness.load(scenario, {"controllers.a.betaflight": "defaults"})
+    assert not swapped.airframe.yaw_reversed and swapped.rates.srate[0] == 67

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from firmware_bridge.delivery import slots_of, turned
+from firmware_bridge.delivery import STEP_S, slots_of, turned
+from harness.controllers.base import Controller, Observed
 from harness.core.arrays import Floats32, Ints
 from harness.sim.formation.plant import NOMINAL_LAG_S
 from harness.tasks.delivery.scripted.filter import first_particles, jitter, update
@@ -12,10 +13,14 @@ GPS_VARIANCE_M2 = 8.0  # assumed: near the worst, since a wrong side costs more 
 FIRST_SIGHT = 0.9  # the surest that the first boxes may make a drone of its side
 
 
-class ScriptedDelivery:
+class ScriptedDelivery(Controller):
     """Each drone works out which side it is on, and flies to the marker on that side."""
 
-    def reset(self, drones: int) -> None:
+    def __init__(self) -> None:
+        super().__init__(1 / STEP_S)
+
+    def reset(self, observed: Observed) -> None:
+        drones = len(observed["observation"])
         self._particles = np.tile(first_particles(), (drones, 1, 1))
         # Dead reckoning of x, y and yaw: their rates, and their change in the last step.
         self._rate, self._moved = np.zeros((2, drones, 3))
@@ -23,7 +28,9 @@ class ScriptedDelivery:
         self._left_log_odds = np.zeros(drones)
         self._steps = 0
 
-    def step(self, observation: Floats32, rows: Ints) -> Floats32:
+    def step(self, observed: Observed, rows: Ints | None = None) -> Floats32:
+        observation = observed["observation"]
+        rows = np.arange(len(observation)) if rows is None else rows
         yaw, rate = self._yaw_rad[rows], self._rate[rows]
         slots = np.ascontiguousarray(slots_of(observation))
         estimate = update(self._particles, rows, self._moved[rows], yaw, slots, jitter(self._steps))

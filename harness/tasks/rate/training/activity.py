@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from harness.controllers.build import RateDesign
+from harness.controllers.betaflight.kind import BetaflightSpec, load_betaflight
 from harness.core.arrays import Floats
-from harness.scenario.common import Controller
 from harness.scenario.draw import Episodes
 from harness.tasks.rate.loop.fused import fly_betaflight
 from harness.tasks.rate.training.environment import ACTIVITY_COST_DPS, RateEnvironment
@@ -26,8 +25,8 @@ def activity_of_defaults(episodes: Episodes, loop_hz: float) -> Floats:
 
     Where they lose the aircraft, their activity would allow anything, so a usual one stands in.
     """
-    defaults = {"controllers": {"defaults": Controller(betaflight="defaults")}}
-    tune = RateDesign(episodes.scenario.model_copy(update=defaults), "defaults").tune
+    defaults = {"controllers": {"defaults": BetaflightSpec(betaflight="defaults")}}
+    tune = load_betaflight(episodes.scenario.model_copy(update=defaults), "defaults").tune
     assert tune is not None
     vibration = "faults.vibration.gyro_dps"
     drawn = {path: each for path, each in episodes.drawn.items() if not path.startswith(vibration)}

@@ -9,7 +9,7 @@ from typing import TypedDict, TypeVar
 
 import numpy as np
 
-from harness.controllers.build import DEFAULT_LOOP_HZ
+from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.arrays import Array, Bools, Floats32
 from harness.core.compiled import LANES
 from harness.learn.recipes import Target

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from harness.controllers.build import DEFAULT_LOOP_HZ
+from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.arrays import Floats
 from harness.core.errors import InputError
 from harness.learn.adversarial import TrainingSetup, reinforce

@@ -5,6 +5,8 @@ import yaml
 
 from firmware_bridge.delivery import ACTION_LIMITS
 from firmware_bridge.policy.file import open_policy
+from harness.controllers.base import load_controller
+from harness.controllers.onnx import OnnxController, PolicySpec
 from harness.core.errors import InputError
 from harness.jobs.train.job import request_for, train
 from harness.learn.maddpg import trainer as maddpg
@@ -13,7 +15,7 @@ from harness.learn.policy_folder import load_weights, to_onnx
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
 from harness.scenario.training import RecipeOverrides
-from harness.tasks.delivery.controllers import DeliveryDesign, OnnxDelivery
+from harness.tasks.delivery.interface import INTERFACE
 from harness.tasks.delivery.loop import fly as fly_delivery
 from harness.tasks.delivery.training import trainer
 from harness.tasks.delivery.training.experience import DeliveryTrainingEnv, fly
@@ -53,15 +55,15 @@ def replay(actor):
 
 def test_the_onnx_policy_equals_the_torch_one_over_whole_episodes(actor):
     world, policy = DeliveryWorld(draw(SCENARIO, range(200))), DronePolicy(actor)
-    exported = DeliveryDesign(SCENARIO, "rmaddpg").controller()
-    exported.reset(400)
+    exported = load_controller(SCENARIO, "rmaddpg").start()
+    exported.reset({"observation": world.observation.reshape(400, -1)})
     state = torch.zeros(400, actor.state_size)
     while len(world.flying):
         rows = (2 * world.flying[:, None] + (0, 1)).ravel()
         observation = world.observation.reshape(400, -1)[rows]
         with torch.no_grad():
             expected, state[rows] = policy(torch.from_numpy(observation), state[rows])
-        action = exported.step(observation, rows)
+        action = exported.step({"observation": observation}, rows)
         assert np.abs((action - expected.numpy()) / ACTION_LIMITS).max() < 1e-4
         world.step(action.reshape(-1, 2, 3))
     assert world.steps > 10
@@ -140,7 +142,7 @@ def test_each_variant_trains_and_exports_what_it_measured(algorithm, tmp_path, s
     policy = open_policy(tmp_path / "p", "delivery")
     assert (policy.inputs["state"] > 128) == VARIANTS[algorithm].recurrent_actor
     assert card["after_maddpg"] != card["before_maddpg"]
-    flights = fly_delivery(draw(SCENARIO, range(8)), OnnxDelivery(policy))
+    flights = fly_delivery(draw(SCENARIO, range(8)), OnnxController(policy, policy.loop_hz))
     assert not flights.diverged.any()
 
 
@@ -170,7 +172,7 @@ class Telepathic(torch.nn.Module):
 @pytest.mark.parametrize(
     ("module", "width", "loop_hz", "message"),
     [
-        (Constant(), 12, 1.25, "takes 32 numbers"),
+        (Constant(), 12, 1.25, "must be float32 .B, 32."),
         (Constant(), 32, 10, "1.25 Hz"),
         (Telepathic(), 32, 1.25, "only on its own input"),
     ],
@@ -180,4 +182,4 @@ def test_unfit_graphs_are_refused(module, width, loop_hz, message, tmp_path):
     graph = to_onnx(module, inputs, outputs, task="delivery", loop_hz=loop_hz)
     (tmp_path / "own.onnx").write_bytes(graph.SerializeToString())
     with pytest.raises(InputError, match=message):
-        OnnxDelivery(open_policy(tmp_path / "own.onnx", "delivery"))
+        PolicySpec(policy=str(tmp_path / "own.onnx")).load(INTERFACE).check_on_loading()

@@ -1,0 +1,36 @@
+"""What the rate task gives its controllers, and takes from them."""
+
+from functools import partial
+
+import numpy as np
+
+from harness.controllers.betaflight.kind import AcroInterface
+from harness.core.arrays import Floats32
+from harness.tasks.rate.scenario import RateScenario
+from harness.tasks.rate.tunes import tune_notes
+
+_UNMATCHED_TWIN = (
+    "It flew a twin that did not match its own flight, so this says little about the aircraft."
+)
+
+
+def interface(scenario: RateScenario) -> AcroInterface:
+    return AcroInterface(
+        task=scenario.task,
+        inputs={"setpoint_dps": 3, "gyro_dps": 3, "throttle": 1},
+        output="motors",
+        output_width=4,
+        sample=_sample,
+        loop_hz=scenario.loop_hz,
+        yaw_reversed=scenario.airframe.yaw_reversed,
+        warnings=(_UNMATCHED_TWIN,) if scenario.airframe.validated is False else (),
+        rates=scenario.rates.curve,
+        tune_notes=partial(tune_notes, scenario),
+    )
+
+
+def _sample(random: np.random.Generator, rows: int) -> dict[str, Floats32]:
+    # Small errors, since saturated motors would look alike whatever the other rows held.
+    setpoint, error = random.normal(0, 3, (2, rows, 3)).astype(np.float32)
+    throttle = random.uniform(0.3, 0.6, (rows, 1)).astype(np.float32)
+    return {"setpoint_dps": setpoint, "gyro_dps": setpoint - error, "throttle": throttle}
