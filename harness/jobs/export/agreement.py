@@ -54,7 +54,7 @@ class Agreement:
         return watched
 
     def _largest(self, name: str) -> Floats32:
-        return np.asarray(np.max([batch[name] for batch in self._batches], 0))
+        return np.asarray(np.max([batch[name] for batch in self._batches if batch], 0))
 
     @property
     def command_gap(self) -> float:
