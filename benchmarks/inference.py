@@ -21,7 +21,7 @@ def serve_step_ms(name: str, clock: Callable[[], float]) -> list[float]:
     for gyro_dps in np.random.default_rng(0).normal(0, 5, (STEPS, 3)).tolist():
         start = clock()
         loop.aim((3, -2, 1), 0.4, 0)
-        loop.step(gyro_dps, 0, len(times) / policy.loop_hz)
+        loop.step({"gyro_dps": gyro_dps}, 0, len(times) / policy.loop_hz)
         times.append(clock() - start)
         assert not loop.fault
     return list(1000 * np.percentile(times, [50, 99]))

@@ -21,7 +21,8 @@ from std_msgs.msg import Bool, Float32MultiArray
 from firmware_bridge.delivery import OBSERVATION_SIZE, turned
 from firmware_bridge.errors import InputError, RigError
 from firmware_bridge.runtimes.runtime import LoadedPolicy, load_policy
-from firmware_bridge.serve.loops import SETPOINT_EVERY_S, STALE_S, DeliveryLoop, Fault, RateLoop
+from firmware_bridge.serve.dialect import Dialect, dialect
+from firmware_bridge.serve.loops import SETPOINT_EVERY_S, STALE_S, Fault, RateLoop, delivery_loop
 from firmware_bridge.signals import ending_in_order
 
 # Only the newest input matters, and a best-effort reader hears both kinds of publisher.
@@ -79,7 +80,9 @@ class RateTopics:
         if interval_s < 0:
             self._loop.restart()
         self._sampled_s = _stamp_s(message)
-        self._loop.step(_degrees(message.angular_velocity), self._sampled_s, self._sampled_s)
+        self._loop.step(
+            {"gyro_dps": _degrees(message.angular_velocity)}, self._sampled_s, self._sampled_s
+        )
         self._publish()
 
     def _watch(self) -> None:
@@ -89,7 +92,7 @@ class RateTopics:
 
     def _publish(self) -> None:
         fault = self._loop.fault
-        self._motors.publish(Float32MultiArray(data=self._loop.motors))
+        self._motors.publish(Float32MultiArray(data=self._loop.command))
         self._valid.publish(Bool(data=not fault))
         if fault is not self._reported:
             self._reported = fault
@@ -126,7 +129,7 @@ class DeliveryTopics:
     """
 
     def __init__(self, node: Any, policy: LoadedPolicy) -> None:
-        self._node, self._loop = node, DeliveryLoop(policy)
+        self._node, self._loop = node, delivery_loop(policy)
         self._world = _Velocity(node, "cmd_vel")
         self._body = _Velocity(node, "cmd_vel_body")
         self._pose: Any = None
@@ -152,7 +155,7 @@ class DeliveryTopics:
     def _on_observation(self, message: Any) -> None:
         if len(message.data) == OBSERVATION_SIZE:
             now_s = _now_s(self._node)
-            self._loop.step(message.data, now_s, now_s)
+            self._loop.step({"observation": message.data}, now_s, now_s)
         else:
             self._loop.stop(Fault.BAD_INPUT)
         if self._loop.fault:
@@ -161,11 +164,11 @@ class DeliveryTopics:
 
     def _publish(self) -> None:
         self._loop.expire(_now_s(self._node))
-        if self._loop.action is None:
+        if self._loop.fault:
             self._body.halt()
             self._world.halt()
             return
-        *velocity_mps, yaw_dps = self._loop.action
+        *velocity_mps, yaw_dps = self._loop.command
         self._body.publish("base_link", velocity_mps, yaw_dps)
         if (heading_rad := self._heading_rad()) is not None:
             world_mps = turned(velocity_mps, heading_rad).tolist()
@@ -192,7 +195,9 @@ def attach_policy(node: Any) -> RateTopics | DeliveryTopics:
     if props_out != policy.yaw_reversed:
         policy = policy.for_propellers(props_out)
     node.get_logger().info(str(policy))
-    if policy.file.task == "delivery":
+    if dialect(policy.file) is Dialect.ARRAYS:
+        raise InputError(f"{policy.file.path}: the node has no topics for this policy's inputs")
+    if dialect(policy.file) is Dialect.DELIVERY:
         return DeliveryTopics(node, policy)
     return RateTopics(node, policy, stale_ms / 1000)
 

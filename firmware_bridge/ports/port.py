@@ -6,7 +6,6 @@ import select
 import socket
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from typing import Any
 
 from firmware_bridge.errors import InputError, RigError
 from firmware_bridge.ports.address import Address, parse_url
@@ -65,7 +64,7 @@ class Port(ABC):
     def _write(self, data: bytes) -> None: ...
 
 
-def _readable(source: Any, timeout_s: float) -> bool:
+def _readable(source: socket.socket | int, timeout_s: float) -> bool:
     return bool(select.select([source], [], [], timeout_s)[0])
 
 
@@ -199,7 +198,7 @@ class SerialPort(Port):
     def _read(self, timeout_s: float) -> bytes:
         if os.name != "posix":
             self._serial.timeout = timeout_s
-        elif not _readable(self._serial, timeout_s):
+        elif not _readable(self.fileno(), timeout_s):
             return b""
         return bytes(self._serial.read(self._serial.in_waiting or 1))
 

@@ -1,7 +1,6 @@
 """The few CUDA driver calls that TensorRT needs, so that a device installs nothing for them."""
 
 import ctypes
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +50,7 @@ class Gpu:
     def wait(self) -> None:
         self._call("cuStreamSynchronize", self._stream)
 
-    def _call(self, function: str, *arguments: Any) -> None:
+    def _call(self, function: str, *arguments: object) -> None:
         status = getattr(self._driver, function)(*arguments)
         if status:
             text = ctypes.c_char_p()

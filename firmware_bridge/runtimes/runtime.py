@@ -4,10 +4,10 @@ import platform
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from firmware_bridge.delivery import ACTION_LIMITS, STEP_S, check_policy
 from firmware_bridge.errors import InputError, RigError
@@ -36,8 +36,8 @@ class LoadedPolicy:
         return self.file.for_propellers(self.yaw_reversed, self.run_graph)
 
     def for_propellers(self, yaw_reversed: bool) -> "LoadedPolicy":
-        if self.file.task != "rate_tracking":
-            raise InputError("a delivery policy commands no motors, so it has no propellers to set")
+        if "motors" not in self.file.outputs:
+            raise InputError("this policy commands no motors, so it has no propellers to set")
         return replace(self, yaw_reversed=yaw_reversed)
 
     def __str__(self) -> str:
@@ -46,16 +46,16 @@ class LoadedPolicy:
             f"in {self.runtime} on {self.device}"
         )
         props = f", for props {'out' if self.yaw_reversed else 'in'}"
-        return text + props * (self.file.task == "rate_tracking")
+        return text + props * ("motors" in self.file.outputs)
 
-    def zero_inputs(self) -> dict[str, Any]:
+    def zero_inputs(self) -> dict[str, NDArray[np.float32]]:
         return {name: np.zeros((1, width), np.float32) for name, width in self.file.inputs.items()}
 
 
 def load_policy(
     path: Path, runtime: str = "onnxruntime", loop_hz: float | None = None
 ) -> LoadedPolicy:
-    """`loop_hz` is for a rate policy whose file does not state one."""
+    """`loop_hz` is for a policy whose file does not state one."""
     if runtime not in RUNTIMES:
         raise InputError(f"no runtime '{runtime}'; expected one of: {', '.join(RUNTIMES)}")
     file = open_policy(path)
@@ -70,7 +70,7 @@ def load_policy(
         if file.path.name == "policy.onnx" and saved.is_file():
             engine = saved.read_bytes()
         else:
-            engine = runtime_tensorrt.build_engine(file.model, file.sha256)
+            engine = runtime_tensorrt.build_engine(file.model, file.sha256, list(file.outputs)[:1])
         on_gpu = runtime_tensorrt.TensorRT(engine, file.sha256, gpu)
         run, name, processor = on_gpu.run, on_gpu.name, gpu.name
     policy = LoadedPolicy(file, loop_hz, run, name, f"{board()}, {processor}", file.yaw_reversed)
@@ -106,13 +106,10 @@ def board() -> str:
 
 
 def _loop_hz(file: PolicyFile, asked: float | None) -> float:
+    own = file.loop_hz
     if file.task == "delivery":
         check_policy(file)
-        own: float | None = 1 / STEP_S
-    elif file.task == "rate_tracking":
-        own = file.loop_hz
-    else:
-        raise InputError(f"{file.path}: a device runs rate and delivery policies, not {file.task}")
+        own = 1 / STEP_S
     if own is not None and asked not in (None, own):
         raise InputError(f"{file.path}: this policy runs at {own:g} Hz, not {asked:g}")
     loop_hz = own or asked

@@ -4,7 +4,7 @@ Precision is in the ONNX graph, and networks are strongly typed: version 11 has 
 """
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -16,7 +16,6 @@ from firmware_bridge.runtimes.gpu import Gpu
 
 _MODULES = ("tensorrt", "tensorrt_rtx", "tensorrt_rtx_bindings")
 _OLDEST_VERSION = 10
-_OUTPUTS = ("motors", "action", "next_state")
 
 
 @cache
@@ -51,7 +50,9 @@ def _require(succeeded: bool, what: str) -> None:
         raise RigError(f"TensorRT could not {what}; its own message is above")
 
 
-def build_engine(graph: bytes, sha256: str) -> bytes:
+def build_engine(
+    graph: bytes, sha256: str, commands: Collection[str] = ("motors", "action")
+) -> bytes:
     """An engine for one row at a time, named after the hash of its ONNX graph."""
     trt, logger = library()
     try:
@@ -67,7 +68,7 @@ def build_engine(graph: bytes, sha256: str) -> bytes:
     network.name = sha256
     # Nothing on a device reads a policy's extra outputs, which may have any shape and type.
     for tensor in [network.get_output(index) for index in range(network.num_outputs)]:
-        if tensor.name not in _OUTPUTS:
+        if tensor.name not in (*commands, "next_state"):
             network.unmark_output(tensor)
     config = builder.create_builder_config()
     if hasattr(trt.BuilderFlag, "TF32"):

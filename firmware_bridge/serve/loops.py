@@ -6,7 +6,7 @@ It knows neither MAVLink nor ROS, and reads no clock: callers pass the time.
 import math
 import statistics
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -18,8 +18,9 @@ from firmware_bridge.runtimes.runtime import LoadedPolicy
 STALE_S = 0.1
 DELIVERY_STALE_S = 1.5 * STEP_S
 SETPOINT_EVERY_S = 0.1  # PX4 leaves offboard mode unless setpoints come at over 2 Hz
+Limits = tuple[list[float], list[float]]
 # By task: the lowest and highest commands that leave a device.
-COMMAND_LIMITS: dict[str, tuple[list[float], list[float]]] = {
+COMMAND_LIMITS: dict[str, Limits] = {
     "rate_tracking": ([0.0] * 4, [1.0] * 4),
     "delivery": ((-ACTION_LIMITS).tolist(), ACTION_LIMITS.tolist()),
 }
@@ -53,7 +54,7 @@ class Fault(IntEnum):
         )[self]
 
 
-class _Pace:
+class _RateCheck:
     """A policy's memory counts steps, so at another rate it is another, untested controller."""
 
     def __init__(self, loop_hz: float) -> None:
@@ -74,8 +75,68 @@ class _Pace:
         return max(abs(median - 1), sum(self._ticks) / _MEAN_SAMPLES - 1) > _RATE_TOLERANCE
 
 
-class RateLoop:
-    """A rate policy. After any fault, the motors are zero and the policy starts afresh."""
+class PolicyLoop:
+    """Any policy. After a fault, `command` is all zeros and the policy starts afresh."""
+
+    def __init__(self, policy: LoadedPolicy, stale_s: float, limits: Limits | None = None) -> None:
+        self.stale_s = stale_s
+        self._policy, self._limits = policy, limits
+        self._output, self._width = next(iter(policy.file.outputs.items()))
+        self._feeds = policy.zero_inputs()
+        self._stepped_s = -math.inf
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget everything."""
+        self._rate_check = _RateCheck(self._policy.loop_hz)
+        self.stop(Fault.STALE_SENSOR)
+
+    def step(
+        self, inputs: Mapping[str, Sequence[float]], now_s: float, stamp_s: float | None
+    ) -> None:
+        """`stamp_s` is by the sensor's own clock, or None in lockstep, which has no rate."""
+        self._stepped_s = now_s
+        off_rate = self._rate_check.is_off(stamp_s)
+        if fault := self._input_fault(inputs, now_s) or (Fault.WRONG_RATE if off_rate else None):
+            self.stop(fault)
+            return
+        for name, values in inputs.items():
+            self._feeds[name][0] = values
+        outputs = self._policy.run(self._feeds)
+        asked = outputs[self._output][0].tolist()
+        if not all(map(math.isfinite, asked)):
+            self.stop(Fault.BAD_OUTPUT)
+            return
+        self._feeds["state"] = outputs["next_state"]
+        self.command = asked
+        if self._limits is not None:
+            self.command = [
+                min(max(*pair), high) for *pair, high in zip(asked, *self._limits, strict=True)
+            ]
+        self.clipped, self.fault = self.command != asked, Fault.NONE
+
+    def _input_fault(self, inputs: Mapping[str, Sequence[float]], now_s: float) -> Fault:
+        return Fault.NONE if all(map(_usable, inputs.values())) else Fault.BAD_INPUT
+
+    def expire(self, now_s: float) -> bool:
+        """Stop if the samples have. True at the moment when they are found to have stopped."""
+        if self.fault is Fault.STALE_SENSOR or now_s - self._stepped_s <= self.stale_s:
+            return False
+        self.stop(Fault.STALE_SENSOR)
+        return True
+
+    def stop(self, fault: Fault) -> None:
+        self.command = [0.0] * self._width
+        self.clipped = False  # whether the policy asked for something outside the limits
+        self.fault = fault
+        self._feeds["state"] = np.zeros_like(self._feeds["state"])
+
+
+class RateLoop(PolicyLoop):
+    """A rate policy, whose target comes apart from its gyro samples.
+
+    Its command is the rear right, front right, rear left and front left motor.
+    """
 
     def __init__(self, policy: LoadedPolicy, stale_s: float = STALE_S) -> None:
         if not 2 / policy.loop_hz <= stale_s <= 1:
@@ -83,21 +144,12 @@ class RateLoop:
                 f"the stale limit is {1000 * stale_s:g} ms; expected from two ticks "
                 f"({2000 / policy.loop_hz:g} ms) to 1000 ms"
             )
-        self.stale_s = stale_s
-        self.motors = [0.0] * 4  # rear right, front right, rear left, front left
-        self.clipped = False  # whether the policy asked for something outside 0 to 1
-        self.fault = Fault.STALE_SENSOR
-        self._policy = policy
-        self._feeds = policy.zero_inputs()
-        self._pace = _Pace(policy.loop_hz)
-        self._aimed_s = self._stepped_s = -math.inf
+        super().__init__(policy, stale_s, COMMAND_LIMITS["rate_tracking"])
         self._target_usable = False
 
     def restart(self) -> None:
-        """Forget everything, the target included."""
+        super().restart()
         self._aimed_s = -math.inf
-        self._pace = _Pace(self._policy.loop_hz)
-        self._stop(Fault.STALE_SENSOR)
 
     def aim(self, setpoint_dps: Sequence[float], throttle: float, now_s: float) -> None:
         self._aimed_s = now_s
@@ -106,76 +158,15 @@ class RateLoop:
             self._feeds["setpoint_dps"][0] = setpoint_dps
             self._feeds["throttle"][0] = throttle
 
-    def step(self, gyro_dps: Sequence[float], now_s: float, stamp_s: float | None) -> None:
-        """`stamp_s` is by the sensor's own clock, or None in lockstep, which has no rate."""
-        self._stepped_s = now_s
-        off_rate = self._pace.is_off(stamp_s)
+    def _input_fault(self, inputs: Mapping[str, Sequence[float]], now_s: float) -> Fault:
         if now_s - self._aimed_s > self.stale_s:
-            self._stop(Fault.STALE_TARGET)
-        elif not (self._target_usable and _usable(gyro_dps)):
-            self._stop(Fault.BAD_INPUT)
-        elif off_rate:
-            self._stop(Fault.WRONG_RATE)
-        else:
-            self._feeds["gyro_dps"][0] = gyro_dps
-            outputs = self._policy.run(self._feeds)
-            asked = outputs["motors"][0].tolist()
-            if not all(map(math.isfinite, asked)):
-                self._stop(Fault.BAD_OUTPUT)
-                return
-            self._feeds["state"] = outputs["next_state"]
-            self.motors = [min(max(motor, 0.0), 1.0) for motor in asked]
-            self.clipped, self.fault = self.motors != asked, Fault.NONE
-
-    def expire(self, now_s: float) -> bool:
-        """Stop if the samples have. True at the moment when they are found to have stopped."""
-        if self.fault is Fault.STALE_SENSOR or now_s - self._stepped_s <= self.stale_s:
-            return False
-        self._stop(Fault.STALE_SENSOR)
-        return True
-
-    def _stop(self, fault: Fault) -> None:
-        self.motors, self.clipped, self.fault = [0.0] * 4, False, fault
-        self._feeds["state"] = np.zeros_like(self._feeds["state"])
+            return Fault.STALE_TARGET
+        return super()._input_fault(inputs, now_s) if self._target_usable else Fault.BAD_INPUT
 
 
-class DeliveryLoop:
-    """One delivery drone. After any fault, `action` is None and the policy starts afresh."""
-
-    def __init__(self, policy: LoadedPolicy) -> None:
-        self.action: list[float] | None = None  # forward m/s, left m/s, yaw deg/s
-        self.fault = Fault.STALE_SENSOR
-        self._policy = policy
-        self._feeds = policy.zero_inputs()
-        self._pace = _Pace(policy.loop_hz)
-        self._stepped_s = -math.inf
-
-    def restart(self) -> None:
-        self._pace = _Pace(self._policy.loop_hz)
-        self.stop(Fault.STALE_SENSOR)
-
-    def step(self, observation: Sequence[float], now_s: float, stamp_s: float) -> None:
-        self._stepped_s = now_s
-        off_rate = self._pace.is_off(stamp_s)
-        if off_rate or not _usable(observation):
-            self.stop(Fault.WRONG_RATE if off_rate else Fault.BAD_INPUT)
-            return
-        self._feeds["observation"][0] = observation
-        outputs = self._policy.run(self._feeds)
-        if not np.isfinite(outputs["action"]).all():
-            self.stop(Fault.BAD_OUTPUT)
-            return
-        self._feeds["state"] = outputs["next_state"]
-        self.action = np.clip(outputs["action"][0], *COMMAND_LIMITS["delivery"]).tolist()
-        self.fault = Fault.NONE
-
-    def expire(self, now_s: float) -> None:
-        if now_s - self._stepped_s > DELIVERY_STALE_S:
-            self.stop(Fault.STALE_SENSOR)
-
-    def stop(self, fault: Fault) -> None:
-        self.action, self.fault = None, fault
-        self._feeds["state"] = np.zeros_like(self._feeds["state"])
+def delivery_loop(policy: LoadedPolicy) -> PolicyLoop:
+    """One delivery drone. Its command is forward m/s, left m/s and yaw deg/s."""
+    return PolicyLoop(policy, DELIVERY_STALE_S, COMMAND_LIMITS["delivery"])
 
 
 def _usable(values: Sequence[float]) -> bool:

@@ -15,13 +15,16 @@ from firmware_bridge.mavlink.wire import (
     to_wire_rates,
     velocity_target,
 )
+from firmware_bridge.policy.file import PolicyFile
 from firmware_bridge.ports.address import parse_url
 from firmware_bridge.ports.port import DEFAULT_BAUD
+from firmware_bridge.serve.dialect import ARRAY_SIZE, Dialect, dialect, input_widths
 from firmware_bridge.serve.loops import Fault
 
 SYSTEM, COMPONENT = 1, mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
 HELLO = mavlink.MAV_CMD_USER_1
 OBSERVATION_NAME = "delivery"
+INPUTS_NAME, COMMAND_NAME = "inputs", "command"
 DRONES = 2
 GYRO_UPDATED = 0x38
 RATES_OR_THRUST_IGNORED = 0x47
@@ -36,6 +39,7 @@ _VERSION = 1
 _STATUS = struct.Struct("<BII16sd32s48s80s6I?")
 # The largest frames of one tick: SET_ATTITUDE_TARGET, HIL_SENSOR and HIL_ACTUATOR_CONTROLS.
 _TICK_BYTES = (51, 77, 93)
+_ARRAY_BYTES = 32  # of a DEBUG_FLOAT_ARRAY, besides its numbers
 _BITS_A_BYTE = 10  # with its start and stop bits
 
 
@@ -100,22 +104,28 @@ class Status:
 
 @dataclass(frozen=True)
 class Answer:
-    """The motor commands for the sample stamped `time_us`."""
+    """The command for the sample stamped `time_us`."""
 
     time_us: int
-    motors: Sequence[float]
+    command: Sequence[float]
     fault: Fault
     clipped: bool
 
     def send(self, link: Link, lockstep: bool) -> None:
         flags = lockstep * _LOCKSTEP_FLAG | self.clipped * _CLIPPED_FLAG
-        controls = [self.motors[index] for index in OUTPUT_ORDER] + [0.0] * 12
+        controls = [self.command[index] for index in OUTPUT_ORDER] + [0.0] * 12
         link.mav.hil_actuator_controls_send(
             self.time_us, controls, 0 if self.fault else _ARMED, flags | self.fault << _FAULT_SHIFT
         )
 
+    def send_array(self, link: Link) -> None:
+        _send_array(link, self.time_us, COMMAND_NAME, self.fault, self.command)
+
     @staticmethod
     def read(message: Message) -> "Answer | None":
+        """An array's command is padded with zeros."""
+        if message.get_type() == "DEBUG_FLOAT_ARRAY" and message.name == COMMAND_NAME:
+            return Answer(message.time_usec, message.data, Fault(message.array_id), False)
         if message.get_type() != "HIL_ACTUATOR_CONTROLS":
             return None
         motors = motors_of(message.controls)
@@ -132,9 +142,19 @@ def sample(time_us: int, gyro_dps: Sequence[float]) -> Message:
     return mavlink.MAVLink_hil_sensor_message(time_us, 0, 0, 0, *rates, *[0] * 7, GYRO_UPDATED)
 
 
+def _send_array(link: Link, time_us: int, name: str, number: int, values: Sequence[float]) -> None:
+    data = [*values, *[0.0] * (ARRAY_SIZE - len(values))]
+    link.mav.debug_float_array_send(time_us, name.encode(), number, data)
+
+
+def send_inputs(link: Link, time_us: int, values: Sequence[float]) -> None:
+    """In as many numbered parts as they need."""
+    for part, start in enumerate(range(0, len(values), ARRAY_SIZE)):
+        _send_array(link, time_us, INPUTS_NAME, part, values[start : start + ARRAY_SIZE])
+
+
 def send_observation(link: Link, time_us: int, drone: int, observation: Sequence[float]) -> None:
-    data = [*observation, *[0.0] * (58 - len(observation))]
-    link.mav.debug_float_array_send(time_us, OBSERVATION_NAME.encode(), drone, data)
+    _send_array(link, time_us, OBSERVATION_NAME, drone, observation)
 
 
 def send_action(link: Link, time_us: int, drone: int, action: Sequence[float]) -> None:
@@ -153,12 +173,19 @@ def read_action(message: Message, time_us: int, drone: int) -> list[float] | Non
     return [message.vx, -message.vy, -math.degrees(message.yaw_rate)]
 
 
-def check_baud(url: str, baud: int | None, loop_hz: float, *, signed: bool, lockstep: bool) -> None:
+def check_baud(
+    url: str, baud: int | None, policy: PolicyFile, loop_hz: float, *, signed: bool, lockstep: bool
+) -> None:
     """In real time, a sample and then its answer must both cross the wire within one tick."""
     if parse_url(url).scheme != "serial":
         return
     baud = baud or DEFAULT_BAUD
-    tick_bytes = sum(size + signed * SIGNATURE_BYTES for size in _TICK_BYTES)
+    frames = list(_TICK_BYTES)
+    if dialect(policy) is Dialect.ARRAYS:
+        numbers = sum(input_widths(policy).values())
+        parts = [min(numbers - start, ARRAY_SIZE) for start in range(0, numbers, ARRAY_SIZE)]
+        frames = [_ARRAY_BYTES + 4 * size for size in (*parts, next(iter(policy.outputs.values())))]
+    tick_bytes = sum(size + signed * SIGNATURE_BYTES for size in frames)
     real_time = math.ceil(tick_bytes * _BITS_A_BYTE * loop_hz)
     slowest = math.ceil(real_time / LOCKSTEP_SLOWDOWN)
     if baud < (slowest if lockstep else real_time):

@@ -4,8 +4,9 @@ import gc
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain, islice
 from typing import NoReturn
 
 from firmware_bridge.delivery import OBSERVATION_SIZE
@@ -14,7 +15,14 @@ from firmware_bridge.mavlink.link import Link, Message, mavlink, open_port
 from firmware_bridge.mavlink.wire import from_wire_rates, stamp_ms
 from firmware_bridge.runtimes.runtime import LoadedPolicy
 from firmware_bridge.serve import protocol
-from firmware_bridge.serve.loops import SETPOINT_EVERY_S, STALE_S, DeliveryLoop, Fault, RateLoop
+from firmware_bridge.serve.dialect import ARRAY_SIZE, Dialect, dialect, input_widths
+from firmware_bridge.serve.loops import (
+    SETPOINT_EVERY_S,
+    Fault,
+    PolicyLoop,
+    RateLoop,
+    delivery_loop,
+)
 from firmware_bridge.serve.protocol import SESSION_LAPSES_S, Answer, Hello, Status
 
 HEARTBEAT_S = 1.0
@@ -24,7 +32,7 @@ _REPORT_EVERY_S = 1.0
 
 
 class Server(ABC):
-    """Sessions, status and heartbeats. A subclass answers one task's samples."""
+    """Sessions, status and heartbeats. A subclass answers in one `Dialect`."""
 
     def __init__(
         self, policy: LoadedPolicy, link: Link, stale_s: float, clock: Callable[[], float]
@@ -115,23 +123,21 @@ class Server(ABC):
 
     @abstractmethod
     def _take(self, message: Message, now_s: float) -> bool:
-        """Whether the message was an input of this task."""
+        """Whether the message was an input of this policy."""
 
     @abstractmethod
     def _answer(self, now_s: float) -> None: ...
 
 
-class RateServer(Server):
+class SampleServer(Server):
+    """Answers each new sample once. If several are waiting, it takes the newest."""
+
     def __init__(
-        self,
-        policy: LoadedPolicy,
-        link: Link,
-        stale_s: float,
-        clock: Callable[[], float] = time.monotonic,
+        self, policy: LoadedPolicy, link: Link, loop: PolicyLoop, clock: Callable[[], float]
     ) -> None:
-        super().__init__(policy, link, stale_s, clock)
-        self._loop = RateLoop(policy, stale_s)
-        self._last = Answer(0, self._loop.motors, self._loop.fault, False)
+        super().__init__(policy, link, loop.stale_s, clock)
+        self._loop = loop
+        self._last = Answer(0, loop.command, loop.fault, False)
         self._begin()
 
     @property
@@ -142,15 +148,67 @@ class RateServer(Server):
         self._loop.restart()
         if not self._last.fault:
             self._send(self._last.time_us)
-        self._sample: Message | None = None  # the newest, until it is answered
+        self._inputs: dict[str, Sequence[float]] = {}  # the newest sample, until it is answered
         self._repeat = False
         self._sample_us = self.session.start_s * 1_000_000 - 1
-        self._target_ms = self.session.start_s * 1000 - 1
-        self._sampled_s = self._aimed_s = -math.inf
+        self._sampled_s = -math.inf
 
     def _expire(self, now_s: float) -> None:
         if self._loop.expire(now_s):
             self._send(self._last.time_us)
+
+    def _restarted(self, last_s: float, now_s: float) -> bool:
+        """Whether an older stamp may be from a sender that has started again."""
+        return not self.session.session and now_s - last_s > self._stale_s
+
+    def _take_sample(self, time_us: int, inputs: dict[str, Sequence[float]], now_s: float) -> None:
+        interval_us = time_us - self._sample_us
+        if interval_us == 0 or (interval_us < 0 and not self._restarted(self._sampled_s, now_s)):
+            # In lockstep, the same sample again means that its answer was lost.
+            self._repeat |= self.session.lockstep and time_us == self._last.time_us
+            return
+        self._inputs, self._sample_us, self._sampled_s = inputs, time_us, now_s
+
+    def _loop_time(self, now_s: float) -> float:
+        return 0.0 if self.session.lockstep else now_s
+
+    def _is_complete(self) -> bool:
+        return True
+
+    def _answer(self, now_s: float) -> None:
+        if self._inputs and self._is_complete():
+            stamp_s = None if self.session.lockstep else self._sample_us / 1e6
+            self._loop.step(self._inputs, self._loop_time(now_s), stamp_s)
+            self._send(self._sample_us)
+            self._inputs = {}
+        elif self._repeat:
+            self._transmit(self._last)
+        self._repeat = False
+
+    def _send(self, time_us: int) -> None:
+        self._last = Answer(time_us, self._loop.command, self._loop.fault, self._loop.clipped)
+        self._transmit(self._last)
+
+    @abstractmethod
+    def _transmit(self, answer: Answer) -> None: ...
+
+
+class RateServer(SampleServer):
+    _loop: RateLoop
+
+    def __init__(
+        self,
+        policy: LoadedPolicy,
+        link: Link,
+        stale_s: float,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        super().__init__(policy, link, RateLoop(policy, stale_s), clock)
+
+    def _begin(self) -> None:
+        super()._begin()
+        self._target_ms = self.session.start_s * 1000 - 1
+        self._aimed_s = -math.inf
 
     def _take(self, message: Message, now_s: float) -> bool:
         kind = message.get_type()
@@ -158,14 +216,11 @@ class RateServer(Server):
             self._take_target(message, now_s)
         elif kind == "HIL_SENSOR" and not message.id:
             if message.fields_updated & protocol.GYRO_UPDATED == protocol.GYRO_UPDATED:
-                self._take_sample(message, now_s)
+                gyro_dps = from_wire_rates(message.xgyro, message.ygyro, message.zgyro)
+                self._take_sample(message.time_usec, {"gyro_dps": gyro_dps}, now_s)
         else:
             return False
         return True
-
-    def _restarted(self, last_s: float, now_s: float) -> bool:
-        """Whether an older stamp may be from a sender that has started again."""
-        return not self.session.session and now_s - last_s > self._stale_s
 
     def _take_target(self, message: Message, now_s: float) -> None:
         if message.time_boot_ms < self._target_ms and not self._restarted(self._aimed_s, now_s):
@@ -176,33 +231,47 @@ class RateServer(Server):
         throttle = message.thrust if whole else math.nan
         self._loop.aim(from_wire_rates(*rates), throttle, self._loop_time(now_s))
 
-    def _take_sample(self, message: Message, now_s: float) -> None:
-        interval_us = message.time_usec - self._sample_us
-        if interval_us == 0 or (interval_us < 0 and not self._restarted(self._sampled_s, now_s)):
-            # In lockstep, the same sample again means that its answer was lost.
-            self._repeat |= self.session.lockstep and message.time_usec == self._last.time_us
-            return
-        self._sample, self._sample_us, self._sampled_s = message, message.time_usec, now_s
-
-    def _loop_time(self, now_s: float) -> float:
-        return 0.0 if self.session.lockstep else now_s
-
-    def _answer(self, now_s: float) -> None:
-        sample, lockstep = self._sample, self.session.lockstep
+    def _is_complete(self) -> bool:
         # Lockstep waits for the sample's own target, so that a lost frame changes nothing.
-        if sample and (not lockstep or self._target_ms == stamp_ms(sample.time_usec)):
-            gyro_dps = from_wire_rates(sample.xgyro, sample.ygyro, sample.zgyro)
-            stamp_s = None if lockstep else sample.time_usec / 1e6
-            self._loop.step(gyro_dps, self._loop_time(now_s), stamp_s)
-            self._send(sample.time_usec)
-            self._sample = None
-        elif self._repeat:
-            self._last.send(self.link, lockstep)
-        self._repeat = False
+        return not self.session.lockstep or self._target_ms == stamp_ms(self._sample_us)
 
-    def _send(self, time_us: int) -> None:
-        self._last = Answer(time_us, self._loop.motors, self._loop.fault, self._loop.clipped)
-        self._last.send(self.link, self.session.lockstep)
+    def _transmit(self, answer: Answer) -> None:
+        answer.send(self.link, self.session.lockstep)
+
+
+class ArrayServer(SampleServer):
+    """Any policy, by the inputs that its graph declares. Its commands are sent unclipped."""
+
+    def __init__(
+        self,
+        policy: LoadedPolicy,
+        link: Link,
+        stale_s: float,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        super().__init__(policy, link, PolicyLoop(policy, max(stale_s, 2 / policy.loop_hz)), clock)
+        self._widths = input_widths(policy.file)
+        self._part_count = math.ceil(sum(self._widths.values()) / ARRAY_SIZE)
+        self._parts: dict[int, Message] = {}  # the latest of each number
+
+    def _take(self, message: Message, now_s: float) -> bool:
+        is_input = (
+            message.get_type() == "DEBUG_FLOAT_ARRAY" and message.name == protocol.INPUTS_NAME
+        )
+        if not is_input or message.array_id >= self._part_count:
+            return False
+        self._parts[message.array_id] = message
+        parts = [p for _, p in sorted(self._parts.items()) if p.time_usec == message.time_usec]
+        if len(parts) == self._part_count:
+            numbers = chain.from_iterable(part.data for part in parts)
+            inputs: dict[str, Sequence[float]] = {
+                name: list(islice(numbers, width)) for name, width in self._widths.items()
+            }
+            self._take_sample(message.time_usec, inputs, now_s)
+        return True
+
+    def _transmit(self, answer: Answer) -> None:
+        answer.send_array(self.link)
 
 
 class DeliveryServer(Server):
@@ -212,10 +281,11 @@ class DeliveryServer(Server):
         self,
         policy: LoadedPolicy,
         link: Link,
+        stale_s: float,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        super().__init__(policy, link, STALE_S, clock)
-        self._drones = [DeliveryLoop(policy) for _ in range(protocol.DRONES)]
+        super().__init__(policy, link, stale_s, clock)
+        self._drones = [delivery_loop(policy) for _ in range(protocol.DRONES)]
         self._moving: set[int] = set()  # the drones whose last setpoint still stands
         self._begin()
 
@@ -243,28 +313,37 @@ class DeliveryServer(Server):
             return False
         drone, interval_us = self._drones[index], message.time_usec - self._stamps_us[index]
         # A sender that has started again stamps from zero, whereas a frozen one repeats itself.
-        restarted = interval_us < 0 and drone.action is None and not self.session.session
+        restarted = interval_us < 0 and bool(drone.fault) and not self.session.session
         if interval_us > 0 or restarted:
             self._latest, self._stamps_us[index] = index, message.time_usec
-            drone.step(message.data[:OBSERVATION_SIZE], now_s, message.time_usec / 1e6)
+            drone.step(
+                {"observation": message.data[:OBSERVATION_SIZE]}, now_s, message.time_usec / 1e6
+            )
         if interval_us >= 0 or restarted:
             self._due_s[index] = now_s
         return True
 
     def _halt(self) -> None:
         """Silence is not enough: ArduCopter would fly on at its last setpoint for 3 s."""
-        for index in [index for index in self._moving if self._drones[index].action is None]:
+        for index in [index for index in self._moving if self._drones[index].fault]:
             self._moving.remove(index)
             protocol.send_action(self.link, self._stamps_us[index], index, [0.0, 0.0, 0.0])
 
     def _answer(self, now_s: float) -> None:
         self._halt()
         for index, drone in enumerate(self._drones):
-            if drone.action is not None and now_s >= self._due_s[index]:
-                protocol.send_action(self.link, self._stamps_us[index], index, drone.action)
+            if not drone.fault and now_s >= self._due_s[index]:
+                protocol.send_action(self.link, self._stamps_us[index], index, drone.command)
                 self._due_s[index] = math.inf if self.session.lockstep else now_s + SETPOINT_EVERY_S
                 if not self.session.lockstep:  # a rig would take the halt for the policy's answer
                     self._moving.add(index)
+
+
+_SERVERS: dict[Dialect, Callable[[LoadedPolicy, Link, float], Server]] = {
+    Dialect.RATES: RateServer,
+    Dialect.DELIVERY: DeliveryServer,
+    Dialect.ARRAYS: ArrayServer,
+}
 
 
 def serve_forever(
@@ -276,11 +355,13 @@ def serve_forever(
     report: Callable[[str], None],
 ) -> NoReturn:
     """Open the link and answer on it. `report` gets a line whenever something changes."""
-    is_rate = policy.file.task == "rate_tracking"
-    protocol.check_baud(url, baud, policy.loop_hz, signed=key is not None, lockstep=True)
+    protocol.check_baud(
+        url, baud, policy.file, policy.loop_hz, signed=key is not None, lockstep=True
+    )
+    server_class = _SERVERS[dialect(policy.file)]
     port = open_port(url, baud)
     with Link(port, system=protocol.SYSTEM, component=protocol.COMPONENT, key=key) as link:
-        server = RateServer(policy, link, stale_s) if is_rate else DeliveryServer(policy, link)
+        server = server_class(policy, link, stale_s)
         server.report = report
         report(f"serving {policy}; link {port.address}, {'signed' if key else 'not signed'}")
         # A full collection over all that was imported would take several ticks.

@@ -31,7 +31,7 @@ class Bench:
         self.link = Link(open_port(f"udpout:127.0.0.1:{port}"), key=client_key)
         self.policy = load_policy(policy)
         if self.policy.file.task == "delivery":
-            self.server = DeliveryServer(self.policy, self.device, lambda: self.now_s)
+            self.server = DeliveryServer(self.policy, self.device, 0.1, lambda: self.now_s)
         else:
             self.server = RateServer(self.policy, self.device, 0.1, lambda: self.now_s)
 
@@ -74,7 +74,7 @@ def roll_motors(ticks):
 
 
 def is_stop(answer, fault):
-    return answer.fault is fault and list(answer.motors) == [0, 0, 0, 0]
+    return answer.fault is fault and list(answer.command) == [0, 0, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_bad_input_stops_the_motors_and_leaves_no_trace(bench, bad):
     b = bench()
     b.tick()
     assert is_stop(*b.tick(**bad), Fault.BAD_INPUT)
-    assert b.tick()[0].motors == roll_motors(1)
+    assert b.tick()[0].command == roll_motors(1)
 
 
 def test_a_policy_that_gives_nan_stops_the_motors(bench, tmp_path):
@@ -155,7 +155,7 @@ def test_a_late_sample_is_ignored_but_a_sender_may_start_again(bench):
     assert b.tick(step_us=-TICK_US) == []
     b.poll(0.06), b.poll(0.06)
     b.time_us = 0
-    assert b.tick()[0].motors == roll_motors(1)
+    assert b.tick()[0].command == roll_motors(1)
 
 
 def test_samples_at_another_rate_are_refused(bench):
@@ -196,15 +196,15 @@ def test_lockstep_waits_for_the_target_repeats_its_answer_and_lapses(bench):
     b.tick()
     assert b.tick(setpoint=None) == []
     b.poll(2)
-    assert b.tick(step_us=0)[0].motors == roll_motors(2)
-    assert b.tick(step_us=0)[0].motors == roll_motors(2)
+    assert b.tick(step_us=0)[0].command == roll_motors(2)
+    assert b.tick(step_us=0)[0].command == roll_motors(2)
     assert is_stop(*b.answers(6), Fault.STALE_SENSOR)
 
 
 @pytest.mark.parametrize(("passphrase", "heard"), [(None, 0), ("wrong", 0), ("right", 1)])
 def test_with_a_key_only_signed_frames_are_answered(bench, passphrase, heard):
     b = bench(key=signing_key("right"), client_key=passphrase and signing_key(passphrase))
-    assert len(b.tick()) == heard
+    assert len(b.tick() + b.answers()) == heard  # a busy computer may take a poll for each frame
     assert b.device.counts.rejected == 2 * (1 - heard)
 
 
@@ -273,7 +273,7 @@ def test_the_command_answers_without_the_simulator_and_stops_the_motors_as_it_en
                 link.receive(10)
                 link.send(protocol.target(0, (10, 0, 0), 0.5))
                 link.send(protocol.sample(0, (0, 0, 0)))
-                assert answer().motors == roll_motors(1)
+                assert answer().command == roll_motors(1)
             finally:
                 process.send_signal(number)
         assert is_stop(answer(), Fault.STALE_SENSOR)

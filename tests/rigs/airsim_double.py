@@ -30,6 +30,7 @@ class Vehicle:
         self.yaw, self.goal, self.goal_age = 0.0, None, 0.0
         self.controlled = self.armed = False
         self.move = None
+        self.hit_ns = None
 
     def step(self, dt, wind):
         self.goal_age += dt
@@ -135,6 +136,9 @@ class AirsimDouble:
             raise TypeError("std::bad_cast")
         return self.settings["Vehicles"][name]["Cameras"][camera]
 
+    def touches(self, vehicle):
+        return vehicle.position[2] >= 0
+
     # The server's methods, under its own names.
 
     def getServerVersion(self):
@@ -145,6 +149,8 @@ class AirsimDouble:
 
     def reset(self):
         self.vehicles = {name: Vehicle(keys) for name, keys in self.settings["Vehicles"].items()}
+        for vehicle in self.vehicles.values():
+            vehicle.hit_ns = self.time_ns  # it lies on the ground
 
     def simIsPaused(self):
         return self.paused
@@ -161,6 +167,8 @@ class AirsimDouble:
             self.time_ns += round(dt * 1e9)
             for vehicle in self.vehicles.values():
                 vehicle.step(dt, self.wind)
+                if self.touches(vehicle):
+                    vehicle.hit_ns = self.time_ns
 
     def simSetWind(self, wind):
         self.wind = self.xyz(wind)
@@ -209,6 +217,10 @@ class AirsimDouble:
             gps_location=None,
             timestamp=self.time_ns,
         )
+
+    def simGetCollisionInfo(self, name):
+        hit_ns, self.vehicles[name].hit_ns = self.vehicles[name].hit_ns, None
+        return self.struct(has_collided=bool(hit_ns), penetration_depth=0.0, time_stamp=hit_ns or 0)
 
     def simSetKinematics(self, kinematics, ignore_collision, name):
         vehicle, keys = self.vehicles[name], ("linear_velocity", "angular_velocity")

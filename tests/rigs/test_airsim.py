@@ -154,6 +154,27 @@ def test_a_simulator_that_runs_on_once_is_not_scored():
         fly(delivery(), "scripted", rig="airsim", link=server.link, detections="projected")
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_collision_loses_its_episode_and_no_other(family):
+    class Obstructed(AirsimDouble):
+        def touches(self, vehicle):  # in the first episode, once it is well under way
+            return self.methods.count("reset") == 1 and abs(vehicle.rate[0]) > 0.5
+
+    flights = fly_rate(Obstructed(RATE, family), episodes=2)
+    assert [flights.cause(n) for n in range(2)] == ["it hit something in AirSim", ""]
+
+
+def test_a_drone_that_flies_through_a_tree_is_lost():
+    class Wooded(AirsimDouble):
+        def touches(self, vehicle):
+            return vehicle is self.vehicles["Drone2"] and 1 < vehicle.position[0] < 1.2
+
+    scenario = delivery("bearing_deg=0")
+    with Wooded(DELIVERY) as server:
+        flights = fly(scenario, "scripted", rig="airsim", link=server.link, detections="projected")
+    assert flights.cause(0) == "it hit something in AirSim"
+
+
 def test_a_drone_that_reaches_its_marker_on_the_ground_has_not_delivered():
     class Sinking(AirsimDouble):
         def moveByVelocity(self, north, east, down, *rest):

@@ -43,7 +43,8 @@ def brisk(monkeypatch):
 
 
 def assert_only_asked_for_telemetry(autopilot):
-    kinds = {m.get_type() for m in autopilot.heard}
+    # A heartbeat of the generic type wakes a port, and no firmware takes it for a ground station's.
+    kinds = {m.get_type() for m in autopilot.heard if m.get_type() != "HEARTBEAT" or m.type}
     assert kinds <= {"TIMESYNC", "COMMAND_LONG", "HIL_SENSOR", "HIL_GPS"}
     assert {getattr(m, "command", 511) for m in autopilot.heard} <= {510, 511}
 
@@ -166,12 +167,24 @@ def test_hitl_needs_props_off_the_hil_flag_and_the_proof():
             fly(scenario(), rig="autopilot", link=board.url)
         with pytest.raises(RigError, match="SYS_HITL"):
             fly(scenario(), rig="autopilot", link=board.url, props_off=True)
-        assert not board.received
+        assert {m.get_type() for m in board.heard} <= {"HEARTBEAT"}
         board.firmware.hil = True  # as with its on-board simulator, which ignores our sensors
         time.sleep(0.2)
         with pytest.raises(RigError, match="may be a real aircraft"):
             fly(scenario(), rig="autopilot", link=board.url, props_off=True)
     assert_only_asked_for_telemetry(board)
+
+
+def test_hitl_wakes_a_board_that_waits_for_a_heartbeat():
+    class Waiting(Autopilot):
+        def write(self, data):
+            if self.heard:
+                super().write(data)
+
+    with Waiting("px4", Pty()) as board, pytest.raises(RigError, match="SYS_HITL"):
+        fly(scenario(), rig="autopilot", link=board.url, props_off=True)
+    assert {(m.get_type(), m.type) for m in board.heard} == {("HEARTBEAT", 0)}
+    assert not board.firmware.saw_ground_station
 
 
 def test_a_vehicle_that_will_not_arm_is_never_forced(monkeypatch):

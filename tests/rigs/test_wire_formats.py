@@ -120,7 +120,11 @@ def test_the_clients_own_calls_equal_the_recorded_bytes(monkeypatch):
     assert kinematics.position == pytest.approx([0, 0, -1.54], abs=0.01)
     assert (airsim.family, list(airsim.settings.vehicles)) == ("AirSim", ["Drone1", "Drone2"])
 
-    assert len(airsim.rpc.sent) == 14
+    hit = recorded("simGetCollisionInfo")["result"]
+    assert airsim.collided("", hit["time_stamp"] - 1) == hit["has_collided"]
+    assert not airsim.collided("", hit["time_stamp"])
+
+    assert len(airsim.rpc.sent) == 15
     for method, params in airsim.rpc.sent.items():
         request = bytes.fromhex(recorded(method)["request_hex"])
         assert rpc.encode_request(msgpack.unpackb(request)[1], method, params) == request

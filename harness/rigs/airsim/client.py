@@ -5,7 +5,7 @@ Values here are AirSim's own: north-east-down world, forward-right-down body, SI
 
 import contextlib
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from harness.rigs.airsim.settings import RunningSettings, read_running
 
 COSYS_VERSION = 4
 SCENE_IMAGE = 0
+COLLIDED = "it hit something in AirSim"
 LEVEL = (1.0, 0.0, 0.0, 0.0)
 # SimpleFlight falls back to position hold 60 ms after its last command.
 LONGEST_HOLD_S = 0.05
@@ -57,7 +58,7 @@ def fields(struct: Any, *names: str) -> list[Any]:
         raise RigError(f"AirSim's reply lacks one of {', '.join(names)}") from None
 
 
-def decode_kinematics(struct: Any) -> Kinematics:
+def decode_kinematics(struct: object) -> Kinematics:
     numbers: list[float] = []
     for name, part in zip(_KINEMATICS, fields(struct, *_KINEMATICS), strict=True):
         numbers += fields(part, *(_QUATERNION if name == "orientation" else _VECTOR))
@@ -65,7 +66,7 @@ def decode_kinematics(struct: Any) -> Kinematics:
     return Kinematics(flat[:3], flat[3:7], flat[7:10], flat[10:13], flat[13:16], flat[16:])
 
 
-def decode_state(struct: Any) -> tuple[int, Kinematics]:
+def decode_state(struct: object) -> tuple[int, Kinematics]:
     """The time in nanoseconds, and SimpleFlight's estimate, which is the ground truth."""
     _, kinematics, _, time_ns = fields(
         struct, "collision", "kinematics_estimated", "gps_location", "timestamp"
@@ -73,12 +74,12 @@ def decode_state(struct: Any) -> tuple[int, Kinematics]:
     return int(time_ns), decode_kinematics(kinematics)
 
 
-def decode_rotor_speeds(struct: Any) -> Floats:
+def decode_rotor_speeds(struct: object) -> Floats:
     (rotors,) = fields(struct, "rotors")
     return np.array([fields(rotor, "thrust", "torque_scaler", "speed")[2] for rotor in rotors])
 
 
-def decode_box(detection: Any) -> list[float]:
+def decode_box(detection: object) -> list[float]:
     """Left, top, right and bottom, in pixels."""
     corners = fields(fields(detection, "name", "geo_point", "box2D")[2], "min", "max")
     return [pixel for corner in corners for pixel in fields(corner, "x_val", "y_val")]
@@ -131,6 +132,13 @@ class Client:
     def state(self, vehicle: str) -> tuple[int, Kinematics]:
         return decode_state(self.rpc.call("getMultirotorState", vehicle))
 
+    def collided(self, vehicle: str, since_ns: int) -> bool:
+        """Whether it has hit anything after that time. Asking clears the simulator's flag."""
+        # The state of a multirotor has a field for this too, which AirSim never fills in.
+        info = self.rpc.call("simGetCollisionInfo", vehicle)
+        has_collided, _, time_ns = fields(info, "has_collided", "penetration_depth", "time_stamp")
+        return bool(has_collided and time_ns > since_ns)
+
     def rotor_speeds(self, vehicle: str) -> Floats:
         """In rad/s, as of the last rendered frame."""
         return decode_rotor_speeds(self.rpc.call("getRotorStates", vehicle))
@@ -155,7 +163,7 @@ class Client:
         yaw_mode = self._struct(("is_rate", "yaw_or_rate"), (True, float(yaw_dps)))
         self._latch(vehicle, "moveByVelocity", *map(float, velocity), 0.1, 0, yaw_mode)
 
-    def _latch(self, vehicle: str, method: str, *arguments: Any) -> None:
+    def _latch(self, vehicle: str, method: str, *arguments: object) -> None:
         """Hand a goal to the paused flight controller, and return once it is known to have it.
 
         A move replies only when its simulated time is up, or it is cancelled. It sets its goal
@@ -180,17 +188,17 @@ class Client:
     def boxes(self, vehicle: str, camera: str) -> list[list[float]]:
         return [decode_box(one) for one in self._camera_call("simGetDetections", vehicle, camera)]
 
-    def _camera_call(self, method: str, vehicle: str, camera: str, *arguments: Any) -> Any:
+    def _camera_call(self, method: str, vehicle: str, camera: str, *arguments: object) -> Any:
         # The last argument is `annotation_name` in Cosys-AirSim, and `external` elsewhere.
         last = "" if self._cosys else False
         return self.rpc.call(method, camera, SCENE_IMAGE, *arguments, vehicle, last)
 
-    def vector(self, values: Iterable[float]) -> Any:
+    def vector(self, values: Iterable[float]) -> object:
         return self._struct(_VECTOR, map(float, values))
 
-    def pose(self, position: Iterable[float]) -> Any:
+    def pose(self, position: Iterable[float]) -> object:
         parts = self.vector(position), self._struct(_QUATERNION, LEVEL)
         return self._struct(("position", "orientation"), parts)
 
-    def _struct(self, names: Sequence[str], values: Iterable[Any]) -> Mapping[str, Any] | list[Any]:
+    def _struct(self, names: Sequence[str], values: Iterable[object]) -> object:
         return list(values) if self._arrays else dict(zip(names, values, strict=True))

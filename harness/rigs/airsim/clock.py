@@ -7,7 +7,6 @@ gives at most N steps. Asking again for what the timestamps say is missing lands
 
 import time
 from collections import Counter
-from typing import Any
 
 from harness.core.errors import RigError
 from harness.rigs.airsim.client import Client, Kinematics
@@ -27,25 +26,25 @@ class Clock:
         self._lengths_ns: Counter[int] = Counter()
         self._off_time = 0
         self._checked = 0, 0  # the steps, and those off time, that `require_held` has passed
-        self._now_ns = self._due_ns = 0
+        self.now_ns = self._due_ns = 0
 
     def start(self) -> None:
         """Count from the present, forgetting any lateness so far."""
-        self._now_ns = self._due_ns = self._client.state(self._vehicle)[0]
+        self.now_ns = self._due_ns = self._client.state(self._vehicle)[0]
 
     def advance(self, seconds: float) -> Kinematics:
         """Run to the physics step nearest to `seconds` after the last goal; errors never add up."""
         rpc, settings = self._client.rpc, self._client.settings
         step_ns = settings.physics_step_s * 1e9
-        began_ns = self._now_ns
+        began_ns = self.now_ns
         self._due_ns += round(seconds * 1e9)
         kinematics, moved_at = None, time.monotonic()
-        while (steps := round((self._due_ns - self._now_ns) / step_ns)) > 0:
+        while (steps := round((self._due_ns - self.now_ns) / step_ns)) > 0:
             wall_s = (steps - SHORT_OF_A_PERIOD) * settings.wall_step_s
             rpc.wait(rpc.send("simContinueForTime", wall_s), extra_s=wall_s)
-            before_ns = self._now_ns
-            self._now_ns, kinematics = self._client.state(self._vehicle)
-            if self._now_ns > before_ns:
+            before_ns = self.now_ns
+            self.now_ns, kinematics = self._client.state(self._vehicle)
+            if self.now_ns > before_ns:
                 moved_at = time.monotonic()
             elif time.monotonic() > moved_at + PATIENCE_S:
                 raise rpc.failure("is frozen: its clock stands still")
@@ -54,7 +53,7 @@ class Clock:
                 f"AirSim ran on for {1e3 * overrun_s:.0f} ms that it was not asked to. "
                 "Is another program driving it?"
             )
-        self._lengths_ns[self._now_ns - began_ns] += 1
+        self._lengths_ns[self.now_ns - began_ns] += 1
         self._off_time += steps != 0
         return kinematics or self._client.state(self._vehicle)[1]
 
@@ -68,7 +67,7 @@ class Clock:
                 "hold this rate here; use a lower loop_hz or ClockSpeed, or a quieter machine"
             )
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, float]:
         """The steps achieved so far, from the simulator's timestamps."""
         lengths = self._lengths_ns
         total_ns = sum(length * count for length, count in lengths.items())

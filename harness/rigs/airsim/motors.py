@@ -8,7 +8,7 @@ from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import InputError
 from harness.core.flights import Flights
 from harness.rigs.airsim import AirsimConfig
-from harness.rigs.airsim.client import Client, Kinematics
+from harness.rigs.airsim.client import COLLIDED, Client, Kinematics
 from harness.rigs.airsim.clock import Clock
 from harness.rigs.airsim.connect import airsim_address, connect, unsuitable
 from harness.rigs.airsim.settings import (
@@ -58,6 +58,7 @@ class AirsimMotorPlant:
         self._clock.start()
         for _ in range(round(SPIN_UP_S * self.tick_hz)):
             self.step(np.full((1, 4), throttle[0], np.float32))
+        self._started_ns = self._clock.now_ns  # it lay on the ground before
 
     def step(self, motors: Floats32) -> tuple[Array, Array]:
         client, vehicle = self.client, self._vehicle
@@ -71,6 +72,7 @@ class AirsimMotorPlant:
 
     def finish(self, flights: Flights) -> dict[str, object]:
         self._clock.require_held()
+        flights.lose(self.client.collided(self._vehicle, self._started_ns), COLLIDED)
         return {"simulator": self.client.family, **self._clock.facts()}
 
     def close(self) -> None:

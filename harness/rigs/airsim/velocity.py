@@ -9,7 +9,7 @@ from harness.core.arrays import Floats
 from harness.core.errors import RigError
 from harness.core.flights import Flights
 from harness.rigs.airsim import AirsimConfig
-from harness.rigs.airsim.client import LONGEST_HOLD_S, Client, Kinematics
+from harness.rigs.airsim.client import COLLIDED, LONGEST_HOLD_S, Client, Kinematics
 from harness.rigs.airsim.clock import Clock
 from harness.rigs.airsim.connect import airsim_address, connect, unsuitable
 from harness.rigs.airsim.markers import Markers
@@ -26,7 +26,6 @@ SETTLE_STEPS, SETTLE_HEIGHT_M = 4, 10.0
 HEIGHT_GAIN_PER_S = 5.0  # stiff, since a tilted SimpleFlight mixes its speed error into the climb
 CAMERA_TOLERANCE_PX = 15
 HEIGHT_TOLERANCE_M = 0.5  # the lowest flight that a scenario can ask for
-CONTACT_M = 1.0  # two vehicles whose centres are closer than this may touch
 # Both drones see one marker ahead, and each camera below sees the other.
 CAMERA_TEST = Course(
     np.array([[[0.0, 1.0], [0.0, -1.0]]]),
@@ -85,7 +84,9 @@ class AirsimVelocityPlant:
         for _ in range(SETTLE_STEPS * SLICES):
             self._hold(np.zeros((2, 2)), np.zeros(2))
         self._place(course.drones_m[0], course.height_m[0])
-        return self._motion([self._hold(np.zeros((2, 2)), np.zeros(2))])  # cameras need a frame
+        placed = self._hold(np.zeros((2, 2)), np.zeros(2))  # cameras need a frame
+        self._started_ns, self._collided = self.clock.now_ns, False  # they lay on the ground before
+        return self._motion([placed])
 
     def step(self, command: Command) -> Motion:
         self.client.set_wind((*command.wind_mps[0] * EAST_PER_LEFT, 0))
@@ -97,6 +98,7 @@ class AirsimVelocityPlant:
 
     def finish(self, flights: Flights) -> dict[str, object]:
         self.clock.require_held()
+        flights.lose(self._collided, COLLIDED)
         detections = "projected" if self._markers is None else "simulator"
         return {"simulator": self.client.family, "detections": detections, **self.clock.facts()}
 
@@ -124,13 +126,14 @@ class AirsimVelocityPlant:
         from_spawn_m = np.array([[drone.position for drone in sample] for sample in samples])
         path_m = from_spawn_m + self._spawn_m
         # The rules know nothing of height, and would accept a drone that slides onto its marker.
-        # Drones that have met may knock each other down, which the rules count as too close.
         off_m = np.abs(from_spawn_m[..., 2] - self._down_m).max(0)
-        apart = (np.hypot(*(path_m[:, 0, :2] - path_m[:, 1, :2]).T) >= CONTACT_M).all()
-        if apart and off_m.max() > HEIGHT_TOLERANCE_M:
+        self._collided |= any(
+            self.client.collided(name, self._started_ns) for name in self._vehicles
+        )
+        if off_m.max() > HEIGHT_TOLERANCE_M and not self._collided:
             raise RigError(
                 f"AirSim's '{self._vehicles[off_m.argmax()]}' was {off_m.max():.1f} m off its "
-                "height: it hit something, lost API control, or met more wind than it can fly in"
+                "height: it lost API control, or met more wind than it can fly in"
             )
         velocity_mps = np.array([drone.linear_velocity[:2] for drone in samples[-1]])
         w, x, y, z = np.array([drone.orientation for drone in samples[-1]]).T

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from firmware_bridge.mavlink.link import Link, Message, mavlink, open_port
-from firmware_bridge.mavlink.vehicle import Clock, Vehicle, is_autopilot
+from firmware_bridge.mavlink.vehicle import Clock, Vehicle, is_autopilot, send_heartbeat
 from firmware_bridge.mavlink.wire import rate_target, velocity_target
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import RigError
@@ -32,6 +32,7 @@ Guidance = Callable[[], tuple[Floats, float]]
 EXTERNAL_MODE = {"px4": (6, 6 << 16), "ardupilot": (4, 4)}
 GUIDANCE_HZ = 25
 _POLL_HZ = 250
+_WAKE_EVERY_S = 0.5
 _RECEIPT_S = 0.25
 
 
@@ -72,12 +73,19 @@ class Craft:
             self._open_hitl(stack)
 
     def _open_hitl(self, stack: ExitStack) -> None:
-        """Nothing is sent to a serial port until it has said that it is a PX4 in HITL."""
-        deadline = time.perf_counter() + SILENCE_S
+        """Until a serial port has said that it is a PX4 in HITL, it is sent only heartbeats.
+
+        Older PX4 starts MAVLink on USB only once it has had one.
+        """
+        beat_s = time.perf_counter()
+        deadline = beat_s + SILENCE_S
         while self.heartbeat is None:
             if (left_s := deadline - time.perf_counter()) <= 0:
                 raise self.no_heartbeat()
-            self._look_for_vehicle(left_s)
+            if time.perf_counter() >= beat_s:
+                send_heartbeat(self.link)
+                beat_s += _WAKE_EVERY_S
+            self._look_for_vehicle(min(left_s, _WAKE_EVERY_S))
         if not self.in_hitl:
             raise RigError(
                 f"{self.link.port.address}: the board is not in HITL, so it would fly on its real "

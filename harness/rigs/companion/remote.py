@@ -8,7 +8,9 @@ from functools import partial
 import numpy as np
 
 from firmware_bridge.mavlink.link import Message
+from firmware_bridge.policy.file import PolicyFile
 from firmware_bridge.serve import protocol
+from firmware_bridge.serve.dialect import Dialect, dialect, input_widths
 from firmware_bridge.serve.loops import Fault
 from firmware_bridge.serve.protocol import Answer
 from harness.core.arrays import Floats32
@@ -25,69 +27,84 @@ Tensors = dict[str, Floats32]  # a graph's inputs or outputs, by name
 class RemotePolicy(ABC):
     """A policy's `Runner` for one episode. The device keeps the policy's state."""
 
-    def __init__(self, device: Device, loop_hz: float) -> None:
+    def __init__(self, device: Device, policy: PolicyFile, loop_hz: float) -> None:
         self.loop_hz = loop_hz
         self._device = device
+        self._output, self._width = next(iter(policy.outputs.items()))
+        self._dialect, self._inputs = dialect(policy), input_widths(policy)
         self._ticks = 0
 
     def __call__(self, feeds: Tensors) -> Tensors:
         if not self._ticks:
+            self._device.begin_episode()
             self._begin(feeds)
         self._ticks += 1
-        return {**self._step(feeds), "next_state": feeds["state"]}
+        return {self._output: self._step(feeds), "next_state": feeds["state"]}
 
-    def _begin(self, feeds: Tensors) -> None:
-        self._device.begin_episode()
+    def _begin(self, feeds: Tensors) -> None:  # noqa: B027  (not all have anything to prepare)
+        """Prepare for the first step."""
 
     @abstractmethod
-    def _step(self, feeds: Tensors) -> Tensors: ...
+    def _step(self, feeds: Tensors) -> Floats32: ...
 
     def metrics(self) -> dict[str, float]:
         """What only the link can show."""
         return {}
 
 
-class RemoteMotors(RemotePolicy):
-    """Rate setpoints and gyro samples out, and motor commands back."""
+class RemoteSamples(RemotePolicy):
+    """One aircraft's samples out, and a command back for each."""
 
     def _begin(self, feeds: Tensors) -> None:
-        super()._begin(feeds)
-        self._motors = feeds["throttle"].repeat(4, axis=1)
+        if len(feeds["state"]) != 1:
+            raise RigError("a companion computer flies one aircraft, and this task has several")
+        self._command = np.zeros((1, self._width), np.float32)
+        if self._output == "motors":
+            self._command[:] = feeds.get("throttle", 0)
         self._clipped = 0
 
     def metrics(self) -> dict[str, float]:
+        if self._dialect is not Dialect.RATES:
+            return {}
         # The device clips its commands before it sends them, so the simulator cannot see this.
         return {"out_of_range_pct": 100 * self._clipped / self._ticks}
 
     def _send(self, feeds: Tensors) -> None:
-        time_us = self._device.time_us
-        self._device.link.send(
-            protocol.target(time_us, feeds["setpoint_dps"][0].tolist(), feeds["throttle"].item()),
-            protocol.sample(time_us, feeds["gyro_dps"][0].tolist()),
-        )
+        link, time_us = self._device.link, self._device.time_us
+        if self._dialect is Dialect.RATES:
+            link.send(
+                protocol.target(
+                    time_us, feeds["setpoint_dps"][0].tolist(), feeds["throttle"].item()
+                ),
+                protocol.sample(time_us, feeds["gyro_dps"][0].tolist()),
+            )
+        else:
+            numbers = np.concatenate([feeds[name][0] for name in self._inputs])
+            protocol.send_inputs(link, time_us, numbers.tolist())
 
     def _apply(self, answer: Answer) -> None:
         # The device sends zeros in place of NaN, which must still count as diverging.
-        self._motors[0] = np.nan if answer.fault is Fault.BAD_OUTPUT else answer.motors
+        is_nan = answer.fault is Fault.BAD_OUTPUT
+        self._command[0] = np.nan if is_nan else answer.command[: self._width]
         self._clipped += answer.clipped
 
 
-class Lockstep(RemoteMotors):
+class Lockstep(RemoteSamples):
     """The physics waits for every answer."""
 
-    def _step(self, feeds: Tensors) -> Tensors:
+    def _step(self, feeds: Tensors) -> Floats32:
         # The device pairs a target with its sample by a stamp in whole milliseconds.
         self._device.time_us += max(round(1e6 / self.loop_hz), 1000)
         self._apply(self._device.ask(partial(self._send, feeds), self._own_answer))
-        return {"motors": self._motors}
+        return self._command
 
     def _own_answer(self, message: Message) -> Answer | None:
         answer = Answer.read(message)
         return answer if answer is not None and answer.time_us == self._device.time_us else None
 
 
-class RealTime(RemoteMotors):
-    """A sample leaves on each tick of the clock. Until a newer answer comes, the motors hold."""
+class RealTime(RemoteSamples):
+    """A sample leaves on each tick of the clock. Until a newer answer comes, the last one holds."""
 
     def _begin(self, feeds: Tensors) -> None:
         super()._begin(feeds)
@@ -97,7 +114,7 @@ class RealTime(RemoteMotors):
         self._missed = 0
         self._started_s = self._due_s = time.perf_counter()
 
-    def _step(self, feeds: Tensors) -> Tensors:
+    def _step(self, feeds: Tensors) -> Floats32:
         device, period_s = self._device, 1 / self.loop_hz
         while time.perf_counter() < self._due_s:
             self._listen(self._due_s)
@@ -115,7 +132,7 @@ class RealTime(RemoteMotors):
         self._missed += bool(self._unanswered) or not on_time
         if self._unanswered:
             device.require_heard_since(self._unanswered[0][1])
-        return {"motors": self._motors}
+        return self._command
 
     def _listen(self, deadline_s: float) -> bool:
         """Take one message. True if it was a valid answer, and came by the deadline."""
@@ -154,7 +171,7 @@ class RealTime(RemoteMotors):
 class RemoteVelocities(RemotePolicy):
     """Each drone's observation out, and its velocity setpoint back, in lockstep."""
 
-    def _step(self, feeds: Tensors) -> Tensors:
+    def _step(self, feeds: Tensors) -> Floats32:
         device = self._device
         device.time_us += round(1e6 / self.loop_hz)
         actions = [
@@ -164,4 +181,4 @@ class RemoteVelocities(RemotePolicy):
             )
             for drone, observation in enumerate(feeds["observation"].tolist())
         ]
-        return {"action": np.array(actions, np.float32)}
+        return np.array(actions, np.float32)

@@ -6,6 +6,7 @@ import numpy as np
 
 from firmware_bridge.mavlink.signing import read_key
 from firmware_bridge.ports.address import parse_url
+from firmware_bridge.serve.dialect import Dialect, dialect
 from firmware_bridge.serve.protocol import check_baud
 from harness.controllers.onnx import OnnxController
 from harness.core.errors import InputError
@@ -51,11 +52,16 @@ class CompanionRig(BuiltinRig):
             )
         for each in served.values():
             check_baud(
-                config.link, config.baud, each.loop_hz, signed=signed, lockstep=not config.realtime
+                config.link,
+                config.baud,
+                each.policy,
+                each.loop_hz,
+                signed=signed,
+                lockstep=not config.realtime,
             )
 
     def _remote_class(self, served: Served) -> type[RemotePolicy]:
-        if "gyro_dps" in served.policy.inputs:
+        if dialect(served.policy) is not Dialect.DELIVERY:
             return RealTime if self.config.realtime else Lockstep
         if self.config.realtime:
             raise InputError(
@@ -73,7 +79,7 @@ class CompanionRig(BuiltinRig):
         loaded, served = self.controllers[controller], self._served[controller]
 
         def fly_one(episode: Episodes, traced: bool) -> Flights:
-            remote = self._remote_class(served)(device, served.loop_hz)
+            remote = self._remote_class(served)(device, served.policy, served.loop_hz)
             controller = OnnxController(served.policy, served.loop_hz, remote)
             flights = self.task.fly(episode, controller, traced=traced)
             device.end_episode()
