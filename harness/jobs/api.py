@@ -1,21 +1,24 @@
 """The Python API, which `import harness` exposes. Each function is its command's twin."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
+
+from pydantic import JsonValue
 
 from harness.core.errors import InputError
 from harness.jobs.compare.job import compare
 from harness.jobs.fuzz import job as fuzz_job
 from harness.jobs.run import fly_and_judge, prepare, run_all
 from harness.jobs.sweep import job as sweep_job
+from harness.jobs.train import command as train_command
 from harness.judge.record import Record
 from harness.rigs.batches import Traces
 from harness.rigs.choose import choose_rig
 from harness.scenario.common import Scenario
 from harness.scenario.load import changed_by_user, from_data, load_scenario
 
-__all__ = ["Source", "compare", "fuzz", "load", "run", "sweep"]
+__all__ = ["Source", "compare", "fuzz", "load", "run", "sweep", "train"]
 
 # A scenario, its file, a shipped name, or the data that a file would hold.
 Source: TypeAlias = Scenario | Path | str | Mapping[str, Any]
@@ -77,3 +80,45 @@ def sweep(
 def fuzz(scenario: Source, **options: Any) -> tuple[Record, Path]:
     """Search for failures. Options: those of `sweep`, and `budget`, `controllers` and `sticks`."""
     return fuzz_job.fuzz(load(scenario), **options)
+
+
+def train(
+    scenario: Source | None = None,
+    *,
+    recipe: Mapping[str, JsonValue] | None = None,
+    init: Path | str | None = None,
+    seeds: Sequence[int] = (),
+    rig: str = "builtin",
+    link: str | None = None,
+    out: Path | str | None = None,
+    cluster: str | None = None,
+    workers: int | None = None,
+    resume: Path | str | None = None,
+    **keys: JsonValue,
+) -> tuple[Record, Path] | list[tuple[Record, Path]]:
+    """Train a policy; gives the record and the policy's folder, or with `seeds` a list of those.
+
+    `keys`, such as `algorithm`, `seed` and `steps`, are the recipe's. `recipe` takes dotted paths.
+    """
+    if resume is not None:
+        others = scenario, recipe, init, seeds, link, out, cluster, workers, keys, rig != "builtin"
+        if any(others):
+            raise InputError("`resume` takes its scenario, options and output from its folder")
+        return train_command.resume(Path(resume)), Path(resume)
+    if scenario is None:
+        raise InputError("name a scenario, as in harness.train('train_nf1')")
+    if not isinstance(recipe, Mapping | None):
+        raise InputError(f"`recipe` is a dictionary, as in {{'dual.window': 8}}, not {recipe!r}")
+    if not isinstance(seeds, Sequence) or isinstance(seeds, str):
+        raise InputError(f"`seeds` is a list, as in [0, 1], not {seeds!r}")
+    records, folders = train_command.start(
+        load(scenario),
+        {**(recipe or {}), **keys, **({} if init is None else {"start_from": init})},
+        train_command.Invocation(rig=rig, link=link),
+        seeds=seeds,
+        out=None if out is None else Path(out),
+        cluster=cluster,
+        workers=workers,
+    )
+    results = list(zip(records, folders, strict=True))
+    return results if seeds else results[0]

@@ -84,7 +84,10 @@ def recipe_for(
     if not recipes:
         raise KeyProblem(at, f"{where} has no recipe for training a policy")
     if name not in recipes:
-        problem = f"'{name}' does not train for {where}; {suggest(name, recipes)}"
+        # Another task's algorithm is not a misspelling of one of these.
+        elsewhere = any(name == one.algorithm for task in TASKS.values() for one in task.recipes())
+        hint = suggest("" if elsewhere else name, recipes)
+        problem = f"'{name}' does not train for {where}; {hint}"
         raise KeyProblem((*at, "algorithm"), problem)
 
     def updated(section: _Section, changes: Overrides, path: tuple[str, ...] = ()) -> _Section:

@@ -1,1 +1,1 @@
-"""Training a policy for a scenario: `job` trains and caches, and `command` is the CLI's side."""
+"""Training a policy for a scenario: `job` trains and caches, and `command` is `harness train`."""

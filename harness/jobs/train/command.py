@@ -3,7 +3,7 @@
 import json
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
@@ -25,7 +25,7 @@ from harness.scenario.draw import draw
 from harness.scenario.fields import Section, plain
 from harness.scenario.load import changed, load_scenario, to_data, to_yaml
 from harness.scenario.reading import read_model
-from harness.scenario.training import Overrides, Recipe, RecipeOverrides
+from harness.scenario.training import Recipe, RecipeOverrides
 from harness.tasks import TASKS
 
 REQUEST, INVOCATION = "request.yaml", "order.yaml"
@@ -36,14 +36,14 @@ class Invocation(Section):
     """The command that began a training, and its rig: what resuming needs besides the request."""
 
     format: Format = FORMAT
-    command: str
+    command: str | None = None  # a training from Python has none
     rig: str = "builtin"
     link: str | None = None
 
 
 def start(
     scenario: Scenario,
-    keys: Overrides,
+    keys: Mapping[str, object],
     invocation: Invocation,
     *,
     seeds: Sequence[int] = (),
@@ -84,12 +84,10 @@ def resume(folder: Path) -> Record:
         raise InputError(f"{folder} is finished; to train it further, use --init {folder}")
     request = load_scenario(folder / REQUEST)
     invocation = read_model(folder / INVOCATION, Invocation)
-    where = {} if invocation.rig == "builtin" else {"rig": invocation.rig}
+    description = invocation.model_dump(include={"command", "rig"}, exclude_defaults=True)
     try:
         with _plant(request, invocation) as plant:
-            train(
-                request, folder, plant=plant, description={"command": invocation.command, **where}
-            )
+            train(request, folder, plant=plant, description=description)
         return _report(request, folder)
     except (KeyboardInterrupt, OSError):  # such as a full disk
         command = shlex.join(["harness", "train", "--resume", str(folder)])

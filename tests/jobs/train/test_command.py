@@ -233,3 +233,19 @@ def test_a_mujoco_training_asks_for_both_of_its_extras_at_once(monkeypatch):
 def test_defaults_that_oscillate_do_not_widen_the_activity_budget():
     late = draw(load_scenario("nominal", ["latency_ms=25", "maneuver.duration_s=4"]), np.arange(4))
     assert activity_of_defaults(late, 1000).max() <= USUAL_ACTIVITY
+
+
+def test_python_trains_what_the_command_trains(cli, small, tmp_path):
+    start = ("--init", "raearl_nf1", "--seed", 3, "--steps", "1e3")
+    assert cli("train", small, *BACKPROP, *start, "--out", tmp_path / "a").returncode == 0
+    keys = {"algorithm": "backprop", "init": locate("policy", "raearl_nf1"), "seed": 3}
+    record, folder = harness.train(small, **keys, steps=1e3, recipe={"envs": 8}, out=tmp_path / "b")
+    assert (weights(folder) == weights(tmp_path / "a")).all()
+    assert (record.verdict, card(folder)["recipe"]["steps"]) == ("ungated", 1000)
+
+    (folder / "result.json").unlink()
+    assert mae(harness.train(resume=folder)[0].to_data()) == mae(record.to_data())
+    with pytest.raises(InputError, match="from its folder"):
+        harness.train(resume=folder, steps=5)
+    with pytest.raises(InputError, match="did you mean 'steps'"):
+        harness.train(small, stpes=5)
