@@ -25,6 +25,7 @@ COMMANDS = {
     "train": "Train a policy for a scenario.",
     "tune": "Search for a Betaflight tune for a scenario.",
     "replay": "Feed recorded sticks and gyro to a controller, open loop.",
+    "margins": "Measure each controller's gain, phase and delay margins.",
     "sweep": "Fly a grid of parameter values and find where the gates fail.",
     "fuzz": "Search a scenario's ranges for single episodes that fail.",
     "compare": "Say which metrics changed between two runs.",

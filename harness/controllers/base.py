@@ -138,6 +138,10 @@ class LoadedController(ABC):
         task = TASKS[self.interface.task]
         return task.fly(episodes, self.start(episodes), traced=traced, stop=stop)
 
+    def examine(self, episodes: Episodes) -> Flights | None:
+        """Fly the task's further trials, if the scenario asks for any."""
+        return TASKS[self.interface.task].examine(episodes, self.start)
+
     def check_on_loading(self) -> None:
         """Refuse one whose aircraft are not flown each by itself."""
         if not keeps_rows_apart(self.start, self.interface):

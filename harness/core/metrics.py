@@ -19,6 +19,7 @@ class Metric:
     # "conditional": NaN marks episodes to which it does not apply, and these are left out.
     kind: Literal["value", "outcome", "conditional"] = "value"
     fails: str = ""  # for an outcome that is a way to fail: the outcome that counts the successes
+    any_rig: bool = True  # if not, it takes `Task.examine`, which only the built-in rig calls
 
     @property
     def sign(self) -> int:

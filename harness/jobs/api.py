@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from harness.core.errors import InputError
 from harness.jobs.compare.job import compare
 from harness.jobs.fuzz import job as fuzz_job
+from harness.jobs.margins import for_margins
 from harness.jobs.run import fly_and_judge, prepare, run_all
 from harness.jobs.sweep import job as sweep_job
 from harness.jobs.train import command as train_command
@@ -18,7 +19,7 @@ from harness.rigs.choose import choose_rig
 from harness.scenario.common import Scenario
 from harness.scenario.load import changed_by_user, from_data, load_scenario
 
-__all__ = ["Source", "compare", "fuzz", "load", "run", "sweep", "train"]
+__all__ = ["Source", "compare", "fuzz", "load", "margins", "run", "sweep", "train"]
 
 # A scenario, its file, a shipped name, or the data that a file would hold.
 Source: TypeAlias = Scenario | Path | str | Mapping[str, Any]
@@ -68,6 +69,11 @@ def run(
         return fly_and_judge(prepare(load(scenario), config), config, traces=kept)
     records, _ = run_all([load(scenario)], config, Path(out), kept)
     return records[0]
+
+
+def margins(scenario: Source, *, out: Path | str | None = None) -> Record:
+    """Run with every controller's stability margins measured, and only the gates on them."""
+    return run(for_margins(load(scenario)), out=out)
 
 
 def sweep(

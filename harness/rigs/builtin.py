@@ -13,12 +13,15 @@ from harness.tasks import TASKS
 
 
 class BuiltinRig(Rig):
+    def measures(self, controller: str) -> set[str]:
+        return {metric.name for metric in self.task.metrics}
+
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         loaded = self.controllers[controller]
         size = self.task.batch_size(len(episodes), loaded.start())
         flights = fly_repeatable(episodes, size, loaded.fly, traces, threads=self.task.threads)
         flights.facts = {**loaded.facts, **flights.facts}
-        return flights
+        return _with(flights, loaded.examine(episodes))
 
 
 def fly_scenario(
@@ -44,7 +47,15 @@ def fly_controller(
     task = TASKS[episodes.scenario.task]
     size = task.batch_size(len(episodes), new_controller())
     fly = partial(_fly_batch, new_controller)
-    return fly_repeatable(episodes, size, fly, traces, threads=threads and task.threads)
+    flights = fly_repeatable(episodes, size, fly, traces, threads=threads and task.threads)
+    return _with(flights, task.examine(episodes, lambda _: new_controller()))
+
+
+def _with(flights: Flights, examined: Flights | None) -> Flights:
+    if examined is not None:
+        flights.metrics |= examined.metrics
+        flights.facts = flights.facts | examined.facts
+    return flights
 
 
 def _fly_batch(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from harness.core.metrics import TIMING_METRICS, Catalogue, Metric
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable, Mapping, Sequence
+    from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
     from threading import Event
 
     from harness.controllers.base import Interface
@@ -81,6 +81,15 @@ class Task:
         `KeyboardInterrupt` once `stop` is set.
         """
         raise NotImplementedError
+
+    def examine(
+        self, episodes: Episodes, start: Callable[[Episodes | None], Any]
+    ) -> Flights | None:
+        """Further metrics and facts that take trials of their own, such as margins.
+
+        `start` makes a new controller.
+        """
+        return None
 
     def batch_size(self, episodes: int, controller: object) -> int:
         """How many of these episodes the built-in rig flies together.

@@ -70,8 +70,10 @@ class CompanionRig(BuiltinRig):
         return RemoteVelocities
 
     def measures(self, controller: str) -> set[str]:
-        timed = self.config.realtime and controller in self._served
-        return super().measures(controller) | {m.name for m in TIMING_METRICS if timed}
+        if controller not in self._served:
+            return super().measures(controller)
+        timing = TIMING_METRICS if self.config.realtime else ()
+        return {metric.name for metric in (*self.task.metrics, *timing) if metric.any_rig}
 
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         if controller not in self._served:

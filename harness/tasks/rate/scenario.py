@@ -9,7 +9,6 @@ from harness.core.errors import InputError
 from harness.core.flights import DIVERGED_MS
 from harness.core.rates import RateCurve, RatesType
 from harness.scenario.airframe import Airframe
-from harness.scenario.common import Scenario
 from harness.scenario.draw import lookup
 from harness.scenario.faults import MAX_DURATION_S, Faults, Seconds, Timed
 from harness.scenario.fields import (
@@ -23,6 +22,7 @@ from harness.scenario.fields import (
     bounds,
 )
 from harness.scenario.files import FileKey
+from harness.scenario.margins import HasMargins
 from harness.tasks.rate.metrics import STEP_METRICS
 from harness.tasks.rate.sticks.maneuver import Maneuver
 
@@ -72,7 +72,7 @@ class Noise(Section):
     """Each millisecond, each command gets a uniform draw of ± this share of full scale."""
 
 
-class RateScenario(Scenario):
+class RateScenario(HasMargins):
     """Track the pilot's body rates. The centre of mass is held still, as in GymFC."""
 
     extra_kinds = ("betaflight", "firmware")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from harness.rigs.plants import MOTORS
 from harness.scenario.common import Scenario
+from harness.scenario.margins import MARGIN_METRICS
 from harness.scenario.training import Recipe
 from harness.tasks.base import InputSearch, Invariant, Task
 from harness.tasks.rate import fuzzing, rare_moves
@@ -13,7 +14,7 @@ from harness.tasks.rate.metrics import METRICS
 from harness.tasks.rate.scenario import RateScenario
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
     from threading import Event
 
     from harness.controllers.base import Interface, RateController
@@ -29,12 +30,13 @@ if TYPE_CHECKING:
 
 class RateTask(Task):
     schema = RateScenario
-    metrics = METRICS
+    metrics = METRICS + MARGIN_METRICS
     key_conditions = ("maneuver", "latency_ms")
     plant = MOTORS
 
     def widening(self, flights: Flights, metric: str) -> float:
-        return rare_moves.stretch(flights, metric)
+        in_hover = metric in {each.name for each in MARGIN_METRICS}
+        return 1.0 if in_hover else rare_moves.stretch(flights, metric)
 
     def upgrade_flights(
         self, flights: Flights, scenario: JsonObject, parameters: Mapping[str, Array]
@@ -47,10 +49,16 @@ class RateTask(Task):
 
         return report.scores(record)
 
+    def summary(self, record: Record) -> Iterable[Section]:
+        from harness.tasks.rate.margins import report as margins
+
+        return margins.summary(record)
+
     def figures(self, record: Record) -> Iterable[Section]:
         from harness.tasks.rate import report
+        from harness.tasks.rate.margins import report as margins
 
-        return report.figures(record)
+        return [*margins.figures(record), *report.figures(record)]
 
     def timeline(self, values: Mapping[str, float]) -> Timeline:
         from harness.tasks.rate import report
@@ -87,6 +95,15 @@ class RateTask(Task):
         from harness.tasks.rate.loop import stepped
 
         return stepped.fly(episodes, controller, plant, traced=traced, stop=stop)
+
+    def examine(
+        self, episodes: Episodes, start: Callable[[Episodes | None], RateController]
+    ) -> Flights | None:
+        if episodes.scenario.margins is None:
+            return None
+        from harness.tasks.rate.margins.measure import measure_margins
+
+        return measure_margins(episodes, start)
 
     def batch_size(self, episodes: int, controller: object) -> int:
         from harness.tasks.rate.loop import stepped

@@ -1,0 +1,26 @@
+"""`harness margins`."""
+
+from harness.cli.finish import finish
+from harness.cli.options import JsonOption, OutOption, ScenariosArgument, SetOption, new_app
+
+app = new_app()
+
+
+@app.command()
+def margins(
+    scenarios: ScenariosArgument = None,
+    sets: SetOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure every controller's stability margins and bandwidth, on each episode's aircraft.
+
+    Of a scenario's gates, only those on margins are judged. Exit statuses are those of `run`.
+    """
+    from harness.jobs.margins import for_margins
+    from harness.jobs.run import run_all
+    from harness.rigs.config import BuiltinConfig
+    from harness.scenario.select import select
+
+    loaded = select(scenarios or [], False, sets or [])
+    finish(*run_all(map(for_margins, loaded), BuiltinConfig(), out), as_json)

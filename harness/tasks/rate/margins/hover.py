@@ -1,0 +1,85 @@
+"""The operating points at which an episode's margins are measured."""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from harness.core.arrays import Floats, Ints
+from harness.scenario.draw import Episodes
+from harness.scenario.fields import Section
+from harness.sim.aircraft import hover_throttle
+from harness.tasks.rate.scenario import RateScenario
+from harness.tasks.rate.sticks.maneuver import Maneuver
+
+# These disturb the aircraft without changing it, and would drown the small signals that measure it.
+_DISTURBANCES = (
+    "noise",
+    "airframe.turbulence",
+    "faults.wind",
+    "faults.push",
+    "faults.link",
+    "faults.vibration",
+    "faults.gyro_bias",
+)
+_NEVER_S = 1e5
+
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+@dataclass(frozen=True)
+class OperatingPoints:
+    """Aircraft that hover in still air, each at its own throttle."""
+
+    episodes: Episodes
+    throttle: Floats
+
+    def __len__(self) -> int:
+        return len(self.throttle)
+
+    def subset(self, positions: Ints) -> "OperatingPoints":
+        return OperatingPoints(self.episodes.subset(positions), self.throttle[positions])
+
+
+def distinct_aircraft(episodes: Episodes) -> tuple[Episodes, Ints]:
+    """One calm hover for each aircraft that the episodes have, and which is each episode's."""
+    calm = _in_still_air(episodes)
+    drawn = np.stack([np.zeros(len(calm)), *calm.drawn.values()], 1)
+    _, first, which = np.unique(drawn, axis=0, return_index=True, return_inverse=True)
+    return calm.subset(first), which.ravel()
+
+
+def operating_points(calm: Episodes, thrust_pct: list[float]) -> OperatingPoints:
+    """Equally many for each episode, in order: each state that its events leave, at each thrust.
+
+    A motor that weakens, or a payload that drops, makes another aircraft of it.
+    """
+    events = {path: calm.value(path) for path in calm.scenario.fault_event_paths()}
+    moments = [np.zeros(len(calm)), *(at_s for at_s in events.values() if at_s.any())]
+    each = len(moments) * len(thrust_pct)
+    moment_s = np.stack(moments, 1).repeat(len(thrust_pct))
+    points = calm.subset(np.arange(len(calm)).repeat(each))
+    happened = {
+        path: np.where(at_s.repeat(each) <= moment_s, 0.0, _NEVER_S)
+        for path, at_s in events.items()
+    }
+    points = replace(points, drawn=points.drawn | happened)
+    load = np.resize(thrust_pct, len(points)) / 100
+    return OperatingPoints(points, hover_throttle(points, load))
+
+
+def _in_still_air(episodes: Episodes) -> Episodes:
+    scenario: RateScenario = episodes.scenario
+    for path in _DISTURBANCES:
+        scenario = _reset(scenario, *path.split("."))
+    hover = Maneuver.model_validate({"kind": "moves", "moves": [{"at_s": 0}]})
+    scenario = scenario.model_copy(update={"maneuver": hover})
+    gone = tuple(f"{path}." for path in (*_DISTURBANCES, "maneuver"))
+    drawn = {path: values for path, values in episodes.drawn.items() if not path.startswith(gone)}
+    return replace(episodes, scenario=scenario, drawn=drawn)
+
+
+def _reset(section: AnySection, key: str, *deeper: str) -> AnySection:
+    """A copy in which the section at a path has its defaults."""
+    inner = getattr(section, key)
+    return section.model_copy(update={key: _reset(inner, *deeper) if deeper else type(inner)()})

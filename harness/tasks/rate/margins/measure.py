@@ -1,0 +1,180 @@
+"""From trials in hover to each episode's margins."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from threading import Event
+
+import numpy as np
+
+from harness.controllers.base import RateController
+from harness.core.arrays import Array, Bools, Floats
+from harness.core.flights import Flights
+from harness.core.margins import (
+    MOST_DELAY_MS,
+    MOST_GAIN_DB,
+    LoopMargins,
+    bandwidth_hz,
+    loop_margins,
+)
+from harness.core.threads import in_threads
+from harness.scenario.draw import Episodes
+from harness.scenario.margins import AXES, FACT, OVERALL, Curve, MarginFacts, of_axis
+from harness.tasks.rate.margins.confirm import oscillates, share_that_holds
+from harness.tasks.rate.margins.hover import OperatingPoints, distinct_aircraft, operating_points
+from harness.tasks.rate.margins.probe import Probe, Trials
+
+_TICKS_A_BATCH = 16_000  # aircraft times loop rate: about 40 MB of signals
+
+
+@dataclass(frozen=True)
+class MeasuredMargins:
+    """A row for each episode."""
+
+    metrics: dict[str, Floats]
+    limit_cycle: Bools  # it does not come to rest in hover, so it has no margins
+    hz: Floats
+    loop: Array  # [episodes, axes, frequencies], where each axis's disk margin is least
+    tracking: Array  # likewise from setpoint to rate, where its bandwidth is least
+
+
+def measure_margins(
+    episodes: Episodes, start: Callable[[Episodes | None], RateController]
+) -> Flights:
+    """`start` makes a new controller for each batch of trials."""
+    loop_hz = start(None).loop_hz
+    aircraft, which = distinct_aircraft(episodes)
+
+    def work(batch: slice, stop: Event) -> MeasuredMargins:
+        return _measure(aircraft.subset(batch), Probe(start, loop_hz, stop))
+
+    size = max(2, round(_TICKS_A_BATCH / max(loop_hz, 1000)))
+    parts = in_threads(work, [slice(at, at + size) for at in range(0, len(aircraft), size)])
+
+    def joined(arrays: Iterable[Array]) -> Array:
+        return np.asarray(np.concatenate(list(arrays))[which])
+
+    measured = MeasuredMargins(
+        {name: joined(part.metrics[name] for part in parts) for name in parts[0].metrics},
+        joined(part.limit_cycle for part in parts),
+        parts[0].hz,
+        joined(part.loop for part in parts),
+        joined(part.tracking for part in parts),
+    )
+    facts = {FACT: _facts(measured, episodes)}
+    return Flights(measured.metrics, np.zeros(len(episodes), bool), facts=facts)
+
+
+def _facts(measured: MeasuredMargins, episodes: Episodes) -> MarginFacts:
+    missing = np.isnan([measured.metrics[metric.name] for metric in OVERALL])
+    causes = {
+        "it does not come to rest in hover": measured.limit_cycle,
+        "its response to small signals is too weak or too far from linear to measure": (
+            missing.any(0) & ~measured.limit_cycle
+        ),
+    }
+    disk = np.where(missing.any(0), np.inf, measured.metrics["disk_margin"])
+    worst = int(disk.argmin())
+
+    def curves(responses: Array) -> dict[str, Curve]:
+        gain_db = 20 * np.log10(np.abs(responses[worst]) + 1e-12)
+        phase_deg = np.degrees(np.unwrap(np.angle(responses[worst])))
+        phase_deg -= 360 * (phase_deg[:, :1] > 90)  # a double integrator may start just past −180°
+        return {
+            axis: Curve(gain_db=gain.round(2).tolist(), phase_deg=phase.round(1).tolist())
+            for axis, gain, phase in zip(AXES, gain_db, phase_deg, strict=True)
+            if np.isfinite(disk[worst])
+        }
+
+    return MarginFacts(
+        unmeasured={cause: int(which.sum()) for cause, which in causes.items() if which.any()},
+        episode=int(episodes.index[worst]),
+        hz=measured.hz.round(3).tolist(),
+        loop=curves(measured.loop),
+        tracking=curves(measured.tracking),
+    )
+
+
+def _measure(episodes: Episodes, probe: Probe) -> MeasuredMargins:
+    def by_episode(values: Array, keep: int = 1) -> Array:
+        """[episodes, conditions], and then the last `keep` axes."""
+        return values.reshape(len(episodes), -1, *values.shape[values.ndim - keep :])
+
+    where = episodes.scenario.margins
+    points, hz = operating_points(episodes, where.thrust_pct), probe.sines.hz
+    loop, tracking, restless = _responses(probe, points, where.amplitude_pct)
+    loop[restless] = tracking[restless] = np.nan
+    found, bandwidth = loop_margins(hz, loop), bandwidth_hz(hz, tracking)
+    values = _confirmed(probe, points, found) | {
+        "disk_margin": found.disk,
+        "sensitivity_peak_db": found.sensitivity_peak_db,
+        "bandwidth_hz": bandwidth,
+    }
+    metrics = {}
+    for metric in OVERALL:
+        worst = np.min if metric.better == "higher" else np.max
+        by_axis = worst(by_episode(values[metric.name]), 1)
+        metrics[metric.name] = worst(by_axis, 1)
+        metrics |= {of_axis(metric.name, axis): by_axis[:, a] for a, axis in enumerate(AXES)}
+    return MeasuredMargins(
+        metrics,
+        np.asarray(by_episode(restless, 0).any(1)),
+        hz,
+        _least(by_episode(loop, 2), by_episode(found.disk)),
+        _least(by_episode(tracking, 2), by_episode(bandwidth)),
+    )
+
+
+def _responses(
+    probe: Probe, points: OperatingPoints, amplitude_pct: list[float]
+) -> tuple[Array, Array, Bools]:
+    """The loop's gain [points, amplitudes, axes, frequencies], the same from setpoint to rate
+    without the amplitudes, and whether each point has a limit cycle."""
+    injections = np.kron(np.array(amplitude_pct)[:, None] / 100, np.eye(3))
+    loops = len(injections)
+    trials = Trials(
+        inject=np.pad(injections, ((0, 4), (0, 0))),
+        ask=np.pad(np.eye(3), ((loops, 1), (0, 0))),
+        kick=np.pad(np.ones(1), (loops + 3, 0)),
+    )
+    flown = probe.fly(points, trials)
+
+    def own_axis(signal: Array, rows: slice) -> Array:
+        chosen = np.arange(len(trials.kick))[rows]
+        return np.asarray(signal[:, :, chosen, chosen % 3])
+
+    broken, asked = slice(loops), slice(loops, -1)
+    returned = own_axis(flown.commands, broken)
+    loop = probe.sines.response(-returned, returned + own_axis(flown.injected, broken))
+    tracking = probe.sines.response(
+        own_axis(flown.rate_dps, asked), own_axis(flown.setpoint_dps, asked)
+    )
+    return loop.reshape(len(points), -1, *tracking.shape[1:]), tracking, oscillates(flown)[:, -1]
+
+
+def _confirmed(probe: Probe, points: OperatingPoints, found: LoopMargins) -> dict[str, Floats]:
+    """The gain, phase and delay margins [points, axes], corrected by trying them."""
+    # [changes, points, axes]: more gain, less gain, and more delay.
+    by_axis = np.stack([found.gain_up_db, found.gain_down_db, found.delay_ms]).min(2)
+    least, most = by_axis.min(2), np.array([MOST_GAIN_DB, MOST_GAIN_DB, MOST_DELAY_MS])[:, None]
+    tried = least < most
+    tried[1] &= least[1] < least[0]
+    change, point = np.nonzero(tried)
+    share = np.ones_like(least)
+    if tried.any():
+        gain_db, delay_ms = np.array([[1, -1, 0], [0, 0, 1]])[:, change] * least[tried]
+        share[tried] = share_that_holds(probe, points.subset(point), gain_db, delay_ms)
+    # The worst axis takes the corrected margin, and no other can then have less.
+    true = np.minimum(share * least, most)[..., None]
+    up_db, down_db, delay_ms = np.where(by_axis == least[..., None], true, by_axis.clip(true))
+    return {
+        "gain_margin_db": np.minimum(up_db, down_db),
+        # A delay is a phase lag at the crossover, so less of one is less of the other.
+        "phase_margin_deg": found.phase_deg.min(1) * (delay_ms / by_axis[2]).clip(max=1),
+        "delay_margin_ms": delay_ms,
+    }
+
+
+def _least(responses: Array, scores: Floats) -> Array:
+    """Of each episode and axis, the response in the condition with the least score."""
+    worst = np.nan_to_num(scores, nan=np.inf).argmin(1)
+    return np.asarray(np.take_along_axis(responses, worst[:, None, :, None], 1)[:, 0])

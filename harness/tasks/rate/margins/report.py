@@ -1,0 +1,110 @@
+"""The table of margins, and the Bode and Nyquist plots."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.core.arrays import Floats
+from harness.judge.record import Record
+from harness.report import plots
+from harness.report.blocks import Block, Plot, Row, Section, Table, Tabs, Text, number
+from harness.scenario.margins import AXES, FACT, Curve, MarginFacts, of_axis
+
+_COLUMNS = {
+    "gain_margin_db": "Gain, dB",
+    "phase_margin_deg": "Phase, deg",
+    "delay_margin_ms": "Delay, ms",
+    "disk_margin": "Disk",
+    "sensitivity_peak_db": "Peak, dB",
+    "bandwidth_hz": "Bandwidth, Hz",
+}
+
+
+def _measured(record: Record) -> dict[str, MarginFacts]:
+    whole = record.controllers if record.kind == "run" else {}  # other jobs keep chosen episodes
+    facts = {name: each["facts"] for name, each in whole.items()}
+    return {name: each[FACT] for name, each in facts.items() if FACT in each}
+
+
+def summary(record: Record) -> Iterator[Section]:
+    def worst(name: str, metric: str) -> Text:
+        metrics = record.controllers[name]["metrics"]
+        value = metrics[metric].get("worst")
+        axis = next((a for a in AXES if metrics[of_axis(metric, a)].get("worst") == value), "")
+        return Text("-", "fail") if value is None else Text(number(value), aside=axis)
+
+    measured = _measured(record)
+    rows = [[name, *(worst(name, metric) for metric in _COLUMNS)] for name in measured]
+    notes = [
+        Text(f"{name} has no margins in {count} episodes: {cause}.", "fail")
+        for name, facts in measured.items()
+        for cause, count in facts["unmeasured"].items()
+    ]
+    if rows:
+        table = Table(["Controller", *_COLUMNS.values()], rows)
+        yield Section("Stability margins in hover, on the worst aircraft and axis", [table, *notes])
+
+
+def figures(record: Record) -> Iterator[Section]:
+    measured = {name: facts for name, facts in _measured(record).items() if facts["loop"]}
+    if not measured:
+        return
+    episodes = ", ".join(f"{facts['episode']} for {name}" for name, facts in measured.items())
+    about = (
+        "The loop is broken at one axis's motor commands. The nearer its Nyquist curve comes to "
+        "the red point, the nearer it is to oscillating. Each controller is shown on the aircraft "
+        f"where its disk margin is least: episode {episodes}."
+    )
+    colours = plots.colours(record.controllers)
+    pages = {axis.title(): _axis(measured, axis, colours) for axis in AXES}
+    yield Section("Frequency response", [Text(about, "muted"), Tabs(pages)])
+
+
+def _axis(measured: dict[str, MarginFacts], axis: str, colours: dict[str, str]) -> list[Block]:
+    def bode(curves: dict[str, Curve], title: str, phase_range: list[int]) -> Plot:
+        panels = {
+            label: [
+                plots.line(measured[name]["hz"], values, name, colours[name])
+                for name, values in zip(curves, each, strict=True)
+            ]
+            for label, each in (
+                ("Gain, dB", [curve["gain_db"] for curve in curves.values()]),
+                ("Phase, deg", [curve["phase_deg"] for curve in curves.values()]),
+            )
+        }
+        plot = plots.stack(panels, "Frequency, Hz", title)
+        plot.layout["xaxis"] |= {"type": "log", "tickvals": [0.3, 1, 3, 10, 30, 100, 300]}
+        plot.layout["yaxis"]["range"] = [-40, 40]
+        plot.layout["yaxis2"] |= {"range": phase_range, "dtick": 90}
+        return plot
+
+    loops = {name: facts["loop"][axis] for name, facts in measured.items()}
+    tracking = {name: facts["tracking"][axis] for name, facts in measured.items()}
+    turn = np.linspace(0, 2 * np.pi, 73)
+    nyquist = plots.chart(
+        [
+            plots.line(np.cos(turn), np.sin(turn), "", plots.GREY, dash="dot", width=1),
+            *(plots.line(*_plane(loop), name, colours[name]) for name, loop in loops.items()),
+            plots.points([-1], [0], "", plots.RED, size=9, opacity=1),
+        ],
+        "Real part",
+        "Imaginary part",
+        "Nyquist plot of the loop",
+        xaxis={"range": [-2.5, 1.5], "constrain": "domain"},
+        yaxis={"range": [-2, 1.2], "scaleanchor": "x"},
+        height=360,
+    )
+    return [
+        Row(
+            [
+                bode(loops, "Bode plot of the loop", [-360, 0]),
+                nyquist,
+                bode(tracking, "From setpoint to rate", [-270, 45]),
+            ]
+        )
+    ]
+
+
+def _plane(curve: Curve) -> tuple[Floats, Floats]:
+    loop = 10 ** (np.array(curve["gain_db"]) / 20) * np.exp(1j * np.radians(curve["phase_deg"]))
+    return loop.real, loop.imag
