@@ -6,15 +6,17 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-import onnxruntime
 import yaml
 from numpy.typing import NDArray
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.policy.model import read_model
+
+if TYPE_CHECKING:
+    import onnxruntime
 
 FORMAT = 1
 REJECTED = "rejected"  # the folder of an export that did not pass, and the mark in its metadata
@@ -22,7 +24,7 @@ NEGATE_YAW = np.array([1, 1, -1], np.float32)
 RATE_INPUTS = ("setpoint_dps", "gyro_dps")
 _TOO_NEW = re.compile(r"(Opset|IR version:) (\d+)\b.*(?:till opset|supported IR version:) (\d+)")
 
-Session: TypeAlias = onnxruntime.InferenceSession
+Session: TypeAlias = "onnxruntime.InferenceSession"
 Tensors = dict[str, NDArray[np.float32]]
 Runner = Callable[[Tensors], Tensors]  # one step of a graph, in any runtime
 
@@ -81,7 +83,10 @@ class PolicyFile:
 
 
 def open_policy(
-    path: Path, task: str | None = None, signature: Signature | None = None
+    path: Path,
+    task: str | None = None,
+    signature: Signature | None = None,
+    new_session: Callable[[bytes], Session] | None = None,
 ) -> PolicyFile:
     """Open a policy folder or an ONNX file. With `task`, refuse a policy for any other."""
     if path.is_dir():
@@ -89,7 +94,7 @@ def open_policy(
         path = path / "policy.onnx"
     model = read_model(path)
     try:
-        session = cpu_session(model)
+        session = (new_session or cpu_session)(model)
     except Exception as error:  # ONNX Runtime's errors have no narrower common base
         raise InputError(f"{path}: {_why_unreadable(str(error))}") from None
 
@@ -107,6 +112,8 @@ def open_policy(
 
 
 def cpu_session(model: bytes) -> Session:
+    import onnxruntime  # late, since a device that runs TensorRT must not need it
+
     options = onnxruntime.SessionOptions()
     # These graphs are too small to share between threads; callers split the batch instead.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -117,6 +124,8 @@ def cpu_session(model: bytes) -> Session:
 def _why_unreadable(said: str) -> str:
     """ONNX Runtime buries a version that is too new in a paragraph of C++ names."""
     if match := _TOO_NEW.search(said):
+        import onnxruntime
+
         what = "IR version" if match[1].startswith("IR") else "opset"
         return (
             f"its {what}, {match[2]}, is too new: ONNX Runtime {onnxruntime.__version__} reads up "

@@ -1,22 +1,21 @@
 """A policy made ready to run on this computer, in ONNX Runtime or TensorRT."""
 
 import platform
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
-from numpy.typing import NDArray
 
 from firmware_bridge.delivery import ACTION_LIMITS, STEP_S, check_policy
 from firmware_bridge.errors import InputError, RigError
-from firmware_bridge.policy.file import PolicyFile, Runner, open_policy
+from firmware_bridge.policy.file import PolicyFile, Runner, Session, Tensors, open_policy
 from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from firmware_bridge.runtimes.gpu import Gpu
 
 RUNTIMES = ("onnxruntime", "tensorrt")
-ONNX_RUNTIME = f"onnxruntime {onnxruntime.__version__}"
 ENGINE = "policy.engine"
 _WARM_UP_STEPS = 20  # the first calls allocate, and would miss their deadlines
 _GROSS = 0.05  # of full scale, which allows for FP16 and INT8; `export` makes the close check
@@ -48,24 +47,28 @@ class LoadedPolicy:
         props = f", for props {'out' if self.yaw_reversed else 'in'}"
         return text + props * ("motors" in self.file.outputs)
 
-    def zero_inputs(self) -> dict[str, NDArray[np.float32]]:
+    def zero_inputs(self) -> Tensors:
         return {name: np.zeros((1, width), np.float32) for name, width in self.file.inputs.items()}
 
 
+def onnx_runtime_name() -> str:
+    import onnxruntime
+
+    return f"onnxruntime {onnxruntime.__version__}"
+
+
 def load_policy(
-    path: Path, runtime: str = "onnxruntime", loop_hz: float | None = None
+    path: Path, runtime: str = "onnxruntime", loop_hz: float | None = None, task: str | None = None
 ) -> LoadedPolicy:
-    """`loop_hz` is for a policy whose file does not state one."""
+    """`loop_hz` and `task` are for a policy whose file does not state them."""
     if runtime not in RUNTIMES:
         raise InputError(f"no runtime '{runtime}'; expected one of: {', '.join(RUNTIMES)}")
-    file = open_policy(path)
+    file = open_policy(path, task, new_session=_reference() if runtime == "tensorrt" else None)
     if file.rejected:
         raise InputError(f"{file.path}: this export did not pass its check, so no device runs it")
     loop_hz = _loop_hz(file, loop_hz)
-    run: Runner = file.run
-    name, processor = ONNX_RUNTIME, "CPU"
+    run: Runner
     if runtime == "tensorrt":
-        runtime_tensorrt.library()
         gpu, saved = Gpu(), file.path.with_name(ENGINE)
         if file.path.name == "policy.onnx" and saved.is_file():
             engine = saved.read_bytes()
@@ -73,12 +76,24 @@ def load_policy(
             engine = runtime_tensorrt.build_engine(file.model, file.sha256, list(file.outputs)[:1])
         on_gpu = runtime_tensorrt.TensorRT(engine, file.sha256, gpu)
         run, name, processor = on_gpu.run, on_gpu.name, gpu.name
+    else:
+        run, name, processor = file.run, onnx_runtime_name(), "CPU"
     policy = LoadedPolicy(file, loop_hz, run, name, f"{board()}, {processor}", file.yaw_reversed)
     for _ in range(_WARM_UP_STEPS):
         policy.run(policy.zero_inputs())
     if runtime == "tensorrt":
         _require_as_on_the_cpu(policy)
     return policy
+
+
+def _reference() -> Callable[[bytes], Session]:
+    """What stands in for ONNX Runtime beside TensorRT, once both are known to be installed."""
+    runtime_tensorrt.library()
+    if find_spec("onnx") is None:
+        raise InputError("TensorRT's engines are checked with the onnx package: pip install onnx")
+    from firmware_bridge.policy.reference import ReferenceSession
+
+    return ReferenceSession
 
 
 def _require_as_on_the_cpu(policy: LoadedPolicy) -> None:
@@ -91,7 +106,7 @@ def _require_as_on_the_cpu(policy: LoadedPolicy) -> None:
             scale = ACTION_LIMITS if name == "action" else np.abs(wanted[name]).max(initial=1)
             if not np.all(np.abs(values - wanted[name]) <= _GROSS * scale):
                 raise RigError(
-                    f"{policy.runtime} and {ONNX_RUNTIME} disagree on '{name}' for the same "
+                    f"{policy.runtime} and the CPU disagree on '{name}' for the same "
                     "inputs, so this engine is not used"
                 )
         feeds["state"] = found["next_state"]

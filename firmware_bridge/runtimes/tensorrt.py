@@ -4,7 +4,7 @@ Precision is in the ONNX graph, and networks are strongly typed: version 11 has 
 """
 
 import importlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge.errors import InputError, RigError
+from firmware_bridge.policy.file import Tensors
 from firmware_bridge.runtimes.gpu import Gpu
 
 _MODULES = ("tensorrt", "tensorrt_rtx", "tensorrt_rtx_bindings")
@@ -121,7 +122,7 @@ class TensorRT:
         _require(self._context.set_tensor_address(name, address), f"take a buffer for '{name}'")
         return array
 
-    def run(self, feeds: Mapping[str, NDArray[np.float32]]) -> dict[str, NDArray[np.float32]]:
+    def run(self, feeds: Tensors) -> Tensors:
         rows = len(feeds["state"])
         results = {
             name: np.empty((rows, *array.shape[1:]), np.float32)

@@ -35,6 +35,9 @@ def serve(
     loop_hz: Annotated[
         float | None, typer.Option(help="The policy's rate, if its file does not state one.")
     ] = None,
+    task: Annotated[
+        str | None, typer.Option(help="The policy's task, if its file does not state one.")
+    ] = None,
     yaw_reversed: Annotated[
         bool | None,
         typer.Option(
@@ -51,7 +54,7 @@ def serve(
     from harness.core.shipped import locate
 
     key = read_key(key_file)
-    loaded = load_policy(locate("policy", policy), runtime.lower(), loop_hz)
+    loaded = load_policy(locate("policy", policy), runtime.lower(), loop_hz, task)
     if yaw_reversed is not None:
         loaded = loaded.for_propellers(yaw_reversed)
     with ending_in_order(lambda *_: sys.exit(0)):

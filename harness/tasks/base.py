@@ -100,7 +100,9 @@ class Task:
 
     def interface(self, scenario: Scenario) -> Interface:
         """What its controllers observe and command. With this, every general kind can fly it."""
-        raise NotImplementedError
+        from harness.controllers.base import Interface
+
+        return Interface(task=scenario.task, inputs={}, output="action", output_width=0)
 
     def check(self, scenario: Scenario) -> None:
         """Raise `InputError` for a fault of the scenario that its schema alone cannot find."""

@@ -13,7 +13,7 @@ import onnx
 from firmware_bridge.policy.file import REJECTED, PolicyFile, Runner, cpu_session, open_policy
 from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from firmware_bridge.runtimes.gpu import Gpu
-from firmware_bridge.runtimes.runtime import ENGINE, ONNX_RUNTIME
+from firmware_bridge.runtimes.runtime import ENGINE, onnx_runtime_name
 from harness.core.arrays import Floats32
 from harness.core.errors import InputError, RigError
 from harness.core.files import new_output_folder, write_whole
@@ -160,7 +160,7 @@ def _onnx(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Made:
     def start() -> tuple[str, Runner]:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "policy.onnx").write_bytes(graph)
-            return ONNX_RUNTIME, open_policy(Path(folder), original.task).run
+            return onnx_runtime_name(), open_policy(Path(folder), original.task).run
 
     return _Made({"policy.onnx": graph}, start)
 

@@ -34,7 +34,7 @@ class LocalServe:
         root = Path(__file__).resolve().parents[3]
         command = [sys.executable, "-m", "harness", "serve", str(served.policy.path.resolve())]
         command += ["--link", f"tcp:{address}", "--loop-hz", repr(served.loop_hz)]
-        command += ["--runtime", config.runtime or "onnxruntime"]
+        command += ["--runtime", config.runtime or "onnxruntime", "--task", served.policy.task]
         if served.yaw_reversed is not None:
             command += ["--props-out" if served.yaw_reversed else "--props-in"]
         if config.key_file is not None:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from firmware_bridge.mavlink.link import Message
-from firmware_bridge.policy.file import PolicyFile
+from firmware_bridge.policy.file import PolicyFile, Tensors
 from firmware_bridge.serve import protocol
 from firmware_bridge.serve.dialect import Dialect, dialect, input_widths
 from firmware_bridge.serve.loops import Fault
@@ -19,9 +19,6 @@ from harness.rigs.companion.device import Device
 
 SLOWEST_CLOCK = 0.95  # of real time, over an episode
 _LATE_START = 0.25  # of a tick; a sample that is sent later than this gets a whole tick again
-
-
-Tensors = dict[str, Floats32]  # a graph's inputs or outputs, by name
 
 
 class RemotePolicy(ABC):

@@ -5,6 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from firmware_bridge.mavlink.signing import read_key
+from firmware_bridge.policy.file import PolicyFile, open_policy
 from firmware_bridge.ports.address import parse_url
 from firmware_bridge.serve.dialect import Dialect, dialect
 from firmware_bridge.serve.protocol import check_baud
@@ -37,6 +38,7 @@ class CompanionRig(BuiltinRig):
             )
         for each in served.values():
             self._remote_class(each)
+            _require_command_first(each.policy)
         signed = read_key(config.key_file) is not None
         if config.link is None:
             if config.baud is not None:
@@ -91,3 +93,10 @@ class CompanionRig(BuiltinRig):
 
         with closing(Device(served, self.config)) as device:
             return one_by_one(episodes, fly_one, traces)
+
+
+def _require_command_first(policy: PolicyFile) -> None:
+    """A device does not know every task, and takes a graph's first output for its command."""
+    command = next(iter(policy.outputs))
+    if next(iter(open_policy(policy.path, policy.task).outputs)) != command:
+        raise InputError(f"{policy.path}: to run on a device, its first output must be '{command}'")
