@@ -1,5 +1,6 @@
-"""What every rig must do alike. Simulators and firmware are test servers on loopback sockets."""
+"""What every task and rig must do alike. Simulators and firmware are test servers."""
 
+import json
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,16 +9,18 @@ import numpy as np
 import psutil
 import pytest
 
+import harness
 from firmware_bridge.delivery import FOCAL_PX, WIDTH_PX, slots_of
 from harness.core.errors import InputError
 from harness.rigs import RIGS
 from harness.rigs.airsim.settings import delivery_settings, rate_settings
 from harness.rigs.base import make_rig
 from harness.rigs.choose import choose_rig
+from harness.rigs.plants import VELOCITIES
 from harness.scenario.draw import draw
-from harness.scenario.load import load_scenario
+from harness.scenario.load import from_data, load_scenario
 from harness.tasks import TASKS
-from tests.rigs import gymfc_double
+from tests.rigs import gymfc_double, toy
 from tests.rigs.airsim_double import AirsimDouble
 from tests.rigs.flying import (
     ON_AIRSIM,
@@ -26,12 +29,14 @@ from tests.rigs.flying import (
     linear_policy,
     rate_scenario,
     steady_delivery_policy,
+    write_graph,
 )
 from tests.rigs.flying_autopilot import FlyingAutopilot
 
 
 @dataclass
 class Place:
+    task: str
     options: dict
     keys: dict  # what a rate scenario must say here
     pilot: dict  # a controller that tracks rates here
@@ -41,13 +46,16 @@ class Place:
 
 
 def rigs_for(task, *, but=()):
-    return [rig for rig in RIGS if RIGS[rig].class_for(TASKS[task].plant) and rig not in but]
+    plant = TASKS[task].plant if task in TASKS else None
+    return [(rig, task) for rig in RIGS if RIGS[rig].class_for(plant) and rig not in but]
 
 
 @pytest.fixture
 def place(request, tmp_path, monkeypatch):
     """A rig with whatever it talks to. A new entry of `RIGS` is tested without being listed."""
-    rig, delivering = request.param, "deliver" in request.node.name
+    rig, task = request.param
+    toy.install(monkeypatch)
+    delivering = TASKS[task].plant == VELOCITIES
     options, keys = {"rig": rig}, {"loop_hz": 500}
     monkeypatch.setattr("harness.rigs.airsim.connect.cache_folder", tmp_path.joinpath)
     with ExitStack() as servers:
@@ -65,11 +73,107 @@ def place(request, tmp_path, monkeypatch):
             boards = [servers.enter_context(FlyingAutopilot("px4")) for _ in range(1 + delivering)]
             options["link"] = ",".join(board.link for board in boards)
             keys, pilot = {"airframe": "quad_450"}, {"firmware": "px4"}
-        yield Place(options, keys, pilot)
+        yield Place(task, options, keys, pilot)
 
 
 def on(rigs):
-    return pytest.mark.parametrize("place", rigs, indirect=True)
+    return pytest.mark.parametrize("place", rigs, indirect=True, ids="-".join)
+
+
+def example(place, folder):
+    """Three short episodes of the place's task, with a controller named `pilot`."""
+    usual = {"name": "contract", "task": place.task, "episodes": 3, "first_episode": 5, "gates": []}
+    if place.task == "rate_tracking":
+        move = {"at_s": 0.02, "roll": {"uniform": [0.1, 0.3]}}
+        return place.scenario(
+            **usual, maneuver={"kind": "moves", "duration_s": 0.2, "moves": [move]}
+        )
+    if place.task == "delivery":
+        keys, policy = (
+            {"height_m": 2, "spacing_m": 6.8},
+            steady_delivery_policy(folder / "e.onnx", [0, 0, 30]),
+        )
+    elif place.task == "gymnasium":
+        pytest.importorskip("gymnasium")
+        nodes = [("MatMul", "observation", "gains", "action"), ("Identity", "state", "next_state")]
+        tensors = {"observation": 3, "state": 1}, {"action": 1, "next_state": 1}
+        keys = {"env": "Pendulum-v1", "max_steps": 20, "success": {"steps": 20}}
+        policy = write_graph(folder / "e.onnx", nodes, *tensors, {"gains": [[0], [-2], [-1]]})
+    else:
+        assert place.task == "toy", "a new task needs an example here"
+        keys, policy = {"start_m": {"uniform": [1, 9]}}, toy.policy(folder / "e.onnx")
+    return from_data({**usual, **keys, "controllers": {"pilot": {"policy": policy}}})
+
+
+def held():
+    me = psutil.Process()
+    clients = {c.laddr for c in me.net_connections() if c.status in ("ESTABLISHED", "NONE")}
+    return {*me.children(recursive=True), *threading.enumerate(), *clients}
+
+
+@on([pair for task in (*TASKS, "toy") for pair in rigs_for(task)])
+def test_a_rig_flies_every_task_whose_plant_it_supplies(place, tmp_path):
+    scenario = example(place, tmp_path)
+    config, before = choose_rig(**place.options), held()
+    with make_rig(scenario, config) as rig:
+        assert held() <= before, "making a rig opens nothing"
+        flights = rig.fly(draw(scenario), "pilot", traces="all")
+    assert held() <= before, "closing leaves no process, thread or socket"
+
+    assert flights.diverged.tolist() == [False] * 3
+    assert rig.task.metrics[0].name in flights.metrics.keys() <= rig.measures("pilot")
+    assert {values.shape for values in flights.metrics.values()} == {(3,)}
+    json.dumps(flights.facts)
+    traced = sorted(trace.episode for trace in flights.traces)
+    assert traced == ([5, 6, 7] if rig.task.notable(flights) else [])
+    if None in config.classes:  # it leaves the physics to the task, so the flights are the same
+        for name, values in fly(scenario).metrics.items():
+            np.testing.assert_allclose(flights.metrics[name], values, 1e-3, 1e-6, err_msg=name)
+
+
+@on([("builtin", task) for task in (*TASKS, "toy")])
+def test_an_episode_is_the_same_alone_and_only_chosen_ones_are_traced(place, tmp_path):
+    scenario = example(place, tmp_path)
+    rig = make_rig(scenario)
+    together, alone = rig.fly(draw(scenario), "pilot", [6]), rig.fly(draw(scenario, [6]), "pilot")
+    for name, values in alone.metrics.items():
+        np.testing.assert_allclose(together.metrics[name][1:2], values, 1e-4, err_msg=name)
+    assert [trace.episode for trace in together.traces] == [6] * len(alone.traces)
+    assert not rig.fly(draw(scenario), "pilot", traces=False).traces
+
+
+@pytest.mark.parametrize("rig", [rig for rig in RIGS if None not in RIGS[rig].classes])
+def test_a_task_of_schema_metrics_and_fly_runs_where_it_needs_no_plant(rig, monkeypatch):
+    toy.install(monkeypatch)
+    scenario = {
+        "name": "toy",
+        "task": "bare_toy",
+        "start_m": {"uniform": [1, 2]},
+        "controllers": {"pilot": {"halving": True}},
+        "gates": [{"controller": "pilot", "metric": "left_m", "max": 0.01}],
+    }
+    record = harness.run(scenario)
+    assert record.verdict == "pass"
+    assert [trace.label for trace in record.flights["pilot"].traces] == ["typical", "worst"]
+    with pytest.raises(InputError, match="cannot fly the bare_toy task; these can: builtin, comp"):
+        harness.run(scenario, rig=rig)
+
+
+@pytest.mark.parametrize("rig", RIGS)
+def test_an_option_that_a_rig_lacks_is_refused(rig, tmp_path):
+    values = {"link": "tcp:127.0.0.1:1", "baud": 57600, "realtime": True, "shared_network": True}
+    for key in values.keys() - RIGS[rig].model_fields.keys():
+        with pytest.raises(InputError, match=f"{key}: the {rig} rig has no such option"):
+            choose_rig(rig, **{key: values[key]})
+        (tmp_path / "rig.yaml").write_text(f"rig: {rig.upper()}\n{key}: {values[key]}\n")
+        with pytest.raises(InputError, match=f"rig.yaml:2: {key}: the {rig} rig has no such"):
+            choose_rig(str(tmp_path / "rig.yaml"))
+
+
+def test_a_rig_file_cannot_say_that_the_propellers_are_off(tmp_path):
+    (tmp_path / "rig.yaml").write_text("rig: autopilot\nprops_off: true\n")
+    with pytest.raises(InputError, match="for each run with --props-off"):
+        choose_rig(str(tmp_path / "rig.yaml"))
 
 
 @on(rigs_for("rate_tracking", but=["autopilot"]))  # stock firmware takes no motor commands
@@ -114,7 +218,7 @@ def test_noise_latency_and_link_faults_are_those_of_the_builtin_rig(place):
     assert there.metrics["mae_dps"] > 1.3 * calm.metrics["mae_dps"]
 
 
-@on(["gymfc", "airsim"])
+@on([("gymfc", "rate_tracking"), ("airsim", "rate_tracking")])
 def test_a_nan_command_diverges_and_never_reaches_the_simulator(place, tmp_path):
     policy = linear_policy(tmp_path / "nan.onnx", place.keys["loop_hz"], offset=[np.nan] * 4)
     flights = fly(place.scenario(controllers={"pilot": {"policy": policy}}), **place.options)
@@ -123,22 +227,11 @@ def test_a_nan_command_diverges_and_never_reaches_the_simulator(place, tmp_path)
 
 
 @on(rigs_for("rate_tracking"))
-@pytest.mark.parametrize("interrupted", [False, True])
-def test_closing_leaves_no_process_thread_or_socket(place, interrupted):
-    def held():
-        me = psutil.Process()
-        clients = {c.laddr for c in me.net_connections() if c.status in ("ESTABLISHED", "NONE")}
-        return {*me.children(recursive=True), *threading.enumerate(), *clients}
-
+def test_ctrl_c_leaves_no_process_thread_or_socket(place):
     scenario, before = place.scenario(), held()
-    with ExitStack() as stack:
-        if interrupted:
-            stack.enter_context(pytest.raises(KeyboardInterrupt))
-        with make_rig(scenario, choose_rig(**place.options)) as rig:
-            assert held() <= before, "making a rig opens nothing"
-            rig.fly(draw(scenario), "pilot")
-            if interrupted:
-                raise KeyboardInterrupt
+    with pytest.raises(KeyboardInterrupt), make_rig(scenario, choose_rig(**place.options)) as rig:
+        rig.fly(draw(scenario), "pilot")
+        raise KeyboardInterrupt
     assert held() <= before
 
 
