@@ -144,7 +144,7 @@ class LoadedController(ABC):
 
     def check_on_loading(self) -> None:
         """Refuse one whose aircraft are not flown each by itself."""
-        if not keeps_rows_apart(self.start, self.interface):
+        if self.interface.inputs and not keeps_rows_apart(self.start, self.interface):
             raise InputError(self.rows_mixed())
 
     def rows_mixed(self) -> str:
