@@ -26,6 +26,8 @@ LANES = 64
 
 F: Any = np.float32
 Block: TypeAlias = Any  # one record of a `block_dtype` array, with fields as attributes
+# Fields of a block: `per_lane(...)`, or any other NumPy type for what all its episodes share.
+Layout: TypeAlias = Mapping[str, DTypeLike]
 
 _ROOT = Path(__file__).resolve().parents[2]
 _IMPORT = re.compile(r"^ *(?:from +([\w.]+) +)?import +(\([^)]*|.*)", re.MULTILINE)
@@ -81,25 +83,18 @@ def _source(module: str) -> tuple[str, list[str]]:
     return text, names
 
 
-def block_dtype(
-    lanes: dict[str, Any], uniform: Mapping[str, DTypeLike] | None = None
-) -> np.dtype[np.void]:
-    """The layout of a block.
+def per_lane(*shape: int, dtype: DTypeLike = np.float32) -> np.dtype[np.void]:
+    """The type of a field of which each episode has its own, with this shape."""
+    return np.dtype((dtype, (*shape, LANES)))
 
-    `lanes` maps a field to its shape within one episode (`()`, `3`, `(3, 3)`) for float32, or to
-    `(type, shape)`. `uniform` maps a field that all lanes share to any NumPy type.
-    """
-    fields = []
-    for name, spec in lanes.items():
-        typed = isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[0], type)
-        kind, shape = spec if typed else (np.float32, spec)
-        fields.append((name, kind, (*np.atleast_1d(shape).astype(int).tolist(), LANES)))
-    packed = np.dtype(fields + list((uniform or {}).items()), align=True)
+
+def block_dtype(*layouts: Layout) -> np.dtype[np.void]:
+    """The record type of a block that has the fields of all these layouts."""
+    fields = [(name, np.dtype(kind)) for layout in layouts for name, kind in layout.items()]
+    fields.sort(key=lambda field: field[1].shape[-1:] != (LANES,))  # so that lanes stay aligned
     # Whole cache lines, so that every block of an array is aligned like the first.
-    return np.dtype(
-        [*fields, *(uniform or {}).items(), ("_pad", "u1", (64 - packed.itemsize % 64,))],
-        align=True,
-    )
+    padding = 64 - np.dtype(fields, align=True).itemsize % 64
+    return np.dtype([*fields, ("_pad", "u1", (padding,))], align=True)
 
 
 def new_blocks(dtype: np.dtype[np.void], episodes: int) -> Array:
@@ -125,5 +120,5 @@ def take(blocks: Array, name: str, episodes: int) -> Array:
 
 
 @scalar
-def clip(x: Any, low: Any, high: Any) -> float:
-    return min(max(x, low), high)  # type: ignore[no-any-return]
+def clip(x: float, low: float, high: float) -> float:
+    return min(max(x, low), high)

@@ -65,7 +65,7 @@ class DeliveryEnv(ParallelEnv):  # type: ignore[misc]
         if not self.agents:
             raise RuntimeError("no episode is under way; call reset()")
         reward = float(self._world.step(np.array([[actions[agent] for agent in AGENTS]]))[0])
-        outcome = Outcome(self._world.referee.outcome[0])
+        outcome = Outcome(self._world.score.outcome[0])
         truncated = outcome == Outcome.OUT_OF_TIME
         terminated = outcome != Outcome.FLYING and not truncated
         if terminated or truncated:

@@ -18,7 +18,7 @@ from harness.sim.formation.plant import NOMINAL_LAG_S
 
 # Faults that act on sticks and gyro, and so on every rig; and those on mass, which each rig applies
 # or refuses. Any other is taken to need the built-in physics, so that a new one is never ignored.
-_AROUND_THE_PLANT = ("gyro_bias", "vibration", "link")
+_AROUND_THE_PLANT = ("gyro_bias", "gyro_clip", "gyro_lowpass", "gyro_dropout", "vibration", "link")
 _MASS_FAULTS = ("mass_error_pct", "inertia_error_pct")
 # These describe an airframe, or are applied around the plant.
 _NOT_PHYSICS = ("name", "scale_known", "validated", "rotor.delay_ms")

@@ -61,17 +61,11 @@ class Rotor(Section):
     thrust_gone_mps: Annotated[Number, Within(1, 1e9)] = 25.0
     """Thrust falls in proportion to airspeed, and is zero at this one."""
 
-    def least_lift_g(self, drop: float = 0, sag: float = 0) -> float:
-        """What four of them can hold up, at the weak end of every range.
-
-        `drop` and `sag` are the shares of the voltage that are lost at rest and at full power.
-        """
+    def least_lift_g(self) -> float:
+        """What four of them can hold up, at the weak end of every range."""
         idle, linear, square, root = (bounds(rpm)[0] for _, rpm in self.speed)
         commands = [step / 20 for step in range(21)]
-        top_rpm = max(
-            (idle + linear * u + square * u**2 + root * math.sqrt(u)) * (1 - drop - sag * u**2)
-            for u in commands
-        )
+        top_rpm = max(idle + linear * u + square * u**2 + root * math.sqrt(u) for u in commands)
         thrust_n = 4 * bounds(self.thrust_n_s2)[0] * (top_rpm * math.pi / 30) ** 2
         return 1000 * thrust_n / GRAVITY_MPS2
 

@@ -92,8 +92,8 @@ class Scenario(Section):
         """Every metric that its gates may use."""
         return TASKS[self.task].catalogue(self.own_metrics())
 
-    def beyond_rescue(self) -> tuple[tuple[str, ...], str] | None:
-        """The key, and the reason, if gates could pass on an aircraft that nothing can keep up."""
+    def outside_model(self) -> tuple[tuple[str, ...], str] | None:
+        """The key, and the reason, if the simulator's model does not hold for what is asked."""
         return None
 
     def inferring(self: AnyScenario, keys: Collection[str]) -> AnyScenario:

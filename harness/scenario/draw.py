@@ -20,7 +20,7 @@ def ranges(scenario: Scenario) -> dict[str, Uniform]:
     return dict(_ranges(scenario, ""))
 
 
-def _ranges(value: Any, prefix: str) -> Iterator[tuple[str, Uniform]]:
+def _ranges(value: object, prefix: str) -> Iterator[tuple[str, Uniform]]:
     for name, child in children(value).items():
         if isinstance(child, Uniform):
             yield prefix + name, child
@@ -30,7 +30,7 @@ def _ranges(value: Any, prefix: str) -> Iterator[tuple[str, Uniform]]:
 
 def lookup(scenario: Scenario, path: str) -> Any:
     """What the scenario holds at a dotted path. Raises `KeyError` if there is no such path."""
-    value: Any = scenario
+    value: object = scenario
     for part in path.split("."):
         value = children(value)[part]
     return value

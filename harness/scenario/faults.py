@@ -1,28 +1,33 @@
-"""The schema of what can go wrong in rate tracking. Every fault is off by default.
+"""The schema of what can go wrong with an aircraft. Every fault is off by default.
 
 A key that only shapes a fault is marked `Needs`, and is refused where the fault has no size.
+Each key of a `Timed` fault reaches the simulator by itself, as `sim/faults.py` describes.
 """
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from harness.scenario.fields import (
     AsWritten,
+    KeyProblem,
     Levels,
     Needs,
     Number,
+    Numbers,
     PerAxis,
     Section,
+    Several,
     Uniform,
     Within,
+    bounds,
 )
 
 MAX_DURATION_S = 3600
 Seconds = Annotated[Number, Within(0, MAX_DURATION_S)]
 
 MOTORS = 4
-_WHICH_MOTOR = "expected 0, 1, 2 or 3, or {uniform: [0, 4]} for any motor"
+_WHICH_MOTOR = "expected 0, 1, 2 or 3, a list of them, or {uniform: [0, 4]} for any one motor"
 
 
 def motor_at(draw: float) -> int:
@@ -30,13 +35,17 @@ def motor_at(draw: float) -> int:
     return min(int(draw), MOTORS - 1)
 
 
-def _a_motor(index: float | Uniform) -> float | Uniform:
-    if not isinstance(index, Uniform) and index not in range(MOTORS):
-        raise ValueError(f"there is no motor {index:g}; {_WHICH_MOTOR}")
+def _motors(index: float | Uniform | Several) -> float | Uniform | Several:
+    listed = index if isinstance(index, tuple) else () if isinstance(index, Uniform) else (index,)
+    for motor in listed:
+        if isinstance(motor, Uniform) or listed.count(motor) > 1:
+            raise ValueError("a list names each motor once, and holds no range")
+        if motor not in range(MOTORS):
+            raise ValueError(f"there is no motor {motor:g}; {_WHICH_MOTOR}")
     return index
 
 
-def _some_motors_only(index: float | Uniform) -> str | None:
+def _some_motors_only(index: float | Uniform | Several) -> str | None:
     partial = isinstance(index, Uniform) and index != Uniform(0, MOTORS)
     return f"this range does not draw the four motors alike; {_WHICH_MOTOR}" if partial else None
 
@@ -44,19 +53,44 @@ def _some_motors_only(index: float | Uniform) -> str | None:
 class Timed(Section):
     start_s: Annotated[Seconds, Needs()] = 0.0
     """When it begins."""
+    end_s: Annotated[Number | None, Within(0, MAX_DURATION_S), Needs()] = None
+    """When it is over. Default: never."""
+
+    @model_validator(mode="after")
+    def _lasts(self) -> "Timed":
+        latest_s = bounds(self.start_s)[1]
+        if self.end_s is not None and bounds(self.end_s)[0] < latest_s + 0.001 - 1e-9:
+            raise KeyProblem(("end_s",), f"must be 1 ms or more after `start_s`, {latest_s:g}")
+        return self
+
+    def is_over_by(self, time_s: float, duration_s: float) -> bool:
+        """Whether, in some episode of this length, it does not act after `time_s`."""
+        return self.end_s is not None and bounds(self.end_s)[0] <= time_s
 
 
 class MotorFault(Timed):
-    """One weak or slow motor."""
+    """One or more weak or slow motors."""
 
     index: Annotated[
-        Number, AfterValidator(_a_motor), Within(0, MOTORS), AsWritten(_some_motors_only), Needs()
+        float | Uniform | Several,
+        Numbers(MOTORS, or_one=True, level=True, or_fewer=True),
+        AfterValidator(_motors),
+        Within(0, MOTORS),
+        AsWritten(_some_motors_only),
+        Needs(),
     ] = 0.0
-    """0 rear right, 1 front right, 2 rear left, 3 front left; `{uniform: [0, 4]}` is any."""
+    """0 rear right, 1 front right, 2 rear left, 3 front left.
+
+    A list such as `[0, 3]` is several, and `{uniform: [0, 4]}` is any one.
+    """
     thrust_loss_pct: Annotated[Number, Within(0, 100)] = 0.0
     """Thrust lost at every speed, as with a chipped propeller."""
     extra_lag_ms: Annotated[Number, Within(0, 2000)] = 0.0
     """Added to its time constant."""
+
+    @property
+    def count(self) -> int:
+        return len(self.index) if isinstance(self.index, tuple) else 1
 
 
 class Battery(Timed):
@@ -87,6 +121,29 @@ class GyroBias(Timed):
     """One range is drawn for each axis."""
 
 
+class GyroClip(Timed):
+    """A gyro that saturates."""
+
+    limit_dps: Annotated[Number | None, Within(1, 10_000)] = None
+    """The most that it reads on each axis, either way."""
+
+
+class GyroLowpass(Timed):
+    """A second-order Butterworth filter on the gyro, before every controller."""
+
+    cutoff_hz: Annotated[Number | None, Within(1, 1000)] = None
+    """PX4's default is 40."""
+
+
+class GyroDropout(Timed):
+    """A gyro that misses samples, and repeats its last reading instead."""
+
+    loss_pct: Annotated[Number, Within(0, 100)] = 0.0
+    """The share of the time that is missed; 100 freezes it."""
+    burst_ms: Annotated[Number, Within(0.125, 1000), Needs()] = 1.0
+    """Each stretch of this length is missed or kept as a whole."""
+
+
 class Vibration(Timed):
     """A sine in the gyro at each rotor's own speed, growing in proportion to that speed."""
 
@@ -110,6 +167,8 @@ class Push(Timed):
 
     start_s: Annotated[Seconds, Needs("torque_nm")] = 0.0
     """When it begins."""
+    end_s: Annotated[Number | None, Within(0, MAX_DURATION_S), Needs("torque_nm")] = None
+    """When it is over. Default: never."""
     torque_nm: Annotated[Levels, Within(0, 50), Needs("duty_pct")] = 0.0
     """RMS while it is on."""
     corner_hz: Annotated[Number, Within(0.01, 200), Needs("torque_nm")] = 5.0
@@ -120,12 +179,23 @@ class Push(Timed):
     duty_pct: Annotated[Number, Within(0, 100), Needs("torque_nm")] = 100.0
     """It is on for this first part of each period."""
 
+    def is_over_by(self, time_s: float, duration_s: float) -> bool:
+        start_s, period_s = bounds(self.start_s)[0], bounds(self.period_s)[0]
+        bursts = (time_s - start_s) // period_s  # the number of the last to begin by then
+        rests = start_s + period_s * (bursts + bounds(self.duty_pct)[1] / 100) <= time_s
+        last_s = min(duration_s, duration_s if self.end_s is None else bounds(self.end_s)[0])
+        no_more = bursts >= 0 and rests and start_s + period_s * (bursts + 1) >= last_s
+        return no_more or super().is_over_by(time_s, duration_s)
+
 
 class Faults(Section):
     motor: MotorFault = Field(default_factory=MotorFault)
     battery: Battery = Field(default_factory=Battery)
     wind: Wind = Field(default_factory=Wind)
     gyro_bias: GyroBias = Field(default_factory=GyroBias)
+    gyro_clip: GyroClip = Field(default_factory=GyroClip)
+    gyro_lowpass: GyroLowpass = Field(default_factory=GyroLowpass)
+    gyro_dropout: GyroDropout = Field(default_factory=GyroDropout)
     vibration: Vibration = Field(default_factory=Vibration)
     link: Link = Field(default_factory=Link)
     push: Push = Field(default_factory=Push)

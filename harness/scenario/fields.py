@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -15,11 +15,16 @@ from pydantic import (
     WithJsonSchema,
     model_validator,
 )
+from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
 from harness.core.errors import suggest
 
+if TYPE_CHECKING:
+    from harness.core.arrays import Floats
+
 Location: TypeAlias = tuple[str | int, ...]
+Quantile = TypeVar("Quantile", float, "Floats")
 DECIMAL_COMMA = "write decimals with a point, not a comma"
 
 
@@ -45,7 +50,7 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
+    def _known_keys(cls, data: object) -> object:
         if not isinstance(data, dict):
             return data
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
@@ -60,7 +65,7 @@ class Section(BaseModel):
         return checked
 
 
-def choices(annotation: Any) -> list[str]:
+def choices(annotation: object) -> list[str]:
     if get_origin(annotation) is Literal:
         return [choice for choice in get_args(annotation) if isinstance(choice, str)]
     return [choice for part in get_args(annotation) for choice in choices(part)]
@@ -75,9 +80,10 @@ class Uniform:
     skew: float = 1.0
     shared: bool = False  # one draw for all the items of a list, where each would have its own
 
-    def at(self, quantile: Any) -> Any:
+    def at(self, quantile: Quantile) -> Quantile:
         """The value below which this share of the draws fall."""
-        return self.low + (self.high - self.low) * quantile**self.skew
+        value: Quantile = self.low + (self.high - self.low) * quantile**self.skew
+        return value
 
 
 def bounds(number: float | Uniform) -> tuple[float, float]:
@@ -98,11 +104,11 @@ def plain(value: Any) -> Any:
     return value
 
 
-def _finite(value: Any) -> float:
+def _finite(value: object) -> float:
     if isinstance(value, str) and re.fullmatch(r"[-+]?\d+,\d+", value):
         raise ValueError(f"'{value}' is not a number; {DECIMAL_COMMA}")
     try:
-        number = math.nan if isinstance(value, bool) else float(value)
+        number = math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
@@ -111,7 +117,7 @@ def _finite(value: Any) -> float:
     return number
 
 
-def _number(value: Any) -> float | Uniform:
+def _number(value: object) -> float | Uniform:
     if isinstance(value, Uniform):
         return value
     if not isinstance(value, dict):
@@ -131,7 +137,7 @@ def _number(value: Any) -> float | Uniform:
     return Uniform(low, high, skew)
 
 
-def _number_schema(**more_of_a_range: Any) -> dict[str, Any]:
+def _number_schema(**more_of_a_range: object) -> JsonSchemaValue:
     ends = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
     skew = {"type": "number", "minimum": 1, "maximum": 100}
     span = {
@@ -157,29 +163,32 @@ class Numbers:
     count: int
     or_one: bool = False
     level: bool = False
+    or_fewer: bool = False  # the list may be shorter, but not empty
 
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
+    def __get_pydantic_core_schema__(self, source: object, handler: object) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(
             self._parse, serialization=core_schema.plain_serializer_function_ser_schema(plain)
         )
 
-    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
-        items = {"items": _NUMBER_SCHEMA, "minItems": self.count, "maxItems": self.count}
+    def __get_pydantic_json_schema__(self, schema: object, handler: object) -> JsonSchemaValue:
+        fewest = 1 if self.or_fewer else self.count
+        items = {"items": _NUMBER_SCHEMA, "minItems": fewest, "maxItems": self.count}
         array = {"type": "array", **items}
         one = _NUMBER_SCHEMA if self.level else _number_schema(shared={"type": "boolean"})
         return {"anyOf": [*one["anyOf"], array]} if self.or_one else array
 
-    def _parse(self, value: Any) -> Any:
+    def _parse(self, value: object) -> "float | Uniform | Several":
         if not isinstance(value, list | tuple):
             if self.or_one:
                 return _number(value) if self.level else self._for_each(value)
             raise ValueError(f"expected a list of {self.count} numbers")
-        if len(value) != self.count:
+        if len(value) != self.count and not (self.or_fewer and 0 < len(value) < self.count):
             hint = f"; {DECIMAL_COMMA}" if len(value) > self.count else ""
-            raise ValueError(f"expected {self.count} numbers, but found {len(value)}{hint}")
+            count = f"1 to {self.count}" if self.or_fewer else self.count
+            raise ValueError(f"expected {count} numbers, but found {len(value)}{hint}")
         return tuple(_number(item) for item in value)
 
-    def _for_each(self, value: Any) -> Any:
+    def _for_each(self, value: object) -> "float | Uniform | Several":
         if not isinstance(value, dict):
             return _number(value)
         span = _number({key: item for key, item in value.items() if key != "shared"})
@@ -208,14 +217,14 @@ class Within:
     high: float
 
     def __get_pydantic_core_schema__(
-        self, source: Any, handler: GetCoreSchemaHandler
+        self, source: object, handler: GetCoreSchemaHandler
     ) -> CoreSchema:
         return core_schema.no_info_after_validator_function(self._check, handler(source))
 
     def __str__(self) -> str:
         return f"{self.low:,.10g} to {self.high:,.10g}"
 
-    def _check(self, value: Any) -> Any:
+    def _check(self, value: float | Uniform | Several | None) -> float | Uniform | Several | None:
         for number in value if isinstance(value, tuple) else [value]:
             for end in () if number is None else bounds(number):
                 if not self.low <= end <= self.high:
@@ -240,7 +249,7 @@ class AsWritten:
     problem: Callable[[Any], str | None]
 
 
-def children(value: Any) -> Mapping[str, Any]:
+def children(value: object) -> Mapping[str, object]:
     """The parts of a section, mapping or list, under the names that dotted paths use."""
     if isinstance(value, BaseModel):
         return vars(value)

@@ -37,7 +37,7 @@ def check_intent(scenario: Scenario, data: Keys, later: Sequence[DottedPath]) ->
     """`data` is what the scenario was made from, and `later` holds paths that will yet be set."""
     problems = [*_misspelt_controllers(scenario, data["controllers"])]
     problems += _idle_keys(scenario, data, (), later)
-    if (problem := scenario.beyond_rescue()) and _has_new_keys(data):
+    if (problem := scenario.outside_model()) and _has_new_keys(data):
         problems.append(problem)
     if problems:
         raise InputError("\n".join(blame(data, *problem) for problem in problems))

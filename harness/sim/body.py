@@ -1,49 +1,52 @@
-"""The built-in plant: four rotors on a rigid body, stepped by Euler's method.
+"""Four rotors on a rigid body, stepped by Euler's method.
 
 The equations are GymFC's, with the rotors' drag in their own plane at any attitude.
 """
 
-from typing import Any
-
 import numpy as np
 
 from harness.core.arrays import Array, Floats
-from harness.core.compiled import LANES, Block, F, clip, put, scalar, stage
+from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, scalar, stage
 from harness.scenario.draw import Episodes
 from harness.sim import aircraft
 
-FIELDS: dict[str, Any] = {
+DPS_PER_RAD_S, RPM_PER_RAD_S = F(180 / np.pi), F(30 / np.pi)
+
+LAYOUT: Layout = {
     # State
-    "rate": 3,  # rad/s
-    "speed": 4,  # rad/s, of each rotor in its own direction, relative to the body
-    "attitude": 4,  # w, x, y, z from body to world; only `turn_attitude` advances it
+    "rate": per_lane(3),  # rad/s
+    "speed": per_lane(4),  # rad/s, of each rotor in its own direction, relative to the body
+    "attitude": per_lane(4),  # w, x, y, z from body to world; only `turn_attitude` advances it
     # Inputs
-    "applied": 4,  # motor commands as they reach the ESCs
-    "supply": (),  # share of the nominal voltage
-    "air": 3,  # m/s of the body through the air, in body axes
-    "outside_torque": 3,  # N m
+    "applied": per_lane(4),  # motor commands as they reach the ESCs
+    "supply": per_lane(),  # share of the nominal voltage
+    "air": per_lane(3),  # m/s of the body through the air, in body axes
+    "outside_torque": per_lane(3),  # N m
     # Outputs
-    "torque": 3,
-    "force": 3,  # N from the rotors, in body axes
-    "spin_momentum": (),
+    "torque": per_lane(3),
+    "specific_force": per_lane(3),  # m/s² from the rotors, in body axes
+    "spin_momentum": per_lane(),
     # Parameters
-    "mass": (),
-    "centre": 3,
-    "inertia": (3, 3),
-    "compliance": (3, 3),  # the inverse of the inertia, without the rotors' own about their shafts
-    "rotor_at": (4, 2),
-    "curve": 4,
-    "thrust_factor": 4,
-    "agility": 4,  # 1/lag
-    "max_rise": (),
-    "max_fall": (),
-    "rotor_inertia": (),
-    "torque_per_thrust": (),
-    "drag": (),
-    "rolling": (),
-    "thrust_fade": (),  # per m/s
+    "mass": per_lane(),
+    "inverse_mass": per_lane(),
+    "centre": per_lane(3),
+    "inertia": per_lane(3, 3),
+    "inverse_inertia": per_lane(3, 3),  # without the rotors' own about their shafts
+    "rotor_at": per_lane(4, 2),
+    "curve": per_lane(4),
+    "thrust_factor": per_lane(4),
+    "inverse_lag": per_lane(4),  # 1/s
+    "max_rise": per_lane(),
+    "max_fall": per_lane(),
+    "rotor_inertia": per_lane(),
+    "torque_per_thrust": per_lane(),
+    "drag": per_lane(),
+    "rolling": per_lane(),
+    "thrust_fade": per_lane(),  # per m/s
+    # Shared by a block's episodes
+    "spin": (np.float32, 4),
+    "has_root": np.bool_,
 }
-SHARED: dict[str, Any] = {"spin": (np.float32, 4), "has_root": np.bool_}
 
 
 def set_up_body(blocks: Array, episodes: Episodes, throttle: Floats) -> None:
@@ -63,7 +66,7 @@ def set_up_body(blocks: Array, episodes: Episodes, throttle: Floats) -> None:
         "rotor_at": arm_m[:, None, :] * aircraft.ROTOR_SIDES,
         "curve": curve,
         "thrust_factor": rotor("thrust_n_s2")[:, None] * imbalance,
-        "agility": 1000 / rotor("lag_ms")[:, None],
+        "inverse_lag": 1000 / rotor("lag_ms")[:, None],
         "max_rise": rotor("max_rise_rad_s2"),
         "max_fall": rotor("max_fall_rad_s2"),
         "rotor_inertia": rotor("inertia_kg_m2"),
@@ -73,6 +76,8 @@ def set_up_body(blocks: Array, episodes: Episodes, throttle: Floats) -> None:
         "thrust_fade": 1 / rotor("thrust_gone_mps"),
     }.items():
         put(blocks, name, values)
+    thrust_n = (blocks["thrust_factor"] * blocks["speed"] ** 2).sum(1)
+    blocks["specific_force"][:, 2] = thrust_n / blocks["mass"]
     blocks["spin"] = aircraft.ROTOR_SPINS * (-1 if episodes.scenario.airframe.yaw_reversed else 1)
     blocks["has_root"] = curve[:, 3].any()
 
@@ -81,9 +86,19 @@ def put_mass(blocks: Array, prefix: str, body: aircraft.Mass, episodes: Episodes
     # A rotor does not turn with the body about its own shaft.
     free = 4 * episodes.value("airframe.rotor.inertia_kg_m2")[:, None, None] * np.diag([0, 0, 1])
     put(blocks, f"{prefix}mass", body.mass_kg)
+    put(blocks, f"{prefix}inverse_mass", 1 / body.mass_kg)
     put(blocks, f"{prefix}centre", body.centre_m)
     put(blocks, f"{prefix}inertia", body.inertia_kg_m2)
-    put(blocks, f"{prefix}compliance", np.linalg.inv(body.inertia_kg_m2 - free))
+    put(blocks, f"{prefix}inverse_inertia", np.linalg.inv(body.inertia_kg_m2 - free))
+
+
+@scalar
+def settled_speed(b: Block, i: int, command: float, has_root: bool) -> float:
+    """At the nominal voltage. Without `has_root`, the square root is taken to have no factor."""
+    speed: float = b.curve[0, i] + command * (b.curve[1, i] + command * b.curve[2, i])
+    if has_root:
+        speed += np.sqrt(command) * b.curve[3, i]
+    return speed
 
 
 @stage
@@ -94,17 +109,15 @@ def move_body(b: Block) -> None:
         b.spin_momentum[i] = 0
         for a in range(3):
             b.torque[a, i] = b.outside_torque[a, i]
-            b.force[a, i] = 0
+            b.specific_force[a, i] = 0
 
     has_root = b.has_root
     for m in range(4):
         spin = b.spin[m]
         for i in range(LANES):
             u, speed = b.applied[m, i], b.speed[m, i]
-            target = b.curve[0, i] + u * (b.curve[1, i] + u * b.curve[2, i])
-            if has_root:
-                target += np.sqrt(u) * b.curve[3, i]
-            wanted = (target * b.supply[i] - speed) * b.agility[m, i]
+            target = settled_speed(b, i, u, has_root)
+            wanted = (target * b.supply[i] - speed) * b.inverse_lag[m, i]
             accel = clip(wanted, -b.max_fall[i], b.max_rise[i])
 
             x = b.rotor_at[m, 0, i] - b.centre[0, i]
@@ -124,16 +137,16 @@ def move_body(b: Block) -> None:
             b.torque[0, i] += y * fz - z * fy - rolling * vx
             b.torque[1, i] += z * fx - x * fz - rolling * vy
             b.torque[2, i] += x * fy - y * fx - spin * reaction
-            b.force[0, i] += fx
-            b.force[1, i] += fy
-            b.force[2, i] += fz
+            b.specific_force[0, i] += fx
+            b.specific_force[1, i] += fy
+            b.specific_force[2, i] += fz
             b.spin_momentum[i] += spin * speed * b.rotor_inertia[i]
             b.speed[m, i] = speed + accel * dt
 
     spin = b.spin[0]
     for i in range(LANES):
         p, q, r = b.rate[0, i], b.rate[1, i], b.rate[2, i]
-        j, c = b.inertia, b.compliance
+        j, c = b.inertia, b.inverse_inertia
         hx = j[0, 0, i] * p + j[0, 1, i] * q + j[0, 2, i] * r
         hy = j[0, 1, i] * p + j[1, 1, i] * q + j[1, 2, i] * r
         hz = j[0, 2, i] * p + j[1, 2, i] * q + j[2, 2, i] * r + b.spin_momentum[i]
@@ -149,11 +162,13 @@ def move_body(b: Block) -> None:
         b.speed[1, i] += spin * yaw_change
         b.speed[2, i] += spin * yaw_change
         b.speed[3, i] -= spin * yaw_change
+        for a in range(3):
+            b.specific_force[a, i] *= b.inverse_mass[i]
 
 
 @stage
 def turn_attitude(b: Block) -> None:
-    """Advance the attitude by one tick. Rate tracking needs it only in wind."""
+    """Advance the attitude by one tick."""
     half = F(0.5) * b.dt
     for i in range(LANES):
         p, q, r = b.rate[0, i] * half, b.rate[1, i] * half, b.rate[2, i] * half
@@ -170,8 +185,21 @@ def turn_attitude(b: Block) -> None:
 
 
 @scalar
-def rotated(w: Any, x: Any, y: Any, z: Any, vx: Any, vy: Any, vz: Any) -> tuple[Any, Any, Any]:
-    """A vector turned by a unit quaternion. Negate `w` to go from world to body."""
+def to_world(b: Block, i: int, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return _rotated(b, i, b.attitude[0, i], x, y, z)
+
+
+@scalar
+def to_body(b: Block, i: int, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return _rotated(b, i, -b.attitude[0, i], x, y, z)
+
+
+@scalar
+def _rotated(
+    b: Block, i: int, w: float, vx: float, vy: float, vz: float
+) -> tuple[float, float, float]:
+    """A vector turned by the attitude, or by its inverse if `w` is negated."""
+    x, y, z = b.attitude[1, i], b.attitude[2, i], b.attitude[3, i]
     tx, ty, tz = F(2) * (y * vz - z * vy), F(2) * (z * vx - x * vz), F(2) * (x * vy - y * vx)
     return (
         vx + w * tx + y * tz - z * ty,

@@ -2,17 +2,17 @@
 
 import math
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
 from harness.core.arrays import Array, Floats, Ints
-from harness.core.compiled import Block, scalar
+from harness.core.compiled import Block, Layout, per_lane, scalar
 
 NEVER_MS = 2**31 - 1
 
-FIELDS: dict[str, Any] = {"key": (np.uint32, ())}
-SHARED: dict[str, Any] = {
+LAYOUT: Layout = {
+    "key": per_lane(dtype=np.uint32),
+    # Shared by a block's episodes
     "tick": np.int64,
     "tick_hz": np.float64,
     "divider": np.int64,  # physics ticks in a controller tick
@@ -34,6 +34,9 @@ class Stream(IntEnum):
     PUSH = 320
     STICK_JITTER = 384
     PILOT = 448
+    ROTOR_RPM = 512
+    ACCEL = 576
+    GYRO_DROPOUT = 640
 
 
 def physics_hz(loop_hz: float) -> float:

@@ -1,56 +1,49 @@
-"""Faults that act on the built-in plant. Each is skipped in blocks where no episode has it."""
-
-from typing import Any
+"""What acts on the body: the faults of rotors, battery and air, and the payload's release."""
 
 import numpy as np
 
 from harness.core.arrays import Array, Floats
-from harness.core.compiled import LANES, Block, F, put, scalar, stage
+from harness.core.compiled import LANES, Block, F, Layout, per_lane, put, scalar, stage
 from harness.scenario.draw import Episodes, standard_normal
+from harness.scenario.faults import MOTORS
 from harness.sim import aircraft
-from harness.sim.body import put_mass, rotated, turn_attitude
+from harness.sim.body import put_mass, to_body
 from harness.sim.clock import NEVER_MS, Stream, whole_ms
+from harness.sim.faults import active
 from harness.sim.random import normal, salt
 
-_MS = (np.int32, ())
 GUST, TURBULENCE, PUSH = range(3)
 _STREAMS = (int(Stream.GUST), int(Stream.TURBULENCE), int(Stream.PUSH))
 
-FIELDS: dict[str, Any] = {
-    "release_ms": _MS,
-    "bare_mass": (),
-    "bare_centre": 3,
-    "bare_inertia": (3, 3),
-    "bare_compliance": (3, 3),
-    "motor_fault_ms": _MS,
-    "faulty_thrust_factor": 4,
-    "faulty_agility": 4,
-    "battery_ms": _MS,
-    "battery_drop": (),
-    "battery_sag": (),
-    "wind_ms": _MS,
-    "wind": 3,  # m/s, in world axes
-    "push_ms": _MS,
-    "push_period_ms": (),
-    "push_on_ms": (),
-    "push_torque": 3,  # what `faults.push` applies now
-    "adversary_torque": 3,
+LAYOUT: Layout = {
+    "release_ms": per_lane(dtype=np.int32),
+    "bare_mass": per_lane(),
+    "bare_inverse_mass": per_lane(),
+    "bare_centre": per_lane(3),
+    "bare_inertia": per_lane(3, 3),
+    "bare_inverse_inertia": per_lane(3, 3),
+    "sound_thrust_factor": per_lane(4),
+    "sound_inverse_lag": per_lane(4),
+    "faulty_thrust_factor": per_lane(4),
+    "faulty_inverse_lag": per_lane(4),
+    "wind": per_lane(3),  # m/s, in world axes
+    "push_period_ms": per_lane(),
+    "push_on_ms": per_lane(),
+    "push_torque": per_lane(3),  # what `faults.push` applies now
+    "adversary_torque": per_lane(3),
     # Three low-passed noises, each with three axes: GUST, TURBULENCE and PUSH.
-    "coloured": (3, 3),
-    "coloured_keep": (3, 3),
-    "coloured_kick": (3, 3),
-}
-SHARED: dict[str, Any] = {
+    "coloured": per_lane(3, 3),
+    "coloured_keep": per_lane(3, 3),
+    "coloured_kick": per_lane(3, 3),
+    # Shared by a block's episodes
     "next_event_ms": np.int32,
-    "has_battery": np.bool_,
-    "has_wind": np.bool_,
     "has_torque": np.bool_,
     "has_coloured": (np.uint8, 3),
 }
 
 
 def set_up_disturbances(blocks: Array, episodes: Episodes) -> None:
-    """Call after `set_up_body`."""
+    """Call after `set_up_body` and `set_up_faults`."""
 
     def fault(path: str) -> Floats:
         return episodes.value(f"faults.{path}")
@@ -58,18 +51,17 @@ def set_up_disturbances(blocks: Array, episodes: Episodes) -> None:
     bare = aircraft.bare_mass(episodes)
     put_mass(blocks, "bare_", bare, episodes)
     put(blocks, "release_ms", whole_ms(episodes.value("payload.release_s")))
-    for name in ("battery", "wind", "push"):
-        put(blocks, f"{name}_ms", whole_ms(fault(f"{name}.start_s")))
 
-    faulty = np.minimum(fault("motor.index").astype(int), 3)[:, None] == np.arange(4)
-    put(blocks, "motor_fault_ms", whole_ms(fault("motor.start_s")))
+    for name in ("thrust_factor", "inverse_lag"):
+        blocks[f"sound_{name}"] = blocks[name]
+    index = episodes.vector("faults.motor.index", episodes.scenario.faults.motor.count)
+    faulty = (np.minimum(index.astype(int), MOTORS - 1)[..., None] == np.arange(MOTORS)).any(1)
     put(blocks, "faulty_thrust_factor", 1 - faulty * fault("motor.thrust_loss_pct")[:, None] / 100)
     blocks["faulty_thrust_factor"] *= blocks["thrust_factor"]
-    lag_ms = episodes.value("airframe.rotor.lag_ms")[:, None]
-    put(blocks, "faulty_agility", 1000 / (lag_ms + faulty * fault("motor.extra_lag_ms")[:, None]))
+    extra_lag_ms = faulty * fault("motor.extra_lag_ms")[:, None]
+    lag_ms = episodes.value("airframe.rotor.lag_ms")[:, None] + extra_lag_ms
+    put(blocks, "faulty_inverse_lag", 1000 / lag_ms)
 
-    put(blocks, "battery_drop", fault("battery.drop_pct") / 100)
-    put(blocks, "battery_sag", fault("battery.sag_pct") / 100)
     heading = np.radians(fault("wind.heading_deg"))
     direction = np.stack([np.cos(heading), np.sin(heading), 0 * heading], 1)
     put(blocks, "wind", fault("wind.speed_mps")[:, None] * direction)
@@ -86,13 +78,7 @@ def set_up_disturbances(blocks: Array, episodes: Episodes) -> None:
     _set_up_coloured(
         blocks, episodes, np.stack(rms, 1), np.stack([episodes.vector(path) for path in corners], 1)
     )
-
-    def anywhere(*names: str) -> Array:
-        return np.asarray(sum(blocks[name].reshape(len(blocks), -1).any(1) for name in names) > 0)
-
     coloured = blocks["has_coloured"] > 0
-    blocks["has_battery"] = anywhere("battery_drop", "battery_sag")
-    blocks["has_wind"] = anywhere("wind") | coloured[:, GUST]
     blocks["has_torque"] = coloured[:, TURBULENCE] | coloured[:, PUSH]
 
 
@@ -109,32 +95,43 @@ def _set_up_coloured(blocks: Array, episodes: Episodes, rms: Floats, corner_hz: 
 
 @scalar
 def _apply_events(b: Block) -> None:
-    """What happens once: the payload drops, or a motor is damaged."""
+    """What changes in a step: the payload drops, or a motor's damage begins or ends."""
     soonest = NEVER_MS
     for i in range(LANES):
         if b.release_ms[i] <= b.ms:
             b.release_ms[i] = NEVER_MS
-            b.mass[i] = b.bare_mass[i]
+            b.mass[i], b.inverse_mass[i] = b.bare_mass[i], b.bare_inverse_mass[i]
             for row in range(3):
                 b.centre[row, i] = b.bare_centre[row, i]
                 for column in range(3):
                     b.inertia[row, column, i] = b.bare_inertia[row, column, i]
-                    b.compliance[row, column, i] = b.bare_compliance[row, column, i]
-        if b.motor_fault_ms[i] <= b.ms:
-            b.motor_fault_ms[i] = NEVER_MS
-            for m in range(4):
+                    b.inverse_inertia[row, column, i] = b.bare_inverse_inertia[row, column, i]
+        soonest = min(soonest, b.release_ms[i])
+        for m in range(4 if b.has_motor else 0):
+            if active(b.motor_ms, i, b.ms):
                 b.thrust_factor[m, i] = b.faulty_thrust_factor[m, i]
-                b.agility[m, i] = b.faulty_agility[m, i]
-        soonest = min(soonest, b.release_ms[i], b.motor_fault_ms[i])
+                b.inverse_lag[m, i] = b.faulty_inverse_lag[m, i]
+            else:
+                b.thrust_factor[m, i] = b.sound_thrust_factor[m, i]
+                b.inverse_lag[m, i] = b.sound_inverse_lag[m, i]
+        for end in range(2):
+            if b.motor_ms[end, i] > b.ms:
+                soonest = min(soonest, b.motor_ms[end, i])
     b.next_event_ms = soonest
+
+
+@scalar
+def battery_supply(b: Block, i: int, load: float) -> float:
+    """The share of the nominal voltage that is left when the commands' mean square is `load`."""
+    loss = b.battery_drop[i] + b.battery_sag[i] * load
+    supply: float = F(1) - loss * active(b.battery_ms, i, b.ms)
+    return supply
 
 
 @stage
 def disturb(b: Block) -> None:
     """Set the plant's inputs, other than its motor commands, for this tick."""
     ms = b.ms
-    if b.has_wind:
-        turn_attitude(b)
     if not b.on_grid:
         return
     if ms >= b.next_event_ms:
@@ -150,28 +147,24 @@ def disturb(b: Block) -> None:
     if b.has_battery:
         for i in range(LANES):
             u0, u1, u2, u3 = b.applied[0, i], b.applied[1, i], b.applied[2, i], b.applied[3, i]
-            load = F(0.25) * (u0 * u0 + u1 * u1 + u2 * u2 + u3 * u3)
-            loss = b.battery_drop[i] + b.battery_sag[i] * load
-            b.supply[i] = F(1) - loss * F(ms >= b.battery_ms[i])
+            b.supply[i] = battery_supply(b, i, F(0.25) * (u0 * u0 + u1 * u1 + u2 * u2 + u3 * u3))
 
-    if b.has_wind:
+    if b.has_wind or b.is_free:
         for i in range(LANES):
-            against = -F(ms >= b.wind_ms[i])
-            b.air[0, i], b.air[1, i], b.air[2, i] = rotated(
-                -b.attitude[0, i],
-                b.attitude[1, i],
-                b.attitude[2, i],
-                b.attitude[3, i],
-                against * (b.wind[0, i] + b.coloured[GUST, 0, i]),
-                against * (b.wind[1, i] + b.coloured[GUST, 1, i]),
-                against * (b.wind[2, i] + b.coloured[GUST, 2, i]),
+            blowing = active(b.wind_ms, i, ms)
+            b.air[0, i], b.air[1, i], b.air[2, i] = to_body(
+                b,
+                i,
+                b.velocity[0, i] - blowing * (b.wind[0, i] + b.coloured[GUST, 0, i]),
+                b.velocity[1, i] - blowing * (b.wind[1, i] + b.coloured[GUST, 1, i]),
+                b.velocity[2, i] - blowing * (b.wind[2, i] + b.coloured[GUST, 2, i]),
             )
 
     for a in range(3 if b.has_torque else 0):
         for i in range(LANES):
-            since = F(ms) - F(b.push_ms[i])
+            since = F(ms) - F(b.push_ms[0, i])
             phase = since - np.floor(since / b.push_period_ms[i]) * b.push_period_ms[i]
-            pushing = (since >= F(0)) & (phase < b.push_on_ms[i])
-            b.push_torque[a, i] = b.coloured[PUSH, a, i] * F(pushing)
+            pushing = active(b.push_ms, i, ms) * F(phase < b.push_on_ms[i])
+            b.push_torque[a, i] = b.coloured[PUSH, a, i] * pushing
             natural = b.push_torque[a, i] + b.coloured[TURBULENCE, a, i]
             b.outside_torque[a, i] = natural + b.adversary_torque[a, i]

@@ -1,36 +1,32 @@
-"""The gyro: the true rate with white noise, bias and the rotors' vibration."""
-
-from typing import Any
+"""The gyro: the true rate with white noise, and then each of the gyro's faults in turn."""
 
 import numpy as np
 
 from harness.core.arrays import Array
-from harness.core.compiled import LANES, Block, F, put, scalar, stage
-from harness.scenario.draw import Episodes, uniform
+from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, scalar, stage
+from harness.scenario.draw import Episodes
+from harness.scenario.draw import uniform as episode_draw
 from harness.sim.aircraft import hover_speed
-from harness.sim.clock import Stream, whole_ms
-from harness.sim.random import normal, salt
+from harness.sim.body import DPS_PER_RAD_S
+from harness.sim.clock import Stream
+from harness.sim.faults import active
+from harness.sim.random import normal, salt, uniform
 
-DPS_PER_RAD_S = F(180 / np.pi)
-_GYRO = int(Stream.GYRO)
+_GYRO, _DROPOUT = int(Stream.GYRO), int(Stream.GYRO_DROPOUT)
+_DAMPING = 2**0.5  # of a second-order Butterworth filter
 
-FIELDS: dict[str, Any] = {
-    "gyro_dps": 3,
-    "gyro_noise": 3,
-    "bias_ms": (np.int32, ()),
-    "bias": 3,
-    "vibration_ms": (np.int32, ()),
-    "vibration": 3,  # deg/s of each rotor's sine, per rad/s of its speed
-    "harmonic": (),
-    "rotor_turn": 4,  # from −½ to ½ of a revolution
+LAYOUT: Layout = {
+    "gyro_dps": per_lane(3),
+    "gyro_noise": per_lane(3),
+    "vibration": per_lane(3),  # deg/s of each rotor's sine, per rad/s of its speed
+    "rotor_turn": per_lane(4),  # from −½ to ½ of a revolution
+    "lowpass_state": per_lane(2, 3),  # the outputs of the filter's two integrators
+    "last_gyro_dps": per_lane(3),
 }
-SHARED: dict[str, Any] = {"has_vibration": np.bool_}
 
 
 def set_up_gyro(blocks: Array, episodes: Episodes) -> None:
     put(blocks, "gyro_noise", episodes.vector("noise.gyro_dps"))
-    put(blocks, "bias_ms", whole_ms(episodes.value("faults.gyro_bias.start_s")))
-    put(blocks, "bias", episodes.vector("faults.gyro_bias.rate_dps"))
     rms_dps = episodes.vector("faults.vibration.gyro_dps")
     if not rms_dps.any():
         return
@@ -38,19 +34,17 @@ def set_up_gyro(blocks: Array, episodes: Episodes) -> None:
     # Four sines of amplitude a have an RMS of a·√2.
     per_speed = np.sqrt(2 * (1 + harmonic**2)) * hover_speed(episodes)
     put(blocks, "vibration", rms_dps / per_speed[:, None])
-    put(blocks, "harmonic", harmonic)
-    put(blocks, "vibration_ms", whole_ms(episodes.value("faults.vibration.start_s")))
-    turns = [uniform(episodes.key, f"rotor turn {m}") - 0.5 for m in range(4)]
+    turns = [episode_draw(episodes.key, f"rotor turn {m}") - 0.5 for m in range(4)]
     put(blocks, "rotor_turn", np.stack(turns, 1))
-    blocks["has_vibration"] = blocks["vibration"].any(axis=(1, 2))
 
 
 @scalar
-def _sine(turn: Any) -> Any:
+def _sine(turn: float) -> float:
     """sin(2π·turn) within 2e-4, as a polynomial, since a library call would not vectorise."""
     turn -= np.rint(turn)
     x = F(2 * np.pi) * max(min(turn, F(0.5) - turn), F(-0.5) - turn)
-    return x * (F(1) + x * x * (F(-0.16605) + x * x * F(0.00761)))
+    sine: float = x * (F(1) + x * x * (F(-0.16605) + x * x * F(0.00761)))
+    return sine
 
 
 @stage
@@ -60,9 +54,8 @@ def sample_gyro(b: Block) -> None:
     for a in range(3):
         salted = salt(_GYRO + a, microsecond)
         for i in range(LANES):
-            error = b.gyro_noise[a, i] * normal(b.key[i], salted) + b.bias[a, i] * F(
-                ms >= b.bias_ms[i]
-            )
+            bias = b.gyro_bias_rate_dps[a, i] * active(b.gyro_bias_ms, i, ms)
+            error = b.gyro_noise[a, i] * normal(b.key[i], salted) + bias
             b.gyro_dps[a, i] = b.rate[a, i] * DPS_PER_RAD_S + error
 
     turns_per_rad = F(b.divider) * b.dt * F(0.5 / np.pi)
@@ -71,10 +64,35 @@ def sample_gyro(b: Block) -> None:
             turn = b.rotor_turn[m, i] + b.speed[m, i] * turns_per_rad
             b.rotor_turn[m, i] = turn - np.rint(turn)
             sin, cos = _sine(turn), _sine(turn + F(0.25))
-            size = b.speed[m, i] * F(ms >= b.vibration_ms[i])
+            size = b.speed[m, i] * active(b.vibration_ms, i, ms)
             # An unbalanced rotor shakes roll and pitch a quarter of a turn apart.
-            along = size * (sin + b.harmonic[i] * F(2) * sin * cos)
-            across = size * (cos + b.harmonic[i] * (cos * cos - sin * sin))
+            along = size * (sin + b.vibration_harmonic[i] * F(2) * sin * cos)
+            across = size * (cos + b.vibration_harmonic[i] * (cos * cos - sin * sin))
             b.gyro_dps[0, i] += b.vibration[0, i] * along
             b.gyro_dps[1, i] += b.vibration[1, i] * across
             b.gyro_dps[2, i] += b.vibration[2, i] * F(0.70710678) * (along + across)
+
+    for a in range(3 if b.has_gyro_clip else 0):
+        for i in range(LANES):
+            limit = b.gyro_clip_limit_dps[i] if active(b.gyro_clip_ms, i, ms) else F(np.inf)
+            b.gyro_dps[a, i] = clip(b.gyro_dps[a, i], -limit, limit)
+
+    # Trapezoidal integrators keep the filter's delay, and its stability, at any loop rate.
+    half_radians_per_hz = F(np.pi) * F(b.divider) * b.dt
+    for a in range(3 if b.has_gyro_lowpass else 0):
+        for i in range(LANES):
+            gain, raw = half_radians_per_hz * b.gyro_lowpass_cutoff_hz[i], b.gyro_dps[a, i]
+            band, low = b.lowpass_state[0, a, i], b.lowpass_state[1, a, i]
+            new_band = (band + gain * (raw - low)) / (F(1) + gain * (gain + F(_DAMPING)))
+            filtered = low + gain * new_band
+            b.lowpass_state[0, a, i] = F(2) * new_band - band
+            b.lowpass_state[1, a, i] = F(2) * filtered - low
+            b.gyro_dps[a, i] = filtered if active(b.gyro_lowpass_ms, i, ms) else raw
+
+    for i in range(LANES if b.has_gyro_dropout else 0):
+        burst = np.int64((b.t * 1000) / b.gyro_dropout_burst_ms[i])
+        chance = b.gyro_dropout_loss[i] * active(b.gyro_dropout_ms, i, ms)
+        lost = uniform(b.key[i], salt(_DROPOUT, burst)) < chance
+        for a in range(3):
+            b.gyro_dps[a, i] = b.last_gyro_dps[a, i] if lost else b.gyro_dps[a, i]
+            b.last_gyro_dps[a, i] = b.gyro_dps[a, i]

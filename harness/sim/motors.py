@@ -1,24 +1,21 @@
 """From a controller's commands to the ESCs: latency, noise and the adversary."""
 
-from typing import Any
-
 import numpy as np
 
 from harness.core.arrays import Array, Floats, Floats32
-from harness.core.compiled import LANES, Block, F, clip, put, stage
+from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, stage
 from harness.scenario.draw import Episodes
 from harness.sim.clock import Stream
 from harness.sim.random import salt, uniform
 
 _MOTOR = int(Stream.MOTOR)
 
-FIELDS: dict[str, Any] = {
-    "command": 4,  # the controller's, held until its next tick
-    "delay_ticks": (np.int32, ()),
-    "motor_noise": (),
-    "adversary_motors": 4,
-}
-SHARED: dict[str, Any] = {
+LAYOUT: Layout = {
+    "command": per_lane(4),  # the controller's, held until its next tick
+    "delay_ticks": per_lane(dtype=np.int32),
+    "motor_noise": per_lane(),
+    "adversary_motors": per_lane(4),
+    # Shared by a block's episodes
     "common_delay": np.int32,  # −1 where the lanes differ
     "has_motor_noise": np.bool_,
 }

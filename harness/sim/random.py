@@ -19,28 +19,31 @@ _NORMAL = (_QUANTILES / _QUANTILES.std()).astype(np.float32)
 
 
 @scalar
-def _mix(x: Any) -> Any:
+def _mix(x: int) -> int:
     """Chris Wellons's `lowbias32` (public domain). Numba widens integers, hence the casts."""
     x = U32(U32(x ^ (x >> U32(16))) * U32(0x7FEB352D))
     x = U32(U32(x ^ (x >> U32(15))) * U32(0x846CA68B))
-    return U32(x ^ (x >> U32(16)))
+    mixed: int = U32(x ^ (x >> U32(16)))
+    return mixed
 
 
 @scalar
-def salt(stream: int, counter: Any) -> Any:
+def salt(stream: int, counter: int | np.integer) -> int:
     """What all lanes share of a draw: its purpose and its place in time."""
     return _mix(U32(_mix(U32(counter)) + U32(stream) * U32(0x9E3779B9)))
 
 
 @scalar
-def uniform(key: Any, salted: Any) -> Any:
+def uniform(key: int, salted: int) -> float:
     """From 0 up to 1."""
-    return F(np.int32(_mix(U32(key ^ salted)) >> U32(8))) * F(2.0**-24)
+    draw: float = F(np.int32(_mix(U32(key ^ salted)) >> U32(8))) * F(2.0**-24)
+    return draw
 
 
 @scalar
-def normal(key: Any, salted: Any) -> Any:
-    return _NORMAL[_mix(U32(key ^ salted)) >> U32(20)]
+def normal(key: int, salted: int) -> float:
+    draw: float = _NORMAL[_mix(U32(key ^ salted)) >> U32(20)]
+    return draw
 
 
 @kernel

@@ -174,15 +174,16 @@ def test_one_range_is_drawn_for_each_item_unless_it_is_a_noise_level(path, size,
         assert cells.vector(path, size).tolist() == [[3 * cell] * size for cell in batch.cells]
 
 
-def test_gates_are_refused_on_a_battery_that_cannot_hold_the_aircraft_up():
-    flat = {"faults.battery.drop_pct": 50}
-    with pytest.raises(InputError, match=r"faults\.battery: an aircraft of 713 g cannot hover"):
-        harness.load("payload_163g", flat)
-    with pytest.raises(InputError, match="cannot hover"):
-        harness.sweep("payload_163g", {"faults.battery.drop_pct": [0, 50]})
-    stored = to_data(harness.load("payload_163g", flat | {"gates": []}))
-    gate = {"controller": "raearl", "metric": "mae_dps", "max": 9}
-    assert harness.load(stored | {"gates": [gate]}).faults.battery.drop_pct == 50
+def test_a_wind_outside_the_model_is_refused_by_key():
+    with pytest.raises(InputError, match=r"faults\.wind\.speed_mps: .* only to 18\.2 m/s"):
+        harness.load("payload_163g", {"faults.wind.speed_mps": 24})
+    with pytest.raises(InputError, match=r"faults\.wind\.gust_mps: .* outside the model"):
+        harness.load("payload_163g", {"faults.wind.gust_mps": 12, "gates": []})
+    with pytest.raises(InputError, match="outside the model"):
+        harness.sweep("payload_163g", {"faults.wind.speed_mps": [0, 24]})
+    stored = to_data(harness.load("payload_163g"))
+    stored["faults"]["wind"]["speed_mps"] = 24
+    assert harness.load(stored).faults.wind.speed_mps == 24
 
 
 @pytest.mark.parametrize("name", ["raearl_nf1", "NF1_tuned", "defaults"])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from harness import InputError
 from harness.scenario.draw import draw
 from harness.tasks.rate.loop.world import RateWorld
 from tests.scenarios import flown, small
@@ -134,3 +135,86 @@ def test_twice_the_inertia_turns_half_as_fast(key):
         return world.rate_dps[0, 0]
 
     assert roll(**{key: 100}) / roll() == pytest.approx(0.5, rel=0.02)
+
+
+WINDOWED = {
+    "motor": {"thrust_loss_pct": 30, "index": [1, 2]},
+    "battery": {"drop_pct": 10},
+    "wind": {"speed_mps": 5},
+    "gyro_bias": {"rate_dps": 5},
+    "gyro_clip": {"limit_dps": 1},
+    "gyro_lowpass": {"cutoff_hz": 40},
+    "gyro_dropout": {"loss_pct": 50},
+    "vibration": {"gyro_dps": 5},
+    "link": {"loss_pct": 100},
+    "push": {"torque_nm": 0.02},
+}
+
+
+@pytest.mark.parametrize("name", WINDOWED)
+def test_a_fault_acts_only_from_its_start_to_its_end(name):
+    def fly(**faults):
+        """What is sensed, and what acts on the body, from the same motion in every tick."""
+        world = RateWorld(draw(small(noise__gyro_dps=3, faults=faults), [0]), 1000)
+        rows = []
+        for _ in range(300):
+            world.blocks["rate"], world.blocks["speed"] = 0.1, 1000
+            world.step(np.full((1, 4), 0.3))
+            inputs = world.inputs
+            rows.append(np.r_[inputs.gyro_dps[0], inputs.rpm[0], inputs.frame, world.rate_dps[0]])
+        return np.array(rows)
+
+    faulty = fly(**{name: WINDOWED[name] | {"start_s": 0.1, "end_s": 0.2}})
+    differs = np.flatnonzero((faulty != fly()).any(1))
+    assert 99 <= differs[0] <= 105 and 195 <= differs[-1] <= 200
+
+
+def test_every_timed_fault_is_among_those_tried_with_an_end():
+    assert {name for name, fault in small().faults if hasattr(fault, "end_s")} == set(WINDOWED)
+
+
+def test_several_motors_fail_together():
+    rpm = signals(airframe="nf1", faults__motor={"index": [0, 1], "thrust_loss_pct": 36})["rpm"][-1]
+    assert rpm / rpm[3] == pytest.approx([1.25, 1.25, 1, 1], rel=0.01)
+
+
+GATED = {"gates": [{"controller": "betaflight", "metric": "mae_dps", "max": 9}]}
+
+
+@pytest.mark.parametrize(
+    ("faults", "message"),
+    [
+        ({"motor": {"thrust_loss_pct": 9, "index": [1, 1]}}, "each motor once"),
+        ({"motor": {"thrust_loss_pct": 9, "index": [0, 4]}}, "no motor 4"),
+        ({"motor": {"thrust_loss_pct": 9, "index": []}}, "1 to 4 numbers"),
+        ({"wind": {"speed_mps": 3, "start_s": 2, "end_s": 2}}, "end_s: must be 1 ms or more after"),
+        ({"wind": {"speed_mps": 3, "end_s": 0.9}}, "wind: this would be over before scoring"),
+        ({"push": {"torque_nm": 0.1, "duty_pct": 10}}, "push: this would be over before scoring"),
+    ],
+)
+def test_a_fault_that_cannot_show_is_refused(faults, message):
+    with pytest.raises(InputError, match=message):
+        small(faults=faults, **GATED)
+
+
+def test_a_clipped_gyro_reads_no_more_than_its_limit():
+    moves = [{"at_s": 1, "roll": 0.5}, {"at_s": 1.2}]
+    found = signals(faults__gyro_clip={"limit_dps": 100}, maneuver=STILL | {"moves": moves})
+    assert found["gyro_dps"] == pytest.approx(found["rate_dps"].clip(-100, 100))
+    assert found["rate_dps"].max() > 200
+
+
+def test_the_gyro_lowpass_is_a_butterworth_filter():
+    from scipy.signal import butter, lfilter
+
+    found = signals(faults__gyro_lowpass={"cutoff_hz": 40}, maneuver={"kind": "pilot"})
+    expected = lfilter(*butter(2, 40, fs=1000), found["rate_dps"], axis=0)
+    assert np.abs(found["gyro_dps"] - found["rate_dps"]).max() > 2
+    assert found["gyro_dps"] == pytest.approx(expected, abs=0.15)
+
+
+def test_a_gyro_that_drops_out_repeats_itself_for_whole_bursts():
+    gyro = signals(noise__gyro_dps=1, faults__gyro_dropout={"loss_pct": 30, "burst_ms": 5})
+    repeated = (np.diff(gyro["gyro_dps"][:, 0])[4:] == 0).reshape(-1, 5)
+    assert repeated.mean() == pytest.approx(0.3, abs=0.05)
+    assert (repeated.all(1) == repeated.any(1)).all()

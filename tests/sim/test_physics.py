@@ -55,7 +55,7 @@ def test_angular_momentum_is_conserved_without_air():
     start = []
 
     def tumble(blocks):
-        blocks["thrust_factor"] = blocks["faulty_thrust_factor"] = 1e-10
+        blocks["thrust_factor"] = 1e-10
         blocks["rate"] = np.array([4.0, -3.0, 2.0])[:, None]
         start.append(momentum(blocks))
 

@@ -1,10 +1,8 @@
 """The memory of Betaflight's loop for one block of episodes, which share their settings."""
 
-from typing import Any
-
 import numpy as np
 
-from harness.core.compiled import block_dtype
+from harness.core.compiled import Layout, block_dtype, per_lane
 
 # A filter's `kind`: 0 is off, 1 to 3 is that many first-order stages, and then:
 BIQUAD = 4
@@ -18,14 +16,14 @@ RELAX_OFF, RELAX_SETPOINT, RELAX_GYRO = 0, 1, 2
 _INT = np.int32
 
 
-def _numbers(names: str, shape: Any = ()) -> dict[str, Any]:
+def _numbers(names: str, shape: int | tuple[int, ...] = ()) -> Layout:
     return dict.fromkeys(names.split(), np.dtype((np.float32, shape)))
 
 
 FILTER = block_dtype(
     {
-        "coefficient": 5,  # the gain of a first-order stage, or b0, b1, b2, a1, a2
-        "state": (4, 3),  # each stage's output, or a biquad's last two inputs and outputs
+        "coefficient": per_lane(5),  # the gain of a first-order stage, or b0, b1, b2, a1, a2
+        "state": per_lane(4, 3),  # each stage's output, or a biquad's last two inputs and outputs
     },
     {
         "kind": _INT,
@@ -39,7 +37,11 @@ FILTERS = (
 )
 
 RPM_FILTER = block_dtype(
-    {"rotor_hz": 4, "b0": (), "b1": (), "weight": (), "state": (12, 3, 4)},
+    {
+        "rotor_hz": per_lane(4),
+        **dict.fromkeys(["b0", "b1", "weight"], per_lane()),
+        "state": per_lane(12, 3, 4),
+    },
     {"harmonics": _INT, **_numbers("weights", 3), **_numbers("gain min_hz fade_hz half_per_q")},
 )
 
@@ -47,14 +49,14 @@ SPECTRUM_SAMPLES, MOST_NOTCHES = 72, 7
 BINS = SPECTRUM_SAMPLES // 2 + 1
 DYNAMIC_NOTCH = block_dtype(
     {
-        "total": 3,
-        "history": (3, SPECTRUM_SAMPLES),
-        "spectrum": (3, BINS, 2),
-        "centre_hz": (3, MOST_NOTCHES),
-        "state": (3, MOST_NOTCHES, 6),  # two inputs, two outputs, b0 and b1
-        "power": BINS,
-        **dict.fromkeys(["change", "floor", "ceiling", "peak"], ()),
-        **dict.fromkeys(["peak_bin", "taken"], (_INT, ())),
+        "total": per_lane(3),
+        "history": per_lane(3, SPECTRUM_SAMPLES),
+        "spectrum": per_lane(3, BINS, 2),
+        "centre_hz": per_lane(3, MOST_NOTCHES),
+        "state": per_lane(3, MOST_NOTCHES, 6),  # two inputs, two outputs, b0 and b1
+        "power": per_lane(BINS),
+        **dict.fromkeys(["change", "floor", "ceiling", "peak"], per_lane()),
+        **dict.fromkeys(["peak_bin", "taken"], per_lane(dtype=_INT)),
     },
     {
         "tick": np.int64,
@@ -64,55 +66,55 @@ DYNAMIC_NOTCH = block_dtype(
     },
 )
 
-_INPUTS: dict[str, Any] = {
-    "frame": (),  # 1 where a link frame arrived since the last tick, else 0
-    "sticks_us": 3,  # from centre, past the deadband, with the body axes' signs
-    "setpoint_dps": 3,  # the rate curve at those sticks
-    "throttle_us": (),  # the throttle channel
-    "gyro_dps": 3,
-    "rpm": 4,
+_INPUTS: Layout = {
+    "frame": per_lane(),  # 1 where a link frame arrived since the last tick, else 0
+    "sticks_us": per_lane(3),  # from centre, past the deadband, with the body axes' signs
+    "setpoint_dps": per_lane(3),  # the rate curve at those sticks
+    "throttle_us": per_lane(),  # the throttle channel
+    "gyro_dps": per_lane(3),
+    "rpm": per_lane(4),
 }
-_OUTPUTS: dict[str, Any] = {
-    "motors": 4,  # fractions of full scale
-    **dict.fromkeys(["p", "i", "d", "f", "pidsum"], 3),  # thousandths of the motor range
-    "filtered": 3,  # the gyro that the PID sees
-    "tpa": (),
-    "mixer_throttle": (),
-    "mix_range": (),
-    "iterm_reset": (),
+_OUTPUTS: Layout = {
+    "motors": per_lane(4),  # fractions of full scale
+    **dict.fromkeys(["p", "i", "d", "f", "pidsum"], per_lane(3)),  # thousandths of the motor range
+    "filtered": per_lane(3),  # the gyro that the PID sees
+    "tpa": per_lane(),
+    "mixer_throttle": per_lane(),
+    "mix_range": per_lane(),
+    "iterm_reset": per_lane(),
 }
-_LINK: dict[str, Any] = {
-    "pending": (),  # a frame that the loop has yet to read
-    "samples_since_frame": (),
-    "interval_s": 2,  # before the last frame, and before the one before
-    "link_hz": (),
-    "last_stick": 3,
-    "last_move": 3,
-    "speed": 3,
-    "acceleration": 3,
-    "feedforward_history": (3, 3),
-    "held": 7,
-    "smoothing_gain": 3,  # setpoint, feedforward, throttle
-    "smoothing": (2, 7),
-    "smoothed": 7,
-    "curve_row": (np.uint32, ()),
-    "airmode_latched": (),
+_LINK: Layout = {
+    "pending": per_lane(),  # a frame that the loop has yet to read
+    "samples_since_frame": per_lane(),
+    "interval_s": per_lane(2),  # before the last frame, and before the one before
+    "link_hz": per_lane(),
+    "last_stick": per_lane(3),
+    "last_move": per_lane(3),
+    "speed": per_lane(3),
+    "acceleration": per_lane(3),
+    "feedforward_history": per_lane(3, 3),
+    "held": per_lane(7),
+    "smoothing_gain": per_lane(3),  # setpoint, feedforward, throttle
+    "smoothing": per_lane(2, 7),
+    "smoothed": per_lane(7),
+    "curve_row": per_lane(dtype=np.uint32),
+    "airmode_latched": per_lane(),
 }
-_LOOP: dict[str, Any] = {
-    "sampled": 3,
-    "dterm": 3,
-    "last_dterm": 3,
-    "p_lowpass": 3,
-    "relax_lowpass": 3,
-    "d_boost": (4, 3),
-    "anti_gravity": 2,
-    "last_throttle": (),
-    "boost_lowpass": (),
-    "low_tpa": (),  # 1 while the low-throttle branch is in force
-    "cutoff_throttle": (),  # in percent, as the dynamic cutoffs last saw it
-    "ticks_since_cutoff": (),
+_LOOP: Layout = {
+    "sampled": per_lane(3),
+    "dterm": per_lane(3),
+    "last_dterm": per_lane(3),
+    "p_lowpass": per_lane(3),
+    "relax_lowpass": per_lane(3),
+    "d_boost": per_lane(4, 3),
+    "anti_gravity": per_lane(2),
+    "last_throttle": per_lane(),
+    "boost_lowpass": per_lane(),
+    "low_tpa": per_lane(),  # 1 while the low-throttle branch is in force
+    "cutoff_throttle": per_lane(),  # in percent, as the dynamic cutoffs last saw it
+    "ticks_since_cutoff": per_lane(),
 }
-_SETTINGS: dict[str, Any] = {
+_SETTINGS: Layout = {
     **dict.fromkeys(FILTERS, FILTER),
     "rpm_filter": RPM_FILTER,
     "dynamic_notch": DYNAMIC_NOTCH,
@@ -135,4 +137,4 @@ _SETTINGS: dict[str, Any] = {
     **_numbers("throttle_scale throttle_limit motor_low motor_high"),
 }
 
-BLOCK = block_dtype({**_INPUTS, **_OUTPUTS, **_LINK, **_LOOP}, _SETTINGS)
+BLOCK = block_dtype(_INPUTS, _OUTPUTS, _LINK, _LOOP, _SETTINGS)

@@ -85,7 +85,7 @@ def _plan(scenario: Scenario, axes: Axes) -> tuple[Scenario, list[Batch]]:
         batches = plan_batches(trained, axes)
     for each in _distinct_scenarios(batches):
         check_controllers(each)
-        if problem := each.beyond_rescue():
+        if problem := each.outside_model():
             raise InputError(f"--over, {'.'.join(problem[0])}: {problem[1]}")
     return trained, batches
 

@@ -53,7 +53,7 @@ class Proof:
                 error_dps = np.abs(gyro_sample(message)[1] - turn_dps)
                 follows.append(bool(np.all(error_dps < TOLERANCE_DPS)))
 
-        craft.plant.turn_dps[0] = turn_dps
+        craft.plant.turn_on_ground(turn_dps[None])
         with craft.vehicle.listening(compare):
             for _ in range(20):
                 # No faster than the wall clock, so that a real vehicle that shares this system id
@@ -61,7 +61,7 @@ class Proof:
                 due_s = time.perf_counter() + _HOLD_S / 20
                 craft.vehicle.wait(_HOLD_S / 20 - 1e-6)
                 time.sleep(max(due_s - time.perf_counter(), 0))
-        craft.plant.turn_dps[0] = 0
+        craft.plant.turn_on_ground(np.zeros((1, 3)))
         since_first = follows[follows.index(True) :] if any(follows) else []
         # The first to agree may be a filter's overshoot passing through.
         if len(since_first) < _AGREEING or not all(since_first[2:]):

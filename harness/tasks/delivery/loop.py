@@ -39,10 +39,10 @@ def fly(
         if traced:
             history[-1]["action"][flying] = action
             history.append(_snapshot(world))
-    referee = world.referee
+    score = world.score
     kept = [_trace(world, history, n) for n in range(len(episodes))] if traced else []
-    flights = Flights(referee.metrics(), np.zeros(len(world.episodes), bool), kept)
-    flights.lose(referee.outcome == Outcome.DIVERGED, "an action or the motion was not finite")
+    flights = Flights(score.metrics(), np.zeros(len(world.episodes), bool), kept)
+    flights.lose(score.outcome == Outcome.DIVERGED, "an action or the motion was not finite")
     return flights
 
 
@@ -72,7 +72,7 @@ def notable(flights: Flights) -> dict[str, Ints]:
 
 
 def _trace(world: DeliveryWorld, history: list[dict[str, Array]], n: int) -> Trace:
-    steps = history[: world.referee.steps[n] + 1]
+    steps = history[: world.score.steps[n] + 1]
     signals = {name: np.stack([step[name][n] for step in steps]) for name in steps[0]}
     t_s = STEP_S * np.arange(len(steps), dtype=np.float64)
     return Trace(t_s, signals, episode=int(world.episodes.index[n]))

@@ -33,8 +33,8 @@ _TALLIES = ("min_separation_m", "max_separation_m", "marker_error_m", "team_rewa
 _CLOSEST, _FARTHEST, _MARKER_ERROR, _REWARD = range(len(_TALLIES))
 
 
-class Referee:
-    """Keeps the score of N episodes. An episode's figures stand still once it has ended."""
+class DeliveryScore:
+    """The outcome and metrics of N episodes. An episode's figures stand still once it has ended."""
 
     def __init__(self, markers_m: Floats, start: Motion) -> None:
         self._markers_m = np.ascontiguousarray(markers_m, np.float64)
@@ -47,7 +47,7 @@ class Referee:
     def flying(self) -> Bools:
         return np.asarray(self.outcome == _FLYING)
 
-    def score(self, motion: Motion, sound: Bools) -> Floats:
+    def update(self, motion: Motion, sound: Bools) -> Floats:
         """Judge one step and return its reward. Episodes that are not `sound` have diverged."""
         return _score(
             self._markers_m,
@@ -61,7 +61,7 @@ class Referee:
         )
 
     def metrics(self) -> dict[str, Floats]:
-        """Each episode's metrics, as core/metrics/delivery.py describes them."""
+        """Each episode's metrics, as metrics.py describes them."""
         completed = self.outcome == _COMPLETED
         return {
             "completion_pct": 100.0 * completed,

@@ -7,7 +7,7 @@ from harness.core.arrays import Array, Floats
 from harness.scenario.draw import Episodes
 from harness.sim.formation.plant import Command, Course, DeliveryPlant, LaggedPlant
 from harness.sim.random import draws
-from harness.tasks.delivery.rules import Referee
+from harness.tasks.delivery.rules import DeliveryScore
 from harness.tasks.delivery.sensors import GUST, Sensors
 
 SIDES = np.array([1.0, -1.0])  # drone 0 and marker 0 are on the left
@@ -39,7 +39,7 @@ class DeliveryWorld:
 
         self.steps = 0
         self.motion = self._plant.reset(self.course)
-        self.referee = Referee(self.course.markers_m, self.motion)
+        self.score = DeliveryScore(self.course.markers_m, self.motion)
         self.flying = np.arange(len(episodes))  # the positions of the episodes still under way
         # [N, 2 drones, 32]; an episode that has ended keeps its last.
         self.observation = np.zeros((len(episodes), 2, OBSERVATION_SIZE), np.float32)
@@ -60,8 +60,8 @@ class DeliveryWorld:
         velocity = turned(held[..., :2], self.motion.yaw_rad)
         self.motion = self._plant.step(Command(velocity, held[..., 2], self.wind_mps + gust))
         self.steps += 1
-        reward = self.referee.score(self.motion, sound)
-        self.flying = self.referee.flying.nonzero()[0]
+        reward = self.score.update(self.motion, sound)
+        self.flying = self.score.flying.nonzero()[0]
         self._observe(rows)
         return reward[rows]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.controllers.betaflight.kind import AcroInterface
 from harness.core.arrays import Floats32
+from harness.core.inputs import SENSOR_WIDTHS
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.tunes import tune_notes
 
@@ -21,6 +22,7 @@ def interface(scenario: RateScenario) -> AcroInterface:
         output="motors",
         output_width=4,
         sample=_sample,
+        optional_inputs=SENSOR_WIDTHS,
         loop_hz=scenario.loop_hz,
         yaw_reversed=scenario.airframe.yaw_reversed,
         warnings=(_UNMATCHED_TWIN,) if scenario.airframe.validated is False else (),

@@ -23,6 +23,7 @@ from harness.scenario.fields import (
 )
 from harness.scenario.files import FileKey
 from harness.scenario.margins import HasMargins
+from harness.scenario.sensors import OptionalSensors
 from harness.tasks.rate.metrics import STEP_METRICS
 from harness.tasks.rate.sticks.maneuver import Maneuver
 
@@ -87,6 +88,7 @@ class RateScenario(HasMargins):
     rates: Rates = Field(default_factory=Rates)
     """For all controllers. Default: those of the scenario's tunes, if one has its own."""
     noise: Noise = Field(default_factory=Noise)
+    sensors: OptionalSensors = Field(default_factory=OptionalSensors)
     faults: Faults = Field(default_factory=Faults)
     loop_hz: Annotated[float | None, Within(50, 8000)] = None
     """The rate of controllers without one of their own. Default: 1000, or a policy's own."""
@@ -158,16 +160,17 @@ class RateScenario(HasMargins):
                 f"{rotors:.3g}; `rotor` keys that are left out are those of a 5-inch racer",
             )
 
-    def beyond_rescue(self) -> tuple[tuple[str, ...], str] | None:
-        battery = self.faults.battery
-        drop, sag = (bounds(pct)[1] / 100 for pct in (battery.drop_pct, battery.sag_pct))
-        lift_g = self.airframe.rotor.least_lift_g(drop, sag)
+    def outside_model(self) -> tuple[tuple[str, ...], str] | None:
+        wind, rotor = self.faults.wind, self.airframe.rotor
+        wind_mps = bounds(wind.speed_mps)[1] + 2 * bounds(wind.gust_mps)[1]
         loaded_g = self._heaviest_bare_g() + bounds(self.payload.mass_g)[1]
-        if not self.gates or loaded_g <= lift_g:
+        most_mps = bounds(rotor.thrust_gone_mps)[0] * (1 - loaded_g / rotor.least_lift_g())
+        if wind_mps <= most_mps:
             return None
-        return ("faults", "battery"), (
-            f"an aircraft of {loaded_g:,.0f} g cannot hover on this: its rotors lift "
-            f"{lift_g:,.0f} g, and no gate would see it fall"
+        return ("faults", "wind", "speed_mps" if wind.speed_mps else "gust_mps"), (
+            f"a wind that reaches {wind_mps:g} m/s is outside the model: its thrust fades with "
+            f"airspeed (`airframe.rotor.thrust_gone_mps`), and holds this aircraft up only to "
+            f"{most_mps:.1f} m/s"
         )
 
     def _heaviest_bare_g(self) -> float:
@@ -213,6 +216,10 @@ class RateScenario(HasMargins):
         if self.payload.release_s is not None and bounds(self.payload.release_s)[1] < settle_s:
             message = f"the payload would be gone before scoring starts, at {settle_s:g} s"
             raise KeyProblem(("payload", "release_s"), message)
+        for name, fault in self.faults:
+            if isinstance(fault, Timed) and fault.is_over_by(bounds(self.settle_s)[1], shortest):
+                message = f"this would be over before scoring starts, at {settle_s:g} s"
+                raise KeyProblem(("faults", name), message)
         if moves := self.maneuver.moves:
             last = moves[-1]
             over_s = bounds(last.at_s)[1] + bounds(last.over_s)[1]

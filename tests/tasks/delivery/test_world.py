@@ -10,7 +10,7 @@ from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
 from harness.sim.formation.cameras import project
 from harness.sim.formation.plant import LaggedPlant, Motion
-from harness.tasks.delivery.rules import Outcome, Referee
+from harness.tasks.delivery.rules import DeliveryScore, Outcome
 from harness.tasks.delivery.world import DeliveryWorld
 
 PLAIN = {
@@ -159,8 +159,8 @@ def test_each_way_to_end(left, right, outcome, steps):
     world = world_of()
     while len(world.flying):
         hold(world, left, right)
-    assert (world.referee.outcome[0], world.referee.steps[0]) == (outcome, steps)
-    assert world.referee.metrics()["completion_pct"][0] == 100 * (outcome == Outcome.COMPLETED)
+    assert (world.score.outcome[0], world.score.steps[0]) == (outcome, steps)
+    assert world.score.metrics()["completion_pct"][0] == 100 * (outcome == Outcome.COMPLETED)
 
 
 def still_at(*positions):
@@ -172,46 +172,46 @@ SOUND = np.array([True])
 
 
 def test_drones_that_cross_between_two_samples_were_too_close():
-    referee = Referee(MARKERS, still_at((4, -1), (4, 1)))
-    referee.score(still_at((5, 1), (5, -1)), SOUND)
-    assert referee.outcome[0] == Outcome.TOO_CLOSE
+    score = DeliveryScore(MARKERS, still_at((4, -1), (4, 1)))
+    score.update(still_at((5, 1), (5, -1)), SOUND)
+    assert score.outcome[0] == Outcome.TOO_CLOSE
 
 
 def test_drones_that_turn_back_sharply_were_too_close_at_the_turn():
     """They are 1.005 m apart when they reverse, and coast 9 mm closer within 10 ms."""
     world = world_of({"lag_s": 0.01, "spacing_m": 1.005 + 3 * 0.79})
     hold(world, [0, -1.5, 0], [0, 1.5, 0])
-    assert world.referee.outcome[0] == Outcome.FLYING
+    assert world.score.outcome[0] == Outcome.FLYING
     hold(world, [0, 1.5, 0], [0, -1.5, 0])
-    assert world.referee.outcome[0] == Outcome.TOO_CLOSE
+    assert world.score.outcome[0] == Outcome.TOO_CLOSE
 
 
 def test_a_gap_in_the_path_is_no_delivery():
-    referee = Referee(MARKERS, still_at((4, 1), (4, -1)))
+    score = DeliveryScore(MARKERS, still_at((4, 1), (4, -1)))
     path = np.array([[[(np.nan, 1), (4.5, -1)], [(5, 1), (5, -1)]]])
-    referee.score(replace(still_at((5, 1), (5, -1)), path_m=path), SOUND)
-    assert referee.outcome[0] == Outcome.DIVERGED
+    score.update(replace(still_at((5, 1), (5, -1)), path_m=path), SOUND)
+    assert score.outcome[0] == Outcome.DIVERGED
 
 
 @pytest.mark.parametrize(
     ("short_m", "outcome"), [(0.49, Outcome.COMPLETED), (0.51, Outcome.FLYING)]
 )
 def test_both_drones_must_arrive_at_either_marker(short_m, outcome):
-    referee = Referee(MARKERS, still_at((4, -1), (4, 1)))
-    referee.score(still_at((5, -1), (5 - short_m, 1)), SOUND)
-    assert referee.outcome[0] == outcome
+    score = DeliveryScore(MARKERS, still_at((4, -1), (4, 1)))
+    score.update(still_at((5, -1), (5 - short_m, 1)), SOUND)
+    assert score.outcome[0] == outcome
 
 
 def test_the_reward_has_the_papers_three_terms():
-    referee = Referee(MARKERS, still_at((2, 1), (2, -1)))
+    score = DeliveryScore(MARKERS, still_at((2, 1), (2, -1)))
     progress = 6 - 2 * math.hypot(2, 0.5)
-    assert referee.score(still_at((3, 1.5), (3, -1.5)), SOUND) == pytest.approx(
+    assert score.update(still_at((3, 1.5), (3, -1.5)), SOUND) == pytest.approx(
         0.25 * progress - 0.1
     )
-    last = referee.score(still_at((5, 1), (5, -1)), SOUND)
+    last = score.update(still_at((5, 1), (5, -1)), SOUND)
     assert last == pytest.approx(0.25 * (6 - progress) - 0.1 + (30 - 2))
-    assert referee.score(still_at((0, 0), (0, 0)), SOUND) == 0
-    assert referee.outcome[0] == Outcome.COMPLETED
+    assert score.update(still_at((0, 0), (0, 0)), SOUND) == 0
+    assert score.outcome[0] == Outcome.COMPLETED
 
 
 def test_a_plants_own_detections_replace_the_projection():

@@ -13,7 +13,7 @@ from harness.scenario.draw import draw
 from harness.tasks.rate.loop.world import RateWorld
 from tests.scenarios import flown, small
 
-TURNED, OSCILLATED, THROTTLE, _ = CAUSES
+TURNED, OSCILLATED, THROTTLE, FELL, _ = CAUSES
 ROLL, PITCH, YAW = np.eye(3)
 PUSH = {"roll": [0, 0, 1, 1], "left": [1, 1, 0, 0], "pitch": [1, 0, 1, 0], "yaw": [1, 0, 0, 1]}
 # A flip, a pitch and a yaw, then a punch-out and a chop.
@@ -123,7 +123,34 @@ def test_saturating_in_a_full_reversal_is_no_loss(airframe, stick):
 
 def test_a_stopped_motor_is_a_loss():
     motor = {"thrust_loss_pct": 100, "start_s": 2}
-    assert flown(small(faults__motor=motor)).causes[TURNED].mean() > 0.9
+    assert flown(small(faults__motor=motor)).diverged.all()
+
+
+HOVER = {"kind": "moves", "duration_s": 3, "moves": [{"at_s": 0}]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"faults.motor": {"thrust_loss_pct": 75}}, FELL),
+        ({"faults.motor": {"thrust_loss_pct": 55}}, ""),
+        ({"faults.motor": {"thrust_loss_pct": 70, "start_s": 2.9}}, FELL),
+        ({"faults.motor": {"thrust_loss_pct": 70, "start_s": 1, "end_s": 1.2}}, ""),
+        ({"faults.motor": {"thrust_loss_pct": 70, "start_s": 1, "end_s": 1.8}}, FELL),
+        ({"faults.motor": {"thrust_loss_pct": 70, "index": [0, 1, 2, 3]}}, FELL),
+        ({"faults.battery": {"drop_pct": 42}}, FELL),
+        ({"faults.battery": {"drop_pct": 36}}, ""),
+        ({"faults.battery": {"sag_pct": 45}}, ""),  # it has more speed below full power
+        ({"faults.battery": {"drop_pct": 20, "sag_pct": 45}}, FELL),
+        ({"payload": {"mass_g": 1800, "offset_mm": [20, 0, 0]}}, FELL),
+        ({"payload": {"mass_g": 1800}}, ""),
+        ({"payload.mass_g": 1400, "controllers.betaflight.set.motor_output_limit": 70}, FELL),
+        ({"faults.wind.speed_mps": 12, "faults.battery.drop_pct": 20}, FELL),
+    ],
+)
+def test_an_aircraft_that_cannot_hover_is_lost_though_it_is_held_still(keys, cause):
+    heavy = {"payload.mass_g": 400, "maneuver": HOVER, "episodes": 1}
+    assert flown(small(**heavy | keys)).cause(0) == cause
 
 
 def test_an_episode_is_judged_alike_whenever_its_neighbours_end():
@@ -153,6 +180,7 @@ def recorded(error_at, seconds=8, hz=1000):
         (1200, 0.6, 8, True),
         (300, 1, 1.5, True),
         (100, 8, 8, True),
+        (60, 8, 8, True),
         (400, 1, 8, False),
         (30, 8, 8, False),
     ],
@@ -201,10 +229,35 @@ def test_motor_metrics_count_every_tick(loop_hz):
 
 
 @pytest.mark.parametrize("duration_s", [2, 4, 14])
-@pytest.mark.parametrize(("amplitude_dps", "cause"), [(50, None), (100, OSCILLATED)])
+@pytest.mark.parametrize(
+    ("amplitude_dps", "cause"), [(40, None), (60, OSCILLATED), (100, OSCILLATED)]
+)
 def test_a_steady_oscillation_is_judged_alike_in_a_short_flight(duration_s, amplitude_dps, cause):
     t_s = np.arange(1000 * duration_s) / 1000
     rate_dps = np.outer(amplitude_dps * np.sin(30 * t_s), YAW)
     signals = {"setpoint_dps": 0 * rate_dps, "rate_dps": rate_dps}
     loss = find_loss(Trace(label="", episode=0, t_s=t_s, signals=signals))
     assert (loss and loss.cause) == cause
+
+
+@pytest.mark.parametrize("seconds", [4, 14])
+@pytest.mark.parametrize("axis", [ROLL, YAW, np.full(3, 3**-0.5)])
+@pytest.mark.parametrize(("drift_dps", "cause"), [(15, None), (25, TURNED)])
+def test_a_steady_drift_is_a_loss(seconds, axis, drift_dps, cause):
+    t_s = np.arange(1000 * seconds) / 1000
+    rate_dps = np.tile(drift_dps * axis, (len(t_s), 1))
+    loss = find_loss(Trace(t_s, {"setpoint_dps": 0 * rate_dps, "rate_dps": rate_dps}))
+    assert (loss and loss.cause) == cause
+
+
+def test_a_drift_is_found_while_the_pilot_flies():
+    flights = flown(small(faults__gyro_bias={"rate_dps": [0, 27, 0]}, maneuver__duration_s=8))
+    assert flights.causes[TURNED].all()
+
+
+@pytest.mark.parametrize("from_s", [1, 2.5])
+def test_ringing_is_no_more_a_loss_at_the_end_of_a_flight_than_in_its_middle(from_s):
+    def ringing(t):
+        return ROLL * 250 * np.sin(100 * t) * (t > from_s) * (t < from_s + 1.5)
+
+    assert find_loss(recorded(ringing, seconds=4)) is None

@@ -142,7 +142,7 @@ def fly(
         state = actor.carry(state, observation, action.flatten(0, 1), memory)
         last_yaw = world.motion.yaw_rad
         reward = world.step(action.numpy() * ACTION_LIMITS)
-        state = state[torch.from_numpy(world.referee.flying[rows].repeat(2))]
+        state = state[torch.from_numpy(world.score.flying[rows].repeat(2))]
         if replay is not None:
             now = {
                 "features": features.view(len(rows), 2, -1),
@@ -156,13 +156,13 @@ def fly(
                     kept[name] = torch.zeros(count, MAX_STEPS, *values.shape[1:])
                 kept[name][rows, step] = values
     if replay is not None:
-        replay.add(**kept, domain=_domain(world), length=torch.from_numpy(world.referee.steps))
-    metrics = world.referee.metrics()
+        replay.add(**kept, domain=_domain(world), length=torch.from_numpy(world.score.steps))
+    metrics = world.score.metrics()
     figures = {name: float(metrics[name].mean()) for name in ("completion_pct", "team_reward")}
     lengths = metrics["completion_steps"][metrics["completion_pct"] > 0]
     if len(lengths):
         figures["completion_steps"] = float(lengths.mean())
-    return int(world.referee.steps.sum()), figures
+    return int(world.score.steps.sum()), figures
 
 
 def _supervised_loss(truth: Tensor, expert_action: Tensor, weight: float, output: Tensor) -> Tensor:

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from harness.core.arrays import Floats32
-from harness.core.compiled import LANES, new_blocks, put
+from harness.core.compiled import LANES, new_blocks
 from harness.core.flights import Flights, Trace
 from harness.scenario.draw import Episodes
-from harness.sim.body import set_up_body
 from harness.sim.clock import physics_hz, set_up_clock
-from harness.sim.disturbances import set_up_disturbances
 from harness.sim.gyro import set_up_gyro
+from harness.sim.model import set_up_aircraft
 from harness.sim.motors import set_up_motors
+from harness.sim.sensors import switch_on
 from harness.tasks.rate.loop.score import read_scores, set_up_score
 from harness.tasks.rate.loop.tick import BLOCK, TRACE_COLUMNS, TRACE_WIDTH
 from harness.tasks.rate.sticks.plan import StickPlan
@@ -37,10 +37,8 @@ class Batch:
         self.tick_hz = tick_hz or physics_hz(loop_hz)
         self.plan = plan = StickPlan(episodes)
         self.blocks = blocks = new_blocks(BLOCK, len(episodes))
-        put(blocks, "key", episodes.key)
         set_up_clock(blocks, loop_hz, self.tick_hz)
-        set_up_body(blocks, episodes, plan.first_throttle)
-        set_up_disturbances(blocks, episodes)
+        set_up_aircraft(blocks, episodes, plan.first_throttle)
         set_up_gyro(blocks, episodes)
         set_up_radio(blocks, episodes)
         set_up_score(blocks, plan)
@@ -58,6 +56,10 @@ class Batch:
             raise ValueError(f"at most {LANES} episodes can be traced at once")
         shape = (len(episodes) if traced else 0, -(-end_ms // self.trace_every_ms), TRACE_WIDTH)
         self.trace: Floats32 = np.full(shape, np.nan, np.float32)
+
+    def switch_on(self, sensor: str) -> None:
+        """Have an optional sensor fill the blocks' field of its name."""
+        switch_on(self.blocks, self.episodes, sensor)
 
     def flights(self) -> Flights:
         """The scores so far, and the traces if they were asked for."""

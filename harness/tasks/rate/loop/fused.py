@@ -12,12 +12,12 @@ from harness.core.betaflight import Settings
 from harness.core.compiled import LANES, Block, F, kernel, stage
 from harness.core.flights import Flights
 from harness.scenario.draw import Episodes
+from harness.sim.body import RPM_PER_RAD_S
+from harness.sim.model import move_aircraft
 from harness.tasks.rate.loop.batch import Batch
 from harness.tasks.rate.loop.score import score_as_firmware
 from harness.tasks.rate.loop.tick import (
-    RPM_PER_RAD_S,
     actuate,
-    builtin_plant,
     controller_runs,
     sense,
 )
@@ -94,4 +94,4 @@ def _fly(
                     for i in range(LANES):
                         b.command[m, i] = loop.motors[m, i]
             actuate(b, line, trace, trace_every_ms)
-            builtin_plant(b)
+            move_aircraft(b)

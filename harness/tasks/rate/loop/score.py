@@ -3,16 +3,19 @@
 Rates are scored on the 1 kHz grid, and motor commands at every tick of the controller.
 """
 
+from collections import namedtuple
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from harness.core.arrays import Array, Floats
-from harness.core.compiled import LANES, Block, F, clip, put, scalar, stage, take
+from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, scalar, stage, take
 from harness.core.flights import FINAL_MS, Flights, unsaturated
 from harness.core.loss import CAUSES, NOT_FINITE, REVIEW_MS, follow, lose, review_turns
+from harness.sim.body import DPS_PER_RAD_S
 from harness.sim.clock import NEVER_MS, whole_ms
-from harness.sim.gyro import DPS_PER_RAD_S
+from harness.tasks.rate.loop.lift_guard import review_lift
 from harness.tasks.rate.loop.throttle_guard import (
     allow_throttle_curve,
     avoidable_gap,
@@ -20,6 +23,7 @@ from harness.tasks.rate.loop.throttle_guard import (
     set_up_throttle_guard,
     sum_commands,
 )
+from harness.tasks.rate.metrics import COMMAND_MEANS, METRICS, RATE_MEANS
 from harness.tasks.rate.scenario import STEP_END_S, STEP_START_S
 from harness.tasks.rate.sticks.plan import StickPlan
 
@@ -27,41 +31,44 @@ _SLOW_HZ = 4  # error below this is tracking; above it, oscillation
 _WINDOW_MS, _WINDOWS = 100, 8
 _STEP_MS = round(1000 * (STEP_END_S - STEP_START_S))
 
-# Rows of `sums`.
-_ERROR = 0  # one for each axis
-_SQUARE, _LAG, _SLOPE, _ACTIVITY, _POWER, _SATURATED, _THROTTLE = range(3, 10)
-_COUNT, _COMMANDS, _FINAL, _FINAL_COUNT, _SUMS = range(10, 15)
+# The rows of `sums`, by name. A mean's row sums its term, which for `_pct` is a fraction.
+_MEANS = [metric.name for metric in RATE_MEANS + COMMAND_MEANS]
+_OTHERS = ["samples", "commands", "square", "lag", "slope", "activity", "final", "final_samples"]
+_SUMS = len(_MEANS + _OTHERS)
+_ROW: Any = namedtuple("_ROW", _MEANS + _OTHERS)(*range(_SUMS))
 
 # The histogram of errors has 16 bins an octave from 2⁻⁶ to 2¹², read off a float's leading bits.
 _BIN_SHIFT = 19
 _FIRST_BIN = int(np.float32(2.0**-6).view(np.int32)) >> _BIN_SHIFT
 _BINS = 18 * 16
 
-_MS = (np.int32, ())
-FIELDS: dict[str, Any] = {
-    "settle_ms": _MS,
-    "scored": (),
-    "largest_error": (),
-    "sums": _SUMS,  # of the current window; float32 would lose digits over a whole flight
-    "totals": (np.float64, _SUMS),
-    "previous_command": 4,
-    "slow_error": 3,
-    "slow_setpoint": 3,
-    "fast_error": 3,
-    "recent_oscillation": _WINDOWS,
-    "oscillation": (),
-    "faulty_ticks": (np.int32, ()),
-    "bin": (np.int32, ()),
-    "histogram": (np.int32, _BINS + 1),  # the last bin takes what is not scored
-    "step_ms": _MS,
-    "step_weight": 3,  # makes the largest axis's step run from 0 to 1
-    "step_band": (),
-    "step_10_ms": _MS,
-    "step_90_ms": _MS,
-    "step_unsettled_ms": _MS,
-    "step_peak": (),
+LAYOUT: Layout = {
+    "settle_ms": per_lane(dtype=np.int32),
+    "scored": per_lane(),
+    "largest_error": per_lane(),
+    "sums": per_lane(_SUMS),  # of the current window; float32 would lose digits over a whole flight
+    "totals": per_lane(_SUMS, dtype=np.float64),
+    "previous_command": per_lane(4),
+    "slow_error": per_lane(3),
+    "slow_setpoint": per_lane(3),
+    "fast_error": per_lane(3),
+    "recent_oscillation": per_lane(_WINDOWS),
+    "oscillation": per_lane(),
+    "faulty_ticks": per_lane(dtype=np.int32),
+    "bin": per_lane(dtype=np.int32),
+    "histogram": per_lane(_BINS + 1, dtype=np.int32),  # the last bin takes what is not scored
+    "step_ms": per_lane(dtype=np.int32),
+    "step_weight": per_lane(3),  # makes the largest axis's step run from 0 to 1
+    "step_band": per_lane(),
+    "step_10_ms": per_lane(dtype=np.int32),
+    "step_90_ms": per_lane(dtype=np.int32),
+    "step_unsettled_ms": per_lane(dtype=np.int32),
+    "step_peak": per_lane(),
+    # Shared by a block's episodes
+    "has_steps": np.bool_,
+    "window": np.int64,
+    "unsaturated": (np.float32, 2),
 }
-SHARED: dict[str, Any] = {"has_steps": np.bool_, "window": np.int64, "unsaturated": (np.float32, 2)}
 
 
 def set_up_score(blocks: Array, plan: StickPlan) -> None:
@@ -69,6 +76,7 @@ def set_up_score(blocks: Array, plan: StickPlan) -> None:
     put(blocks, "settle_ms", whole_ms(settle_s))
     put(blocks, "end_ms", whole_ms(plan.duration_s))
     blocks["unsaturated"] = unsaturated(F(0), F(1))
+    blocks["top_command"] = 1
     set_up_throttle_guard(blocks, plan.first_throttle)
     if plan.step_dps is not None:
         size = np.abs(plan.step_dps)
@@ -81,9 +89,10 @@ def set_up_score(blocks: Array, plan: StickPlan) -> None:
         blocks["has_steps"] = True
 
 
-def score_as_firmware(blocks: Array, lowest: Any, highest: Any) -> None:
+def score_as_firmware(blocks: Array, lowest: ArrayLike, highest: ArrayLike) -> None:
     """Its settings shape the throttle, and end its commands: two numbers, or two for each block."""
     allow_throttle_curve(blocks)
+    blocks["top_command"] = highest
     blocks["unsaturated"][:, 0], blocks["unsaturated"][:, 1] = unsaturated(F(lowest), F(highest))
 
 
@@ -130,7 +139,7 @@ def _close_window(b: Block) -> None:
     b.window += 1
     for i in range(LANES):
         largest = max(b.fast_error[0, i], b.fast_error[1, i], b.fast_error[2, i])
-        b.recent_oscillation[slot, i] = largest / max(b.sums[_COUNT, i], F(1))
+        b.recent_oscillation[slot, i] = largest / max(b.sums[_ROW.samples, i], F(1))
         b.fast_error[0, i] = b.fast_error[1, i] = b.fast_error[2, i] = 0
         least = b.recent_oscillation[0, i]
         for window in range(1, _WINDOWS):
@@ -166,25 +175,26 @@ def score(b: Block) -> None:
             b.slow_setpoint[a, i] += gain * slope
             b.slow_error[a, i] += gain * (error - b.slow_error[a, i])
             on = b.scored[i] > F(0)
-            b.sums[_ERROR + a, i] += size if on else F(0)
-            b.sums[_SQUARE, i] += error * error if on else F(0)
-            b.sums[_LAG, i] += b.slow_error[a, i] * slope if on else F(0)
-            b.sums[_SLOPE, i] += slope * slope if on else F(0)
+            b.sums[_ROW.mae_roll_dps + a, i] += size if on else F(0)
+            b.sums[_ROW.square, i] += error * error if on else F(0)
+            b.sums[_ROW.lag, i] += b.slow_error[a, i] * slope if on else F(0)
+            b.sums[_ROW.slope, i] += slope * slope if on else F(0)
             b.fast_error[a, i] += abs(error - b.slow_error[a, i]) if on else F(0)
 
     next_ms: Any = max(np.int32(ms + 1), np.int32(1000 * (b.t + 1 / b.tick_hz)))
     ending = np.int32(0)
     for i in range(LANES):
-        b.sums[_COUNT, i] += b.scored[i]
+        b.sums[_ROW.samples, i] += b.scored[i]
         largest = b.largest_error[i]
         final = (b.scored[i] > F(0)) & (ms >= b.end_ms[i] - FINAL_MS)
-        b.sums[_FINAL, i] += largest if final else F(0)
-        b.sums[_FINAL_COUNT, i] += F(final)
+        b.sums[_ROW.final, i] += largest if final else F(0)
+        b.sums[_ROW.final_samples, i] += F(final)
         flying = ms < b.end_ms[i]
         lose(b, i, NOT_FINITE, flying & (largest == F(np.inf)))
         ending |= np.int32(flying & (next_ms >= b.end_ms[i]))
         bits = F(largest).view(np.int32)
-        found = clip(np.int32((bits >> _BIN_SHIFT) - _FIRST_BIN), np.int32(0), np.int32(_BINS - 1))
+        place = np.int32((bits >> _BIN_SHIFT) - _FIRST_BIN)
+        found = min(max(place, np.int32(0)), np.int32(_BINS - 1))
         b.bin[i] = found if b.scored[i] > F(0) else np.int32(_BINS)
 
     for i in range(LANES):
@@ -195,6 +205,7 @@ def score(b: Block) -> None:
     if due or ending:
         review_turns(b, ms, next_ms, due)
         review_throttle(b, ms, next_ms, due)
+        review_lift(b, ms, next_ms, due)
 
 
 @stage
@@ -203,18 +214,22 @@ def score_commands(b: Block) -> None:
     for m in range(4):
         for i in range(LANES):
             u = b.command[m, i]
-            b.sums[_ACTIVITY, i] += abs(u - b.previous_command[m, i]) * b.scored[i] * has_previous
-            b.sums[_POWER, i] += u * u * b.scored[i]
+            b.sums[_ROW.activity, i] += (
+                abs(u - b.previous_command[m, i]) * b.scored[i] * has_previous
+            )
+            b.sums[_ROW.power_pct, i] += F(0.25) * u * u * b.scored[i]
             b.previous_command[m, i] = u
 
     idle, top = b.unsaturated[0], b.unsaturated[1]
     for i in range(LANES):
         u0, u1, u2, u3 = b.command[0, i], b.command[1, i], b.command[2, i], b.command[3, i]
         lowest, highest = min(u0, u1, u2, u3), max(u0, u1, u2, u3)
-        b.sums[_SATURATED, i] += F((lowest <= idle) | (highest >= top)) * b.scored[i]
+        b.sums[_ROW.saturation_pct, i] += F((lowest <= idle) | (highest >= top)) * b.scored[i]
         short = b.throttle[i] - F(0.25) * (u0 + u1 + u2 + u3)
-        b.sums[_THROTTLE, i] += avoidable_gap(short, lowest, highest, idle, top) * b.scored[i]
-        b.sums[_COMMANDS, i] += b.scored[i]
+        b.sums[_ROW.throttle_error_pct, i] += (
+            avoidable_gap(short, lowest, highest, idle, top) * b.scored[i]
+        )
+        b.sums[_ROW.commands, i] += b.scored[i]
     sum_commands(b)
 
 
@@ -225,21 +240,20 @@ def read_scores(blocks: Array, episodes: int) -> Flights:
     sums = (field("totals") + field("sums")).T
     loop_hz = blocks["tick_hz"][0] / blocks["divider"][0]
     with np.errstate(all="ignore"):  # a flight that ended early or blew up gives NaN
-        mean, per_command = sums / sums[_COUNT], sums / sums[_COMMANDS]
+        mean, per_command = sums / sums[_ROW.samples], sums / sums[_ROW.commands]
         metrics = {
-            "mae_dps": mean[_ERROR : _ERROR + 3].mean(0),
-            "mae_roll_dps": mean[_ERROR],
-            "mae_pitch_dps": mean[_ERROR + 1],
-            "mae_yaw_dps": mean[_ERROR + 2],
-            "motor_activity": per_command[_ACTIVITY] / 4 * loop_hz,
-            "rms_dps": np.sqrt(mean[_SQUARE] / 3),
+            metric.name: means[getattr(_ROW, metric.name)] * (100 if "_pct" in metric.name else 1)
+            for group, means in ((RATE_MEANS, mean), (COMMAND_MEANS, per_command))
+            for metric in group
+        }
+        metrics |= {
+            "mae_dps": mean[_ROW.mae_roll_dps : _ROW.mae_yaw_dps + 1].mean(0),
+            "motor_activity": per_command[_ROW.activity] / 4 * loop_hz,
+            "rms_dps": np.sqrt(mean[_ROW.square] / 3),
             "p99_dps": _percentile(field("histogram")[:, :_BINS], 0.99),
-            "delay_ms": 1000 * np.abs(sums[_LAG] / sums[_SLOPE]) / (2 * np.pi * _SLOW_HZ),
-            "saturation_pct": 100 * per_command[_SATURATED],
-            "power_pct": 100 * per_command[_POWER] / 4,
-            "throttle_error_pct": 100 * per_command[_THROTTLE],
+            "delay_ms": 1000 * np.abs(sums[_ROW.lag] / sums[_ROW.slope]) / (2 * np.pi * _SLOW_HZ),
             "oscillation_dps": field("oscillation"),
-            "final_error_dps": sums[_FINAL] / sums[_FINAL_COUNT],
+            "final_error_dps": sums[_ROW.final] / sums[_ROW.final_samples],
             "out_of_range_pct": 100
             * field("faulty_ticks")
             / np.ceil(field("end_ms") * loop_hz / 1000),
@@ -254,7 +268,8 @@ def read_scores(blocks: Array, episodes: int) -> Flights:
         )
         metrics["overshoot_pct"] = 100 * np.maximum(field("step_peak") - 1, 0)
         metrics["settling_time_ms"] = field("step_unsettled_ms")
-    flights = Flights(metrics, np.zeros(episodes, bool))
+    in_order = {metric.name: metrics[metric.name] for metric in METRICS if metric.name in metrics}
+    flights = Flights(in_order, np.zeros(episodes, bool))
     for number, cause in enumerate(CAUSES, 1):
         flights.lose(field("cause") == number, cause)
     return flights

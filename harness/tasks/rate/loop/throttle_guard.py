@@ -5,12 +5,10 @@ a fly-away. The guard looks at means over `REVIEW_MS`, as the rotors do: a motor
 an end of its range excuses nothing.
 """
 
-from typing import Any
-
 import numpy as np
 
 from harness.core.arrays import Array, Floats
-from harness.core.compiled import LANES, Block, F, clip, put, scalar, stage
+from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, scalar, stage
 from harness.core.flights import unsaturated
 from harness.core.loss import THROTTLE, hold_to_limit, is_judged
 
@@ -23,13 +21,15 @@ _MOST_S, _MEMORY_S = 0.02, 1.0  # of the gap beyond that, as seconds of full thr
 # The ESC's range, not the tune's own, or `motor_output_limit` would excuse any cap.
 _IDLE, _TOP = map(float, unsaturated())
 
-FIELDS: dict[str, Any] = {
-    "command_sum": 4,
-    "throttle_sum": (),
-    "slow_throttle": (),
-    "throttle_gap_s": (),
+LAYOUT: Layout = {
+    "command_sum": per_lane(4),
+    "throttle_sum": per_lane(),
+    "slow_throttle": per_lane(),
+    "throttle_gap_s": per_lane(),
+    # Shared by a block's episodes
+    "commands_summed": np.int32,
+    "has_throttle_curve": np.bool_,
 }
-SHARED: dict[str, Any] = {"commands_summed": np.int32, "has_throttle_curve": np.bool_}
 
 
 def set_up_throttle_guard(blocks: Array, first_throttle: Floats) -> None:
@@ -42,7 +42,7 @@ def allow_throttle_curve(blocks: Array) -> None:
 
 
 @scalar
-def avoidable_gap(short: Any, lowest: Any, highest: Any, idle: Any, top: Any) -> Any:
+def avoidable_gap(short: float, lowest: float, highest: float, idle: float, top: float) -> float:
     """How far all four motors could move to make up `short`, and still give the same torques."""
     return clip(top - highest if short > F(0) else lowest - idle, F(0), abs(short))
 

@@ -8,38 +8,23 @@ import numpy as np
 from harness.core import loss
 from harness.core.arrays import Floats32
 from harness.core.compiled import LANES, Block, block_dtype, scalar, stage
-from harness.sim import body, clock, disturbances, gyro, motors
-from harness.sim.body import move_body
+from harness.sim import gyro, model, motors, sensors
+from harness.sim.body import DPS_PER_RAD_S, RPM_PER_RAD_S
 from harness.sim.clock import next_tick
-from harness.sim.disturbances import disturb
-from harness.sim.gyro import DPS_PER_RAD_S, sample_gyro
+from harness.sim.gyro import sample_gyro
 from harness.sim.motors import drive_motors
+from harness.sim.sensors import sample_sensors
+from harness.tasks.rate.loop import lift_guard, throttle_guard
 from harness.tasks.rate.loop import score as scoring
-from harness.tasks.rate.loop import throttle_guard
 from harness.tasks.rate.loop.score import check_commands, score, score_commands
 from harness.tasks.rate.sticks import pilot, radio
 from harness.tasks.rate.sticks import plan as maneuvers
 from harness.tasks.rate.sticks.radio import run_radio
 
-_PARTS = (
-    clock,
-    body,
-    motors,
-    gyro,
-    radio,
-    disturbances,
-    pilot,
-    maneuvers,
-    scoring,
-    loss,
-    throttle_guard,
-)
-BLOCK = block_dtype(
-    {name: shape for part in _PARTS for name, shape in part.FIELDS.items()},
-    {name: kind for part in _PARTS for name, kind in part.SHARED.items()},
-)
+_AIRCRAFT = (model, motors, gyro, sensors)
+_TASK = (radio, pilot, maneuvers, scoring, loss, throttle_guard, lift_guard)
+BLOCK = block_dtype(*(part.LAYOUT for part in _AIRCRAFT + _TASK))
 
-RPM_PER_RAD_S = np.float32(30 / np.pi)
 # The columns of a trace's row.
 TRACE_COLUMNS = {
     "setpoint_dps": slice(0, 3),
@@ -69,6 +54,8 @@ def sense(b: Block, recording: Floats32) -> None:
     run_radio(b, recording)
     if controller_runs(b):
         sample_gyro(b)
+    if b.on_grid and (b.has_rotor_rpm or b.has_accel_mps2):
+        sample_sensors(b)
 
 
 @scalar
@@ -83,12 +70,6 @@ def actuate(b: Block, line: Floats32, trace: Floats32, trace_every_ms: int) -> N
     if controller_runs(b):
         score_commands(b)
     drive_motors(b, line)
-
-
-@scalar
-def builtin_plant(b: Block) -> None:
-    disturb(b)
-    move_body(b)
 
 
 @stage

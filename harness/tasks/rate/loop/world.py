@@ -1,20 +1,21 @@
 """A batch of episodes that Python steps, for policies, training and outside plants."""
 
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
 from harness.core.arrays import Array, Floats32
-from harness.core.compiled import LANES, Block, F, kernel, stage
-from harness.core.inputs import RateInputs
+from harness.core.compiled import LANES, Block, F, kernel, stage, take
+from harness.core.inputs import SENSOR_WIDTHS, RateInputs
 from harness.scenario.draw import Episodes
-from harness.sim.gyro import DPS_PER_RAD_S
+from harness.sim.body import DPS_PER_RAD_S, RPM_PER_RAD_S
+from harness.sim.model import move_aircraft
+from harness.sim.sensors import switch_on
 from harness.tasks.rate.loop.batch import Batch
 from harness.tasks.rate.loop.tick import (
-    RPM_PER_RAD_S,
     actuate,
-    builtin_plant,
     controller_runs,
     sense,
 )
@@ -34,9 +35,11 @@ class Row(IntEnum):
     APPLIED = 8
     PUSH_MOTORS = 9
     PUSH_BODY = 10
+    ROTOR_RPM = 11
+    ACCEL_MPS2 = 12
 
 
-_WIDTHS = (3, 3, 1, 3, 1, 4, 3, 3, 4, 4, 3)
+_WIDTHS = (3, 3, 1, 3, 1, 4, 3, 3, 4, 4, 3, 4, 3)
 # Compiled code indexes with plain integers.
 (
     _SETPOINT,
@@ -50,6 +53,8 @@ _WIDTHS = (3, 3, 1, 3, 1, 4, 3, 3, 4, 4, 3)
     _APPLIED,
     _PUSH_MOTORS,
     _PUSH_BODY,
+    _ROTOR_RPM,
+    _ACCEL_MPS2,
 ) = map(int, Row)
 _ACTUATE, _PLANT, _SENSE, _ADVERSARY = 1, 2, 4, 8
 WHOLE_STEP = _ACTUATE | _PLANT | _SENSE
@@ -59,6 +64,29 @@ def rows_of(shared: Any, row: Row) -> Any:
     """A view [N, width] of one array in a world's `shared`, be that NumPy's or torch's."""
     count = shared.shape[1] // 4
     return shared[row, : count * _WIDTHS[row]].reshape(count, _WIDTHS[row])
+
+
+class _SensorsOnDemand(Mapping[str, Floats32]):
+    """A world's optional sensors, each of which is switched on when it is first looked up."""
+
+    def __init__(self, blocks: Array, episodes: Episodes, shared: Floats32) -> None:
+        self._blocks, self._episodes, self._shared = blocks, episodes, shared
+        self._readings: dict[str, Floats32] = {}
+
+    def __getitem__(self, name: str) -> Floats32:
+        if name not in self._readings:
+            if name not in SENSOR_WIDTHS:
+                raise KeyError(name)
+            switch_on(self._blocks, self._episodes, name)
+            self._readings[name] = rows_of(self._shared, Row[name.upper()])
+            self._readings[name][:] = take(self._blocks, name, len(self._episodes))
+        return self._readings[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(SENSOR_WIDTHS)
+
+    def __len__(self) -> int:
+        return len(SENSOR_WIDTHS)
 
 
 class RateWorld(Batch):
@@ -91,6 +119,7 @@ class RateWorld(Batch):
             view(Row.FRAME)[:, 0],
             view(Row.RPM),
             episodes.value("link_hz").astype(np.float32),
+            _SensorsOnDemand(self.blocks, episodes, self.shared),
         )
         self.rate_dps = view(Row.RATE)  # the true rate
         self.error_dps = view(Row.ERROR)  # what the pilot sent, less the true rate
@@ -180,8 +209,9 @@ def advance_block(
     while True:
         if parts & _ACTUATE:
             actuate(b, line, trace, trace_every_ms)
-            if parts & _PLANT:
-                builtin_plant(b)
+            # Beside an outside plant, whose rates and rotor speeds then replace its own, the model
+            # still gives the accelerometer and the lift guard what they need.
+            move_aircraft(b)
         if parts & _SENSE:
             sense(b, recording)
         if not parts & _PLANT or controller_runs(b):
@@ -201,3 +231,8 @@ def advance_block(
             shared[_APPLIED, 4 * n + m] = b.applied[m, i]
         shared[_THROTTLE, n] = b.throttle[i]
         shared[_FRAME, n] = b.frame[i]
+    for i in range(used if b.has_rotor_rpm or b.has_accel_mps2 else 0):
+        for m in range(4):
+            shared[_ROTOR_RPM, 4 * (first + i) + m] = b.rotor_rpm[m, i]
+        for a in range(3):
+            shared[_ACCEL_MPS2, 3 * (first + i) + a] = b.accel_mps2[a, i]

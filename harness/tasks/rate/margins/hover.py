@@ -21,7 +21,9 @@ _DISTURBANCES = (
     "faults.link",
     "faults.vibration",
     "faults.gyro_bias",
+    "faults.gyro_dropout",
 )
+_SENSOR_NOISES = ("sensors.rotor_rpm.noise_pct", "sensors.accel_mps2.noise_mps2")
 _NEVER_S = 1e5
 
 AnySection = TypeVar("AnySection", bound=Section)
@@ -56,6 +58,9 @@ def operating_points(calm: Episodes, thrust_pct: list[float]) -> OperatingPoints
     """
     events = {path: calm.value(path) for path in calm.scenario.fault_event_paths()}
     moments = [np.zeros(len(calm)), *(at_s for at_s in events.values() if at_s.any())]
+    end_paths = {path: path.replace(".start_s", ".end_s") for path in events if "start_s" in path}
+    ends = {path: calm.value(end_path, _NEVER_S) for path, end_path in end_paths.items()}
+    moments += [at_s for at_s in ends.values() if (at_s < _NEVER_S).all()]
     each = len(moments) * len(thrust_pct)
     moment_s = np.stack(moments, 1).repeat(len(thrust_pct))
     points = calm.subset(np.arange(len(calm)).repeat(each))
@@ -63,6 +68,9 @@ def operating_points(calm: Episodes, thrust_pct: list[float]) -> OperatingPoints
         path: np.where(at_s.repeat(each) <= moment_s, 0.0, _NEVER_S)
         for path, at_s in events.items()
     }
+    for path, at_s in ends.items():
+        happened[path][at_s.repeat(each) <= moment_s] = _NEVER_S
+        happened[end_paths[path]] = np.full(len(points), _NEVER_S)
     points = replace(points, drawn=points.drawn | happened)
     load = np.resize(thrust_pct, len(points)) / 100
     return OperatingPoints(points, hover_throttle(points, load))
@@ -76,6 +84,7 @@ def _in_still_air(episodes: Episodes) -> Episodes:
     scenario = scenario.model_copy(update={"maneuver": hover})
     gone = tuple(f"{path}." for path in (*_DISTURBANCES, "maneuver"))
     drawn = {path: values for path, values in episodes.drawn.items() if not path.startswith(gone)}
+    drawn |= {path: np.zeros(len(episodes)) for path in _SENSOR_NOISES}
     return replace(episodes, scenario=scenario, drawn=drawn)
 
 

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
@@ -17,7 +17,7 @@ PILOT_DURATION_S = 14.0
 Stick = Annotated[Number, Within(-1, 1)]
 
 _KEYS = {
-    "pilot": {"duration_s"},
+    "pilot": {"duration_s", "style"},
     "steps": set(),
     "sticks": {"duration_s", "path", "flight", "from_s", "to_s"},
     "moves": {"duration_s", "moves"},
@@ -41,6 +41,8 @@ class Maneuver(Section):
     """A synthetic pilot, GymFC's step task, a stick file or flight log, or listed moves."""
     duration_s: Annotated[Number | None, Within(0.01, MAX_DURATION_S)] = None
     """Of an episode, settling included. Default: 14, or the whole of a stick file."""
+    style: Literal["freestyle", "gentle"] | None = None
+    """`pilot`: flips, chops and punch-outs (the default), or slow turns near hover throttle."""
     path: str | None = None
     """`sticks`: a CSV of `t_s,roll,pitch,yaw,throttle`, or a flight log."""
     flight: Annotated[int | None, Within(1, 10_000)] = None
@@ -54,14 +56,11 @@ class Maneuver(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _default_duration(cls, data: Any) -> Any:
-        timed = isinstance(data, dict) and str(data.get("kind", "pilot")).lower() in (
-            "pilot",
-            "moves",
-        )
-        if timed and data.get("duration_s") is None:
-            return {**data, "duration_s": PILOT_DURATION_S}
-        return data
+    def _default_duration(cls, data: object) -> object:
+        if not isinstance(data, dict) or data.get("duration_s") is not None:
+            return data
+        timed = str(data.get("kind", "pilot")).lower() in ("pilot", "moves")
+        return {**data, "duration_s": PILOT_DURATION_S} if timed else data
 
     @model_validator(mode="after")
     def _keys_fit_kind(self) -> "Maneuver":

@@ -1,11 +1,9 @@
 """Where the sticks are at each moment, for each kind of maneuver."""
 
-from typing import Any
-
 import numpy as np
 
 from harness.core.arrays import Array, Floats, Floats32, Ints
-from harness.core.compiled import LANES, Block, F, clip, put, stage
+from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, stage
 from harness.scenario.draw import Episodes, standard_normal, uniform
 from harness.sim.aircraft import hover_throttle
 from harness.tasks.rate.scenario import STEP_END_S, STEP_START_S, STEPS_DURATION_S
@@ -16,15 +14,17 @@ STEP_SPREAD_DPS = 100
 _PILOT, _MOVES, _RECORDED = range(3)
 _SHORTEST_TRAINING_S = 3  # after settling; less than this is too little to learn from
 
-FIELDS: dict[str, Any] = {
-    "hand": 4,  # roll, pitch, yaw, throttle, before the radio rounds them
-    "first_row": (np.int32, ()),
-    "hand_start": 4,
-    "move_start_s": (np.float64, MAX_MOVES),
-    "move_pace": MAX_MOVES,
-    "move_by": (MAX_MOVES, 4),
+LAYOUT: Layout = {
+    "stick": per_lane(4),  # roll, pitch, yaw, throttle, before the radio rounds them
+    "first_row": per_lane(dtype=np.int32),
+    "first_stick": per_lane(4),
+    "move_start_s": per_lane(MAX_MOVES, dtype=np.float64),
+    "move_per_s": per_lane(MAX_MOVES),
+    "move_by": per_lane(MAX_MOVES, 4),
+    # Shared by a block's episodes
+    "stick_source": np.int32,
+    "move_count": np.int32,
 }
-SHARED: dict[str, Any] = {"stick_source": np.int32, "move_count": np.int32}
 
 
 class StickPlan:
@@ -44,21 +44,23 @@ class StickPlan:
             self._plan_moves()
         elif kind == "sticks":
             self._plan_recording()
+        elif episodes.scenario.maneuver.style == "gentle":
+            self.first_throttle = hover_throttle(episodes)
 
     def set_up(self, blocks: Array) -> None:
         blocks["stick_source"] = self._source
         if self._source == _PILOT:
-            set_up_pilot(blocks, self.episodes)
+            set_up_pilot(blocks, self.episodes, self.first_throttle)
         elif self._source == _RECORDED:
             put(blocks, "first_row", self._first_row)
         else:
             places, unused = self._places, (0, MAX_MOVES - self._at_s.shape[1])
             blocks["move_count"] = self._at_s.shape[1]
-            put(blocks, "hand_start", places[:, 0])
+            put(blocks, "first_stick", places[:, 0])
             put(blocks, "move_by", np.pad(np.diff(places, axis=1), ((0, 0), unused, (0, 0))))
             # A jump is complete at its own start time.
             put(blocks, "move_start_s", np.pad(self._at_s - 1e-6, ((0, 0), unused)))
-            put(blocks, "move_pace", np.pad(1 / np.maximum(self._over_s, 1e-7), ((0, 0), unused)))
+            put(blocks, "move_per_s", np.pad(1 / np.maximum(self._over_s, 1e-7), ((0, 0), unused)))
 
     def _plan_steps(self) -> None:
         episodes = self.episodes
@@ -111,7 +113,7 @@ class StickPlan:
 
 
 @stage
-def read_hand(b: Block, recording: Floats32) -> None:
+def position_sticks(b: Block, recording: Floats32) -> None:
     t = b.t
     if b.stick_source == _PILOT:
         move_sticks(b)
@@ -119,12 +121,12 @@ def read_hand(b: Block, recording: Floats32) -> None:
         for i in range(LANES):
             row = min(b.first_row[i] + b.ms, len(recording) - 1)
             for stick in range(4):
-                b.hand[stick, i] = recording[row, stick]
+                b.stick[stick, i] = recording[row, stick]
     else:
         for stick in range(4):
             for i in range(LANES):
-                b.hand[stick, i] = b.hand_start[stick, i]
+                b.stick[stick, i] = b.first_stick[stick, i]
             for move in range(b.move_count):
                 for i in range(LANES):
-                    done = clip(F(t - b.move_start_s[move, i]) * b.move_pace[move, i], F(0), F(1))
-                    b.hand[stick, i] += done * b.move_by[move, stick, i]
+                    done = clip(F(t - b.move_start_s[move, i]) * b.move_per_s[move, i], F(0), F(1))
+                    b.stick[stick, i] += done * b.move_by[move, stick, i]

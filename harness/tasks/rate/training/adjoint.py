@@ -13,8 +13,7 @@ from torch import Tensor
 
 from harness.core.arrays import Array, Floats32
 from harness.core.compiled import LANES, Block, F, clip, kernel, scalar
-from harness.sim.gyro import DPS_PER_RAD_S
-from harness.tasks.rate.loop.tick import RPM_PER_RAD_S
+from harness.sim.body import DPS_PER_RAD_S, RPM_PER_RAD_S
 from harness.tasks.rate.training.environment import RateEnvironment
 
 
@@ -86,9 +85,9 @@ def step_back(
     by_roll = by_pitch = by_yaw = F(0)  # by the torques
     for a in range(3):
         by_impulse = by_rate[n, a] * DPS_PER_RAD_S * dt
-        by_roll += b.compliance[a, 0, i] * by_impulse
-        by_pitch += b.compliance[a, 1, i] * by_impulse
-        by_yaw += b.compliance[a, 2, i] * by_impulse
+        by_roll += b.inverse_inertia[a, 0, i] * by_impulse
+        by_pitch += b.inverse_inertia[a, 1, i] * by_impulse
+        by_yaw += b.inverse_inertia[a, 2, i] * by_impulse
 
     arrives = tick + (b.delay_ticks[i] + b.divider // 2) // b.divider
     for m in range(4):
@@ -96,10 +95,10 @@ def step_back(
         root = np.sqrt(max(u, F(1e-3)))
         target = b.curve[0, i] + u * (b.curve[1, i] + u * b.curve[2, i]) + root * b.curve[3, i]
         slope = b.curve[1, i] + F(2) * u * b.curve[2, i] + F(0.5) * b.curve[3, i] / root
-        agility = b.agility[m, i]
-        free = -b.max_fall[i] < (target - speed) * agility < b.max_rise[i]
+        inverse_lag = b.inverse_lag[m, i]
+        free = -b.max_fall[i] < (target - speed) * inverse_lag < b.max_rise[i]
         by_accel = dt * by_speed[n, m] - b.spin[m] * b.rotor_inertia[i] * by_yaw
-        by_target = agility * by_accel if free else F(0)
+        by_target = inverse_lag * by_accel if free else F(0)
 
         x, y = b.rotor_at[m, 0, i] - b.centre[0, i], b.rotor_at[m, 1, i] - b.centre[1, i]
         by_thrust = y * by_roll - x * by_pitch - b.spin[m] * b.torque_per_thrust[i] * by_yaw

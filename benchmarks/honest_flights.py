@@ -15,22 +15,22 @@ from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
 from harness.tasks.rate.loop.batch import Batch
 
-LIMITS = ("turn", "oscillation", "throttle")
+LIMITS = ("turn", "oscillation", "throttle", "lift")
 TUNE_EPISODES, POLICY_EPISODES = 2048, 128  # a policy flies much more slowly
-SEED = 2  # the limits were chosen on another
+SEED = 3  # the limits were chosen on another
 
 _scores = Batch.flights
 
 
-def _with_margins(batch: Batch) -> Flights:
+def _with_nearest(batch: Batch) -> Flights:
     flights = _scores(batch)
     nearest = take(batch.blocks, "nearest", len(batch.episodes))
     flights.metrics |= dict(zip(LIMITS, 100 * nearest.T, strict=True))
     return flights
 
 
-def print_margins(scenario: Scenario) -> None:
-    with make_rig(scenario) as rig, mock.patch.object(Batch, "flights", _with_margins):
+def print_nearest(scenario: Scenario) -> None:
+    with make_rig(scenario) as rig, mock.patch.object(Batch, "flights", _with_nearest):
         for name, spec in scenario.controllers.items():
             count = POLICY_EPISODES if spec.kind == "policy" else TUNE_EPISODES
             flights = rig.fly(draw(scenario, range(count)), name, traces=False)
@@ -44,7 +44,7 @@ def main() -> None:
         scenario = harness.load(source, {"seed": SEED})
         firmware = any(spec.kind == "firmware" for spec in scenario.controllers.values())
         if scenario.task == "rate_tracking" and not firmware:
-            print_margins(scenario)
+            print_nearest(scenario)
 
 
 if __name__ == "__main__":
