@@ -6,9 +6,21 @@ from typing import TYPE_CHECKING, Any
 from firmware_bridge.errors import InputError, RigError
 
 if TYPE_CHECKING:
-    from harness.jobs.api import compare, fuzz, load, margins, run, sweep, train
+    from harness.jobs.api import compare, export, fuzz, load, margins, run, sweep, train, tune
 
-__all__ = ["InputError", "RigError", "compare", "fuzz", "load", "margins", "run", "sweep", "train"]
+__all__ = [
+    "InputError",
+    "RigError",
+    "compare",
+    "export",
+    "fuzz",
+    "load",
+    "margins",
+    "run",
+    "sweep",
+    "train",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,12 +7,11 @@ import typer
 
 from harness.cli.finish import finish
 from harness.cli.options import JsonOption, OutOption, PolicyArgument, SetOption, new_app
-from harness.core.errors import require_extra
 
 app = new_app()
 
 
-class Target(str, Enum):
+class ExportTarget(str, Enum):
     onnx = "onnx"
     tensorrt = "tensorrt"
     c = "c"
@@ -27,12 +26,12 @@ class Precision(str, Enum):
 @app.command()
 def export(
     policy: PolicyArgument,
-    to: Annotated[Target, typer.Option(case_sensitive=False)],
+    to: Annotated[ExportTarget, typer.Option(case_sensitive=False)],
     precision: Annotated[
         Precision, typer.Option(case_sensitive=False, help="Of the networks' layers.")
     ] = Precision.fp32,
     scenario: Annotated[
-        str | None, typer.Option(help="Where it is flown. Default: payload_163g, or delivery.")
+        str | None, typer.Option(help="Where it is flown. Default: its task's main scenario.")
     ] = None,
     sets: SetOption = None,
     out: OutOption = None,
@@ -43,8 +42,9 @@ def export(
     Exits 1 if it fails the scenario's gates or flies over 5 % worse than the policy, and 3 if it
     cannot be flown here. The files are then under rejected/.
     """
-    require_extra("export", "onnx", *(["emx_onnx_cgen"] if to is Target.c else []))
-    from harness.jobs.export.job import export as export_policy
+    from harness.jobs.export import job
+    from harness.scenario.load import load_scenario
 
-    record, folder = export_policy(policy, to.value, precision.value, scenario, sets or [], out)
+    named = load_scenario(scenario, sets or []) if scenario else None
+    record, folder = job.export(policy, to.value, precision.value, named, sets or [], out)
     finish([record], [folder], as_json)

@@ -14,7 +14,6 @@ from harness.cli.options import (
     command_line,
     new_app,
 )
-from harness.core.errors import InputError
 
 app = new_app()
 
@@ -35,9 +34,9 @@ def tune(
         typer.Option("--full", help="Search the firmware's whole ranges. For simulation only."),
     ] = False,
     generations: Annotated[
-        int | None, typer.Option(min=1, max=10_000, help="Default: 40, or 200 with --full.")
+        int | None, typer.Option(help="Default: 40, or 200 with --full.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Of the search.")] = 0,
+    seed: Annotated[int, typer.Option(help="Of the search.")] = 0,
     activity: Annotated[
         float,
         typer.Option(metavar="RATIO", help="The most motor activity, as a ratio to the defaults'."),
@@ -60,12 +59,8 @@ def tune(
     no filter. From an aircraft's own `diff all`, it writes apply.txt and undo.txt for its CLI.
     Exits 1, writing no tune, if it finds none that is stable and within the activity limit.
     """
-    if not 0.1 <= activity <= 10:
-        raise InputError("--activity must be from 0.1 to 10")
-    if nominal_latency_ms is not None and not (full and 0 <= nominal_latency_ms <= 100):
-        raise InputError("--nominal-latency-ms must be from 0 to 100, and needs --full")
-
     from harness.jobs.tune import job
+    from harness.jobs.tune.options import Options
     from harness.scenario.load import load_scenario
 
     given = {
@@ -78,8 +73,15 @@ def tune(
         "--set": sets,
     }
     command = command_line(["tune", scenario, *["--full"] * full], given)
-    options = job.Options(
-        full, controller, start, generations, seed, activity, nominal_latency_ms, command
+    options = Options(
+        full=full,
+        controller=controller,
+        start=start,
+        generations=generations,
+        seed=seed,
+        activity=activity,
+        nominal_latency_ms=nominal_latency_ms,
+        command=command,
     )
     loaded = load_scenario(scenario, sets or [])
     record, folder = job.tune(loaded, options, out, progress("generations"))

@@ -19,7 +19,18 @@ from harness.rigs.choose import choose_rig
 from harness.scenario.common import Scenario
 from harness.scenario.load import changed_by_user, from_data, load_scenario
 
-__all__ = ["Source", "compare", "fuzz", "load", "margins", "run", "sweep", "train"]
+__all__ = [
+    "Source",
+    "compare",
+    "export",
+    "fuzz",
+    "load",
+    "margins",
+    "run",
+    "sweep",
+    "train",
+    "tune",
+]
 
 # A scenario, its file, a shipped name, or the data that a file would hold.
 Source: TypeAlias = Scenario | Path | str | Mapping[str, Any]
@@ -128,3 +139,30 @@ def train(
     )
     results = list(zip(records, folders, strict=True))
     return results if seeds else results[0]
+
+
+def tune(scenario: Source, *, out: Path | str | None = None, **options: Any) -> tuple[Record, Path]:
+    """Search for a tune; gives the record and folder. The options are the command's.
+
+    They are `start` (its `--from`), `controller`, `full`, `generations`, `seed`, `activity` and
+    `nominal_latency_ms`.
+    """
+    from harness.jobs.tune import job
+    from harness.jobs.tune.options import Options
+
+    return job.tune(load(scenario), Options(**options), None if out is None else Path(out))
+
+
+def export(
+    policy: Path | str,
+    to: str,
+    *,
+    precision: str = "fp32",
+    scenario: Source | None = None,
+    out: Path | str | None = None,
+) -> tuple[Record, Path]:
+    """Turn a policy into `onnx`, `tensorrt` or `c` and fly it; gives the record and folder."""
+    from harness.jobs.export import job
+
+    named, folder = None if scenario is None else load(scenario), None if out is None else Path(out)
+    return job.export(policy, to.lower(), precision.lower(), named, out=folder)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from threading import Event
 
     from harness.controllers.base import Interface
-    from harness.core.arrays import Array, Ints
+    from harness.core.arrays import Array, Floats, Ints
     from harness.core.flights import Flights, Trace
     from harness.judge.record import JsonObject, Record
     from harness.report.blocks import Block, Section
@@ -41,6 +41,16 @@ class InputSearch:
     unmeasured: Collection[str] = ()  # metrics that only the scenario's own commands give
 
 
+@dataclass(frozen=True)
+class TuningGoals:
+    """The metrics by which `harness tune` compares a controller's settings."""
+
+    error: str  # which it lowers
+    error_unit: str
+    activity: str  # which it holds to a ratio of the defaults'
+    steady: Invariant  # a limit on the mean, which an oscillation breaks
+
+
 class Task:
     """What is flown, and how it is scored.
 
@@ -49,6 +59,9 @@ class Task:
 
     schema: type[Scenario]
     metrics: tuple[Metric, ...]  # the first is the headline
+    tuning: TuningGoals | None = None  # needs the keys `latency_ms` and `payload.mass_g`
+    export_scenario: str | None = None  # the shipped one that checks an export, if none is named
+    export_metrics: tuple[str, ...] = ()  # which an export may not worsen; by default the headline
     key_conditions: tuple[str, ...] = ()  # keys that a report shows even at their defaults
     plant: str | None = None  # the kind, from `rigs.plants`, that a rig may supply to `fly`
     threads = True  # whether batches may fly at the same time
@@ -133,6 +146,17 @@ class Task:
     def figures(self, record: Record) -> Iterable[Section]:
         """The task's own part of the rest of the HTML report."""
         return ()
+
+    def fly_each(self, episodes: Episodes, makers: Sequence[Callable[[], object]]) -> Flights:
+        """The same episodes with each maker's controller in turn, as a search flies them."""
+        from harness.core.flights import join
+        from harness.rigs.builtin import fly_controller
+
+        return join([fly_controller(episodes, maker) for maker in makers])
+
+    def shortened(self, episodes: Episodes, scored_s: float) -> Mapping[str, Floats]:
+        """Values, by dotted path, that end episodes after this much scored flight, if they can."""
+        return {}
 
     def invariants(self, scenario: Scenario) -> Sequence[Invariant]:
         """What the fuzzer checks besides the gates and the rule for a lost episode."""

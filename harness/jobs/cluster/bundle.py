@@ -2,6 +2,8 @@
 
 import copy
 import hashlib
+import importlib
+import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from typing import Any
 from harness.scenario.common import Scenario
 from harness.scenario.files import FileKey, NamedFile
 from harness.scenario.load import from_data, to_data
+from harness.tasks import TASKS
 
 _ROOT = Path(__file__).resolve().parents[3]
 _DECIDE_NOTHING = {"cli", "report", "testing"}  # packages of `harness`
@@ -64,8 +67,22 @@ class Packer:
 def fingerprint(*inputs: object) -> str:
     """A hash of JSON data and scenarios, of the files that these name, and of the code."""
     packer = Packer()
-    text = json.dumps([code_digest(), inputs], default=lambda each: vars(packer.pack(each)))
+    text = json.dumps(
+        [code_digest(), inputs], default=lambda each: [vars(packer.pack(each)), _added_code(each)]
+    )
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _added_code(scenario: Scenario) -> list[str]:
+    """Hashes of the other packages' source that supplies its task or its kinds of controller."""
+    parts = (TASKS[scenario.task], *scenario.controllers.values())
+    names = {type(part).__module__.partition(".")[0] for part in parts} - {"harness"}
+    files: list[Path] = []
+    for module in map(importlib.import_module, sorted(names)):
+        folders = getattr(module, "__path__", ())
+        files += [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+        files += [] if folders else [Path(inspect.getfile(module))]
+    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
 
 
 @cache

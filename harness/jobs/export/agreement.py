@@ -4,12 +4,10 @@ Steps are compared one at a time: left to keep its own memory, each would drift 
 rounding alone.
 """
 
-from typing import Any
-
 import numpy as np
 
-from firmware_bridge.policy.file import PolicyFile, Runner
-from firmware_bridge.serve.loops import COMMAND_LIMITS
+from firmware_bridge.policy.file import PolicyFile, Runner, Tensors
+from firmware_bridge.serve.loops import COMMAND_LIMITS, INPUT_LIMIT
 from harness.core.arrays import Floats32
 
 COMMAND_TOLERANCE = 1e-4
@@ -21,6 +19,13 @@ _ROUNDING = 1e-6  # a few float32 steps, by which any two runtimes may differ
 _EVERY = 7  # ticks; it shares no factor with the usual rates of the radio link
 
 
+def command_limits(policy: PolicyFile) -> tuple[list[float], list[float]]:
+    """What a device clips the policy's output to."""
+    output, width = next(iter(policy.outputs.items()))
+    low, high = (0.0, 1.0) if output == "motors" else (-INPUT_LIMIT, INPUT_LIMIT)
+    return COMMAND_LIMITS.get(policy.task, ([low] * width, [high] * width))
+
+
 class Agreement:
     def __init__(self, policy: PolicyFile, reference: Runner) -> None:
         self._policy, self._reference = policy, reference
@@ -28,12 +33,12 @@ class Agreement:
 
     def watching(self, run: Runner) -> Runner:
         """`run`, for one batch of episodes. Batches may fly in different threads."""
-        command, limits = next(iter(self._policy.outputs)), COMMAND_LIMITS[self._policy.task]
+        command, limits = next(iter(self._policy.outputs)), command_limits(self._policy)
         largest: dict[str, Floats32] = {}
         self._batches.append(largest)
         calls = 0
 
-        def watched(feeds: dict[str, Any]) -> dict[str, Any]:
+        def watched(feeds: Tensors) -> Tensors:
             nonlocal calls
             outputs = run(feeds)
             if calls % _EVERY == 0:

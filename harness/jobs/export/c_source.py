@@ -19,9 +19,10 @@ from emx_onnx_cgen.errors import CompilerError
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from firmware_bridge.policy.file import PolicyFile
-from firmware_bridge.serve.loops import COMMAND_LIMITS, INPUT_LIMIT
+from firmware_bridge.serve.loops import INPUT_LIMIT
 from harness.core.arrays import Floats32
 from harness.core.errors import InputError, RigError
+from harness.jobs.export.agreement import command_limits
 
 FLAGS = ("-std=c99", "-O3", "-Wall", "-Werror")
 # Wider vectors halve the time of the check's flight. They change no sum's order.
@@ -36,7 +37,7 @@ _TEMPLATES = Environment(
 
 
 @dataclass(frozen=True)
-class Interface:
+class StepFunction:
     """What `policy_step` takes and gives."""
 
     inputs: dict[str, int]  # widths, without the state
@@ -54,17 +55,17 @@ class Interface:
         return max(self.state_size, 1)
 
 
-def interface_of(policy: PolicyFile, loop_hz: float, yaw_reversed: bool) -> Interface:
+def interface_of(policy: PolicyFile, loop_hz: float, yaw_reversed: bool) -> StepFunction:
     inputs = dict(policy.inputs)
     state_size = inputs.pop("state")
     output, width = next(iter(policy.outputs.items()))
-    limits = COMMAND_LIMITS[policy.task]
-    return Interface(
+    limits = command_limits(policy)
+    return StepFunction(
         inputs, output, width, state_size, limits, float(loop_hz), yaw_reversed, policy.sha256
     )
 
 
-def c_files(model: onnx.ModelProto, interface: Interface) -> dict[str, str]:
+def c_files(model: onnx.ModelProto, interface: StepFunction) -> dict[str, str]:
     """policy.h and policy.c, by name."""
     options = CompilerOptions(
         model_name="policy_graph", large_temp_threshold_bytes=0, large_weight_threshold=0
@@ -91,7 +92,7 @@ def c_files(model: onnx.ModelProto, interface: Interface) -> dict[str, str]:
     }
 
 
-def _one_anonymous_row(model: onnx.ModelProto, interface: Interface) -> onnx.ModelProto:
+def _one_anonymous_row(model: onnx.ModelProto, interface: StepFunction) -> onnx.ModelProto:
     """The graph for a batch of one, with none of its author's text, which would reach the C."""
     inputs, outputs = [*interface.inputs, "state"], [interface.output, "next_state"]
     extractor = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(model))
@@ -139,7 +140,7 @@ class CompiledC:
     """The exported files, built by this computer's compiler, as a runtime."""
 
     def __init__(
-        self, files: Mapping[str, str], interface: Interface, flags: Sequence[str] = ()
+        self, files: Mapping[str, str], interface: StepFunction, flags: Sequence[str] = ()
     ) -> None:
         self._interface = interface
         compiler = [*c_compiler(), *flags]

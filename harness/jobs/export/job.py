@@ -5,64 +5,80 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 
-from firmware_bridge.policy.file import REJECTED, PolicyFile, Runner, cpu_session, open_policy
+from firmware_bridge.policy.file import (
+    REJECTED,
+    PolicyFile,
+    Runner,
+    Tensors,
+    cpu_session,
+    open_policy,
+)
 from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from firmware_bridge.runtimes.gpu import Gpu
 from firmware_bridge.runtimes.runtime import ENGINE, onnx_runtime_name
 from harness.core.arrays import Floats32
-from harness.core.errors import InputError, RigError
+from harness.core.errors import InputError, RigError, require_extra, suggest
 from harness.core.files import new_output_folder, write_whole
 from harness.core.flights import Flights
 from harness.core.shipped import locate
 from harness.jobs.export import precision as precisions
 from harness.jobs.export.agreement import Agreement
 from harness.jobs.export.propellers import reverse_yaw
-from harness.jobs.export.trial import EXPORT, ORIGINAL, Trial
+from harness.jobs.export.trial import EXPORT, ORIGINAL, Trial, default_scenario
 from harness.jobs.publish import publish
 from harness.jobs.run import provenance
 from harness.judge.record import Record, build_record, plain
+from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
 from harness.scenario.load import to_data
 
 CALIBRATION_EPISODES = 32
+_PRECISIONS = ("fp32", "fp16", "int8")
 
 
 @dataclass
-class _Made:
+class _Artefact:
+    """What a target makes of a graph."""
+
     files: dict[str, str | bytes]
     start: Callable[[], tuple[str, Runner]]  # the runtime that flies these files, and its name
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
     threads: bool = True  # whether several may call that runtime at once
 
 
 def export(
-    policy: str,
+    policy: Path | str,
     to: str,
     precision: str = "fp32",
-    scenario: str | None = None,
+    scenario: Scenario | None = None,
     sets: Sequence[str] = (),
     out: Path | None = None,
 ) -> tuple[Record, Path]:
-    """The record of the check, and the folder with the export. One that fails is set aside."""
+    """The record of the check, and the folder with the export. One that fails is set aside.
+
+    Without a `scenario` it flies in its task's own, changed by `sets`.
+    """
+    for option, word, valid in (("--to", to, _TARGETS), ("--precision", precision, _PRECISIONS)):
+        if word not in valid:
+            raise InputError(f"{option} {word}: {suggest(word, valid)}")
     if to == "c" and precision != "fp32":
         raise InputError("the C export is float32, which a flight controller's FPU computes in")
     if to == "tensorrt":
         runtime_tensorrt.library()
     place = locate("policy", policy)
     original = open_policy(place)
-    trial = Trial(original, scenario, sets)
+    trial = Trial(original, scenario or default_scenario(original, sets))
     model = _graph(original, trial, precision)
-    made = {"onnx": _onnx, "tensorrt": _tensorrt, "c": _c}[to](model, original, trial)
+    made = _TARGETS[to](model, original, trial)
     folder = new_output_folder(out, f"{place.stem}-{to}-{precision}")
 
     flights: dict[str, Flights] = {}
-    details = {"to": to, "precision": precision, **made.facts}
-    if original.task == "rate_tracking":
+    details: dict[str, object] = {"to": to, "precision": precision, **made.facts}
+    if trial.commands_motors:
         details["yaw_reversed"] = trial.yaw_reversed
     reference = original.for_propellers(trial.yaw_reversed)
     agreement, error, differs = Agreement(original, reference), None, ""
@@ -140,7 +156,7 @@ def _calibrate(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> di
     session = cpu_session(precisions.with_outputs(model, peaks).SerializeToString())
     names = list(dict.fromkeys([*original.outputs, *peaks]))
 
-    def recording(feeds: dict[str, Any]) -> dict[str, Any]:
+    def recording(feeds: Tensors) -> Tensors:
         values = dict(zip(names, session.run(names, feeds), strict=True))
         for name, peak in peaks.items():
             np.fmax(peak, np.abs(values[name]).reshape(-1, len(peak)).max(0), out=peak)
@@ -154,7 +170,7 @@ def _calibrate(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> di
     return peaks
 
 
-def _onnx(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Made:
+def _onnx(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Artefact:
     graph = model.SerializeToString()
 
     def start() -> tuple[str, Runner]:
@@ -162,10 +178,10 @@ def _onnx(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Made:
             Path(folder, "policy.onnx").write_bytes(graph)
             return onnx_runtime_name(), open_policy(Path(folder), original.task).run
 
-    return _Made({"policy.onnx": graph}, start)
+    return _Artefact({"policy.onnx": graph}, start)
 
 
-def _tensorrt(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Made:
+def _tensorrt(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Artefact:
     graph = model.SerializeToString()
     sha256 = hashlib.sha256(graph).hexdigest()
     engine = runtime_tensorrt.build_engine(graph, sha256)
@@ -176,10 +192,11 @@ def _tensorrt(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Ma
         return f"{on_gpu.name} on {gpu.name}", on_gpu.run
 
     facts = {"built_by": runtime_tensorrt.library_name()}
-    return _Made({ENGINE: engine, "policy.onnx": graph}, start, facts, threads=False)
+    return _Artefact({ENGINE: engine, "policy.onnx": graph}, start, facts, threads=False)
 
 
-def _c(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Made:
+def _c(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Artefact:
+    require_extra("export", "emx_onnx_cgen")
     from harness.jobs.export.c_source import NATIVE, CompiledC, c_compiler, c_files, interface_of
 
     c_compiler()
@@ -190,4 +207,7 @@ def _c(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Made:
         compiled = CompiledC(files, interface, NATIVE)
         return compiled.name, compiled.run
 
-    return _Made(dict(files), start)
+    return _Artefact(dict(files), start)
+
+
+_TARGETS = {"onnx": _onnx, "tensorrt": _tensorrt, "c": _c}

@@ -1,10 +1,9 @@
 """The flights by which an export is compared with its policy."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from firmware_bridge.delivery import STEP_S
 from firmware_bridge.policy.file import PolicyFile, Runner
+from harness.controllers.base import load_controller
 from harness.controllers.onnx import OnnxController
 from harness.core.errors import InputError
 from harness.core.flights import Flights
@@ -15,58 +14,46 @@ from harness.rigs.builtin import fly_controller
 from harness.scenario.common import MIN_GATED_EPISODES, Gate, Scenario
 from harness.scenario.draw import Episodes
 from harness.scenario.load import changed, load_scenario
-from harness.tasks.rate.scenario import RateScenario
+from harness.tasks import TASKS
 
 ORIGINAL, EXPORT = "original", "export"
 LOSS = 0.05
 
-# By task: the scenario to fly unless another is named, and the limits on export ÷ original.
-_CHECKS = {
-    "rate_tracking": (
-        "payload_163g",
-        [{"metric": "mae_dps", "max": 1 + LOSS}, {"metric": "motor_activity", "max": 1 + LOSS}],
-    ),
-    "delivery": (
-        "delivery",
-        [
-            {"metric": "completion_pct", "min": 1 - LOSS},
-            {"metric": "completion_steps", "max": 1 + LOSS},
-        ],
-    ),
-}
+
+def default_scenario(policy: PolicyFile, sets: Sequence[str]) -> Scenario:
+    """Where a policy's export is flown, unless another scenario is named."""
+    task = TASKS.get(policy.task)
+    if task is None or task.export_scenario is None:
+        raise InputError(f"{policy.path}: say where to fly this {policy.task} policy: --scenario")
+    name = Located(task.export_scenario)
+    # An earlier export stays for the propellers that it was made for.
+    if policy.yaw_reversed and task.interface(load_scenario(name)).yaw_reversed is False:
+        sets = ["airframe.yaw_reversed=true", *sets]
+    return load_scenario(name, sets)
 
 
 class Trial:
     """A scenario with the export in place of the controller that it tests."""
 
-    def __init__(self, policy: PolicyFile, scenario: str | None, sets: Sequence[str]) -> None:
-        if policy.task not in _CHECKS:
-            raise InputError(f"{policy.path}: only rate and delivery policies can be exported")
-        default, limits = _CHECKS[policy.task]
-        if scenario is None and policy.yaw_reversed and policy.task == "rate_tracking":
-            # Unless another aircraft is named, an earlier export stays for the one it was made for.
-            sets = ["airframe.yaw_reversed=true", *sets]
-        loaded = load_scenario(scenario or Located(default), sets)
-        if loaded.task != policy.task:
+    def __init__(self, policy: PolicyFile, scenario: Scenario) -> None:
+        if scenario.task != policy.task:
             raise InputError(
-                f"{loaded.name} is a {loaded.task} task, but this is a {policy.task} policy"
+                f"{scenario.name} is a {scenario.task} task, but this is a {policy.task} policy"
             )
-        controllers, own_gates = _in_place_of(policy, loaded)
+        controllers, own_gates = _in_place_of(policy, scenario)
         self.scenario = with_trained_policies(
-            changed(loaded, {"controllers": controllers, "gates": []})
+            changed(scenario, {"controllers": controllers, "gates": []})
         )
         # Kept apart: comparing two graphs is fair even if a fault comes too late for both.
-        gates = [{"controller": EXPORT, "relative_to": ORIGINAL, **limit} for limit in limits]
-        self.gates = [Gate.model_validate(gate) for gate in gates] + own_gates
+        self.gates = _no_worse(scenario) + own_gates
         self._rig = make_rig(self.scenario)  # which checks the baselines
-        if 1 < loaded.episodes < MIN_GATED_EPISODES:
+        if 1 < scenario.episodes < MIN_GATED_EPISODES:
             raise InputError(f"episodes: checking an export takes {MIN_GATED_EPISODES} or more")
-        self._policy = policy
-        if isinstance(self.scenario, RateScenario):
-            self.yaw_reversed = self.scenario.airframe.yaw_reversed
-            self.loop_hz = self._rig.controllers[ORIGINAL].loop_hz
-        else:
-            self.yaw_reversed, self.loop_hz = policy.yaw_reversed, 1 / STEP_S
+        loaded = load_controller(self.scenario, ORIGINAL)
+        self._policy, self.loop_hz = policy, loaded.loop_hz
+        aircraft = loaded.interface.yaw_reversed
+        self.commands_motors = aircraft is not None
+        self.yaw_reversed = policy.yaw_reversed if aircraft is None else aircraft
 
     def fly_baselines(self, episodes: Episodes) -> dict[str, Flights]:
         """The controllers that the scenario's gates compare with."""
@@ -81,7 +68,19 @@ class Trial:
         )
 
 
-def _in_place_of(policy: PolicyFile, scenario: Scenario) -> tuple[dict[str, Any], list[Gate]]:
+def _no_worse(scenario: Scenario) -> list[Gate]:
+    """The limits on the ratio of the export to the original."""
+    task, catalogue = TASKS[scenario.task], scenario.catalogue()
+    gates = []
+    for metric in task.export_metrics or [task.metrics[0].name]:
+        most, least = (1 + LOSS, None) if catalogue[metric].better == "lower" else (None, 1 - LOSS)
+        gates.append(
+            Gate(controller=EXPORT, relative_to=ORIGINAL, metric=metric, max=most, min=least)
+        )
+    return gates
+
+
+def _in_place_of(policy: PolicyFile, scenario: Scenario) -> tuple[dict[str, object], list[Gate]]:
     """The controllers to fly, and the scenario's gates as they apply to the export.
 
     It stands for this very policy if the gates name it, or else for the policies that they test,
@@ -95,7 +94,7 @@ def _in_place_of(policy: PolicyFile, scenario: Scenario) -> tuple[dict[str, Any]
     replaced = itself & named or learned & tested or learned & named or tested
     loop_hz = next((spec.loop_hz for name, spec in specs.items() if name in itself), None)
     same = {"policy": policy.path.resolve(), "loop_hz": loop_hz}
-    controllers: dict[str, Any] = {ORIGINAL: same, EXPORT: same}
+    controllers: dict[str, object] = {ORIGINAL: same, EXPORT: same}
 
     def baseline(name: str | None) -> str | None:
         if name is None:

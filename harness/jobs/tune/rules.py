@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic
 
 import numpy as np
 
 from harness.core.arrays import Bools, Floats
-from harness.core.betaflight import Tune
 from harness.core.compiled import LANES
 from harness.jobs.tune.trials import Trials
+from harness.jobs.tune.tunable import Candidate
 from harness.scenario.common import Gate
 
 EXTRA_LATENCY_MS = 5
 LATE_ERROR, LATE_ACTIVITY = 1.0, 1.25  # the most, as ratios to the baseline's under the same delay
 OVER_START_ACTIVITY = 1.25
-OSCILLATION_DPS = 10  # steady flight has 1 to 5, also on twins with turbulence
-# A tune oscillates when extra latency multiplies a metric by more than this.
-_OSCILLATING = {"mae_dps": 2.0, "motor_activity": 1.5}
+# A tune oscillates when extra latency multiplies its error or activity by more than this.
+_ERROR_GROWTH, _ACTIVITY_GROWTH = 2.0, 1.5
 _FAR_WORSE = 4  # or when, even without it, it has this many times the error of another
 
 # The search aims this far inside each limit, as the verdict needs a whole interval inside it.
@@ -55,38 +55,45 @@ class Scores:
         return np.asarray(np.log(self.error) + _PENALTY * self.excess)
 
 
-class Rules:
+class Rules(Generic[Candidate]):
     """Stability is judged against the defaults with 5 ms more latency, where they can fly so.
 
     Where they oscillate, any smaller oscillation would pass. The baseline is then the starting
     tune, at the latency where it begins to oscillate: the result must have no less margin.
     """
 
-    def __init__(self, trials: Trials, start: Tune, activity_limit: float, *, full: bool) -> None:
+    def __init__(
+        self, trials: Trials[Candidate], start: Candidate, activity_limit: float, *, full: bool
+    ) -> None:
         self.trials, self.extra_ms, late_baseline = trials, EXTRA_LATENCY_MS, "defaults"
-        self.baselines = {"defaults": Tune()}
-        if start.settings.differences(Tune().settings):
+        error, activity = trials.goals.error, trials.goals.activity
+        defaults = trials.tunable.defaults
+        self.baselines = {"defaults": defaults}
+        if not trials.tunable.is_default(start):
             self.baselines["start"] = start
-        errors = trials.fly([Tune(), start], np.arange(LANES))[""]["mae_dps"].mean(1)
+        errors = trials.fly([defaults, start], np.arange(LANES))[""][error].mean(1)
         already = errors[0] > _FAR_WORSE * errors[1]
-        self.defaults_oscillate = already or self._oscillates(Tune(), EXTRA_LATENCY_MS)
+        self.defaults_oscillate = already or self._oscillates(defaults, EXTRA_LATENCY_MS)
         if self.defaults_oscillate:
             late_baseline = list(self.baselines)[-1]
             onsets = (ms for ms in range(1, EXTRA_LATENCY_MS) if self._oscillates(start, ms))
             self.extra_ms = next(onsets, EXTRA_LATENCY_MS)
 
-        self.all = [Rule("", "motor_activity", "defaults", activity_limit)]
+        self.all = [Rule("", activity, "defaults", activity_limit)]
         if "start" in self.baselines and not full:
             # Under vibration the defaults, with no notches, are busy enough to allow anything.
-            self.all.append(Rule("", "motor_activity", "start", OVER_START_ACTIVITY))
+            self.all.append(Rule("", activity, "start", OVER_START_ACTIVITY))
         for case in trials.late_cases:
-            self.all.append(Rule(case, "mae_dps", late_baseline, LATE_ERROR))
-            self.all.append(Rule(case, "motor_activity", late_baseline, LATE_ACTIVITY))
+            self.all.append(Rule(case, error, late_baseline, LATE_ERROR))
+            self.all.append(Rule(case, activity, late_baseline, LATE_ACTIVITY))
 
     def gates(self) -> list[Gate]:
         """Ratios alone would pass a tune that oscillates, as long as its baseline does too."""
-        steady = Gate(controller="tuned", metric="oscillation_dps", max=OSCILLATION_DPS)
-        return [steady, *(rule.gate() for rule in self.all)]
+        steady = self.trials.goals.steady
+        return [
+            Gate(controller="tuned", metric=steady.metric, max=steady.max),
+            *(rule.gate() for rule in self.all),
+        ]
 
     def caveat(self) -> str:
         if not self.defaults_oscillate:
@@ -97,7 +104,7 @@ class Rules:
             f"with {self.extra_ms} ms more."
         )
 
-    def score(self, tunes: Sequence[Tune], first_episode: int, blocks: int = 1) -> Scores:
+    def score(self, tunes: Sequence[Candidate], first_episode: int, blocks: int = 1) -> Scores:
         """Fly all tunes, and the baselines, on the same `blocks` of episodes."""
         indices, names = first_episode + np.arange(blocks * LANES), list(self.baselines)
         everyone = [*self.baselines.values(), *tunes]
@@ -111,7 +118,7 @@ class Rules:
             # In one sum, so that a baseline's ratio to itself is exactly 1, which is a limit.
             means = values.mean(1)
             overall: Floats = means[len(names) :] / means[names.index(baseline)]
-            if metric != "motor_activity":
+            if metric != self.trials.goals.activity:
                 return overall
             # A mean alone would let a saving under vibration pay for busy motors in calm flight.
             busiest_quarter = np.sort(ours / theirs)[:, -(len(theirs) // 4) :]
@@ -127,21 +134,22 @@ class Rules:
         # A loss shows in the ratios, unless the baseline is lost too.
         hidden = lost * shares[: len(names)].any()
         return Scores(
-            ratio("", "mae_dps", "defaults"),
+            ratio("", self.trials.goals.error, "defaults"),
             ratios[0],
             np.log(np.maximum(ratios / aims, 1)).sum(0) + hidden,
             np.asarray((ratios <= limits).all(0) & (lost == 0)),
             lost,
         )
 
-    def _oscillates(self, tune: Tune, extra_ms: int) -> bool:
+    def _oscillates(self, tune: Candidate, extra_ms: int) -> bool:
         indices = np.arange(LANES)
         usual, late = (
             self.trials.fly([tune], indices)[""],
             self.trials.fly([tune], indices, extra_ms),
         )
+        goals = self.trials.goals
         return any(
             case[metric].mean() > growth * usual[metric].mean()
             for case in late.values()
-            for metric, growth in _OSCILLATING.items()
+            for metric, growth in ((goals.error, _ERROR_GROWTH), (goals.activity, _ACTIVITY_GROWTH))
         )

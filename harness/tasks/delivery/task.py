@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 class DeliveryTask(Task):
     schema = DeliveryScenario
     metrics = METRICS
+    export_scenario = "delivery"
+    export_metrics = ("completion_pct", "completion_steps")
     plant = VELOCITIES
 
     def recipes(self) -> tuple[Recipe, ...]:

@@ -8,7 +8,7 @@ from harness.rigs.plants import MOTORS
 from harness.scenario.common import Scenario
 from harness.scenario.margins import MARGIN_METRICS
 from harness.scenario.training import Recipe
-from harness.tasks.base import InputSearch, Invariant, Task
+from harness.tasks.base import InputSearch, Invariant, Task, TuningGoals
 from harness.tasks.rate import fuzzing, rare_moves
 from harness.tasks.rate.metrics import METRICS
 from harness.tasks.rate.scenario import RateScenario
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from threading import Event
 
     from harness.controllers.base import Interface, RateController
-    from harness.core.arrays import Array
+    from harness.core.arrays import Array, Floats
     from harness.core.flights import Flights, Trace
     from harness.judge.record import JsonObject, Record
     from harness.report.blocks import Block, Section
@@ -31,6 +31,12 @@ if TYPE_CHECKING:
 class RateTask(Task):
     schema = RateScenario
     metrics = METRICS + MARGIN_METRICS
+    # Steady flight oscillates by 1 to 5 deg/s, also on twins with turbulence.
+    tuning = TuningGoals(
+        "mae_dps", "deg/s", "motor_activity", Invariant("oscillates", "oscillation_dps", 10)
+    )
+    export_scenario = "payload_163g"
+    export_metrics = ("mae_dps", "motor_activity")
     key_conditions = ("maneuver", "latency_ms")
     plant = MOTORS
 
@@ -71,6 +77,21 @@ class RateTask(Task):
         from harness.tasks.rate import report
 
         return report.plot_episode(traces, colours, timeline)
+
+    def fly_each(self, episodes: Episodes, makers: Sequence[Callable[[], object]]) -> Flights:
+        from harness.controllers.betaflight.controller import BetaflightController
+        from harness.core.compiled import LANES
+        from harness.tasks.rate.tuning import fly_tunes
+
+        tunes = [each for make in makers if isinstance(each := make(), BetaflightController)]
+        if len(tunes) == len(makers) and len(episodes) % LANES == 0:
+            return fly_tunes(episodes, tunes)
+        return super().fly_each(episodes, makers)
+
+    def shortened(self, episodes: Episodes, scored_s: float) -> Mapping[str, Floats]:
+        from harness.tasks.rate.tuning import shortened
+
+        return shortened(episodes, scored_s)
 
     def invariants(self, scenario: Scenario) -> Sequence[Invariant]:
         return fuzzing.invariants(cast(RateScenario, scenario))

@@ -6,6 +6,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+import harness
 from firmware_bridge.policy.file import cpu_session, open_policy
 from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from harness.jobs.export import precision
@@ -189,3 +190,11 @@ def test_what_export_refuses(export, tmp_path, monkeypatch, arguments, message):
     result = export("raearl_nf1", *arguments)
     assert (result.returncode, message in result.stderr) == (2, True)
     assert not (tmp_path / "out").exists()
+
+
+def test_python_does_what_the_command_does(tmp_path):
+    scenario = harness.load("delivery", {"episodes": 300})
+    record, folder = harness.export("rmaddpg_delivery", "onnx", scenario=scenario, out=tmp_path)
+    assert (record.verdict, (folder / "policy.onnx").is_file()) == ("pass", True)
+    with pytest.raises(harness.InputError, match="did you mean 'onnx'"):
+        harness.export("rmaddpg_delivery", "onx")

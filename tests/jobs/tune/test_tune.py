@@ -5,10 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import harness
 from harness.core.betaflight import Tune, load_tune
 from harness.core.betaflight.cli_text import parse_tune
 from harness.core.betaflight.versions import RELEASES
 from harness.jobs.tune import job, search
+from harness.jobs.tune.betaflight import BetaflightTunable
+from harness.jobs.tune.options import Options
 from harness.jobs.tune.rules import Rules
 from harness.jobs.tune.space import Space
 from harness.jobs.tune.texts import tune_files
@@ -42,6 +45,10 @@ gates: []
 """
 
 
+def trials_of(scenario):
+    return Trials(BetaflightTunable(scenario, Options()))
+
+
 @pytest.fixture
 def tune(cli, monkeypatch):
     monkeypatch.setattr(search, "FINAL_BLOCKS", 2)
@@ -63,6 +70,16 @@ def test_a_safe_search_improves_the_users_tune_and_can_be_undone(tune):
     assert "rate" not in re.sub("#.*", "", apply).replace("rateprofile", "")
     assert parse_tune(MINE + apply, "").values == load_tune("out").values
     assert parse_tune(MINE + apply + undo, "").values == parse_tune(MINE, "").values
+
+
+def test_python_does_what_the_command_does(tune):
+    printed = json.loads(tune("--generations", 1, "--seed", 3, "--from", "mine.txt").stdout)
+    record, folder = harness.tune("quad.yaml", generations=1, seed=3, start="mine.txt", out="py")
+    assert (folder, record.to_data()["gates"]) == (Path("py"), printed["gates"])
+    with pytest.raises(harness.InputError, match="generations must be from 1"):
+        harness.tune("quad.yaml", generations=0)
+    with pytest.raises(harness.InputError, match="cannot fly the delivery task"):
+        harness.tune("delivery")
 
 
 def test_a_full_search_is_marked_and_leaves_nothing_to_paste(tune):
@@ -144,7 +161,7 @@ def test_the_full_space_starts_at_the_given_tune_and_stays_in_range(release):
 
 def test_the_search_never_meets_a_scored_episode_and_stability_is_5_ms_later():
     scenario = load_scenario("train_nf1")
-    trials, indices = Trials(scenario, 1000), np.arange(256)
+    trials, indices = trials_of(scenario), np.arange(256)
     usual, late = trials.episodes(indices), trials.episodes(indices, 5, loaded=False)
     assert not set(usual.key) & set(draw(scenario).key)
     assert late.value("latency_ms") == pytest.approx(usual.value("latency_ms") + 5)
@@ -152,7 +169,7 @@ def test_the_search_never_meets_a_scored_episode_and_stability_is_5_ms_later():
 
 
 def test_a_tune_that_oscillates_with_more_latency_breaks_the_rules():
-    rules = Rules(Trials(load_scenario("train_nf1", ["latency_ms=1"]), 1000), Tune(), 10, full=True)
+    rules = Rules(trials_of(load_scenario("train_nf1", ["latency_ms=1"])), Tune(), 10, full=True)
     assert (rules.extra_ms, rules.caveat()) == (5, "")
     sharp = Tune().changed({"d_roll": 160, "d_min_roll": 0, "p_roll": 120, "f_roll": 250})
     soft, brittle = rules.score([load_tune("nf1_tuned"), sharp], 0).excess
@@ -160,7 +177,7 @@ def test_a_tune_that_oscillates_with_more_latency_breaks_the_rules():
 
 
 def test_oscillating_defaults_are_no_baseline():
-    trials = Trials(load_scenario("nominal", ["latency_ms=9"]), 1000)
+    trials = trials_of(load_scenario("nominal", ["latency_ms=9"]))
     mine = Tune().changed({"p_roll": 40, "p_pitch": 42})
     rules = Rules(trials, mine, 1, full=False)
     assert "Not shown to be stable" in rules.caveat()
@@ -187,7 +204,7 @@ def test_the_shipped_tune_on_real_sticks(cli, shared):
 
 def test_trials_last_beyond_a_late_fault():
     scenario = load_scenario("nominal", ["faults.motor={thrust_loss_pct: 30, start_s: 8}"])
-    episodes = Trials(scenario, 1000).episodes(np.arange(4))
+    episodes = trials_of(scenario).episodes(np.arange(4))
     assert (episodes.value("maneuver.duration_s") == 13).all()
 
 
@@ -212,7 +229,7 @@ def test_a_worse_tune_is_offered_only_with_the_rule_that_the_start_breaks(tune, 
 
 def test_a_baseline_keeps_the_rules_that_are_ratios_to_itself():
     rules = Rules(
-        Trials(load_scenario("nominal", ["maneuver.duration_s=2"]), 1000), Tune(), 1, full=False
+        trials_of(load_scenario("nominal", ["maneuver.duration_s=2"])), Tune(), 1, full=False
     )
     for first in range(0, 640, 64):
         assert rules.score([Tune(), Tune()], first).keeps_rules.all()
@@ -258,7 +275,7 @@ def test_nothing_is_offered_for_pasting_unless_the_aircrafts_values_are_known(
     monkeypatch.setattr(
         Rules, "gates", lambda _: [Gate(controller="tuned", metric="mae_dps", max=99)]
     )
-    monkeypatch.setattr(job, "_errors_dps", lambda _: (1, 2))
+    monkeypatch.setattr(job, "_errors", lambda *_: (1, 2))
     monkeypatch.setattr(job, "generations", lambda *_: iter(()))
     Path("written.txt").write_text(parse_tune(MINE, "").text())
     record = json.loads(tune(*options).stdout)
@@ -268,7 +285,7 @@ def test_nothing_is_offered_for_pasting_unless_the_aircrafts_values_are_known(
 
 def test_a_baseline_may_oscillate_but_neither_tumble_nor_excuse_the_result():
     rules = Rules(
-        Trials(load_scenario("nominal", ["maneuver.duration_s=2"]), 1000), Tune(), 1, full=False
+        trials_of(load_scenario("nominal", ["maneuver.duration_s=2"])), Tune(), 1, full=False
     )
 
     def verdicts(name, cause):

@@ -1,0 +1,53 @@
+"""What a search needs from a kind of controller."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from harness.core.arrays import Floats
+from harness.scenario.common import Scenario
+
+Candidate = TypeVar("Candidate")  # one choice of all of a controller's settings
+
+
+class Tunable(ABC, Generic[Candidate]):
+    """A controller whose settings are a point with each coordinate from 0 to 1."""
+
+    scenario: Scenario  # with no gates, and no other controller
+    start: Candidate
+    defaults: Candidate  # the baseline of the limits on activity and stability
+    step: float  # the search's first standard deviation
+    details: Mapping[str, object] = {}  # for the record
+
+    @abstractmethod
+    def first_point(self) -> Floats: ...
+
+    @abstractmethod
+    def at(self, point: Floats) -> Candidate: ...
+
+    @abstractmethod
+    def changes(self, candidate: Candidate) -> Mapping[str, tuple[object, object]]:
+        """The settings that differ from the start's, each with its value before and after."""
+
+    @abstractmethod
+    def is_default(self, candidate: Candidate) -> bool: ...
+
+    @abstractmethod
+    def controller(self, candidate: Candidate) -> object:
+        """A new controller with these settings, for one batch of episodes."""
+
+    @abstractmethod
+    def facts(self, candidate: Candidate, *, is_result: bool) -> dict[str, object]:
+        """What the record says of the controller that flew."""
+
+    @abstractmethod
+    def files(self, result: Candidate, caveat: str) -> dict[str, str]:
+        """The text of each file that hands a passing result to the user, by name."""
+
+    def finished(self, candidate: Candidate) -> Candidate:
+        """The search's choice, with whatever else must change along with it."""
+        return candidate
+
+    def advice(self, result: Candidate) -> str:
+        """A sentence for the headline, on what a passing result may be used for."""
+        return ""
