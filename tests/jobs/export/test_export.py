@@ -73,7 +73,7 @@ def test_the_c_matches_allocates_nothing_and_refuses_what_serve_does(export, tmp
 
 
 def test_text_in_a_policy_does_not_reach_the_c(export, tmp_path):
-    model = onnx.load(graphs.rate_policy(tmp_path / "pi.onnx"))
+    model = onnx.load(graphs.rate_policy(tmp_path / "pi.onnx", gain=3))
     model.doc_string = model.graph.name = model.graph.node[0].name = "*/ #error injected"
     model.graph.node[0].output[0] = "*/ injected"
     for node in model.graph.node:
@@ -93,7 +93,7 @@ def test_fewer_bits_are_really_flown_and_stay_a_policy(export, cli, bits, least)
 
 
 def test_fp16_rounds_a_layers_inputs_on_the_cpu_too(tmp_path):
-    model = precision.to_fp16(onnx.load(graphs.rate_policy(tmp_path / "pi.onnx")))
+    model = precision.to_fp16(onnx.load(graphs.rate_policy(tmp_path / "pi.onnx", gain=3)))
     session = cpu_session(precision.with_outputs(model, ["halves"]).SerializeToString())
     feeds = {name: np.zeros((1, 3), np.float32) for name in ("setpoint_dps", "gyro_dps", "state")}
     feeds["setpoint_dps"][0, 0] = 2049  # the first whole number that float16 lacks
@@ -103,7 +103,7 @@ def test_fp16_rounds_a_layers_inputs_on_the_cpu_too(tmp_path):
 
 def test_an_export_that_loses_too_much_fails_says_so_and_is_set_aside(cli, tmp_path):
     # With a large offset in its hidden layer, this policy is the same in float32 and not in INT8.
-    model = onnx.load(graphs.rate_policy(tmp_path / "pi.onnx"))
+    model = onnx.load(graphs.rate_policy(tmp_path / "pi.onnx", gain=3))
     model.graph.initializer.append(numpy_helper.from_array(np.float32([1e4] * 6), "offset"))
     model.graph.node.insert(4, helper.make_node("Add", ["signed", "offset"], ["raised"]))
     model.graph.node[5].input[0] = "raised"
@@ -124,7 +124,7 @@ def test_an_export_with_a_wrong_state_fails_though_it_flies_alike(export, tmp_pa
         return outputs
 
     monkeypatch.setattr(CompiledC, "run", leaking)
-    result = export(graphs.rate_policy(tmp_path / "pi.onnx"), "c", *SHORT)
+    result = export(graphs.rate_policy(tmp_path / "pi.onnx", gain=3), "c", *SHORT)
     assert {gate["verdict"] for gate in result.record["gates"]} == {"pass"}
     assert result.returncode == 1 and "next state" in result.record["headline"]
     assert (tmp_path / "out/rejected/policy.c").exists()
@@ -132,7 +132,7 @@ def test_an_export_with_a_wrong_state_fails_though_it_flies_alike(export, tmp_pa
 
 def test_reversed_propellers_are_built_in_once(cli, tmp_path):
     props_out = ("--set", "airframe.yaw_reversed=true")
-    usual = open_policy(graphs.rate_policy(tmp_path / "pi.onnx"))
+    usual = open_policy(graphs.rate_policy(tmp_path / "pi.onnx", gain=3))
     assert (
         cli("export", "pi.onnx", "--to", "onnx", "--out", "a", *SHORT, *props_out).returncode == 0
     )
@@ -160,7 +160,7 @@ def test_reversed_propellers_are_built_in_once(cli, tmp_path):
 
 def test_an_export_that_cannot_be_flown_does_not_pass(export, tmp_path, monkeypatch):
     monkeypatch.setenv("CC", "false")
-    result = export(graphs.rate_policy(tmp_path / "pi.onnx"), "c", *SHORT)
+    result = export(graphs.rate_policy(tmp_path / "pi.onnx", gain=3), "c", *SHORT)
     assert (result.returncode, "unchecked" in result.stderr) == (3, True)
     assert set(result.record["details"]["files"]) == {"rejected/policy.c", "rejected/policy.h"}
 

@@ -17,7 +17,7 @@ ERROR = {"metric": "mae_dps"}
 @pytest.fixture
 def export(cli, tmp_path):
     def run(gate, to="onnx", policy="pi.onnx", out="out"):
-        graphs.rate_policy(tmp_path / "pi.onnx")
+        graphs.rate_policy(tmp_path / "pi.onnx", gain=3)
         scenario = {
             "airframe": "nf1_550g",
             "maneuver": {"duration_s": 2},
