@@ -70,7 +70,10 @@ class RateController(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Interface:
-    """What a task gives its controllers in one scenario, and what it takes from them."""
+    """What a task gives its controllers in one scenario, and what it takes from them.
+
+    It is sent to other processes, so its functions must be picklable: no lambdas.
+    """
 
     task: str
     inputs: Mapping[str, int]  # widths by name, in the order of a C function's arguments
@@ -83,6 +86,7 @@ class Interface:
     # What sets `loop_hz`, if no controller may have another; None if the task has no clock.
     stepped_by: str | None = ""
     yaw_reversed: bool | None = None  # the aircraft's propellers, if motors are commanded
+    yaw_inputs: tuple[str, ...] = ()  # those whose third column is negated for other propellers
     scripted: Callable[[], Controller] | None = None  # the task's own controller
     warnings: tuple[str, ...] = ()  # for the facts of every controller
 

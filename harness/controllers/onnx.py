@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import Field
 
 from firmware_bridge.policy.model import model_sha256
 from harness.controllers.base import Controller, Interface, LoadedController, Observed
 from harness.core.arrays import Floats32, Ints
-from harness.core.errors import InputError
+from harness.core.errors import InputError, require_extra
 from harness.core.shipped import locate
 from harness.scenario.controllers import ControllerSpec
 from harness.scenario.draw import Episodes
@@ -25,6 +27,8 @@ class PolicySpec(ControllerSpec):
 
     policy: Reference
     """A shipped policy, a policy folder or an ONNX file."""
+    tensors: dict[str, str] = Field(default_factory=dict)
+    """Policy: the graph's own name for each input or output that it names differently."""
 
     def sha256(self) -> str:
         return model_sha256(locate("policy", self.policy))
@@ -36,14 +40,22 @@ class PolicySpec(ControllerSpec):
         signature = Signature(
             interface.inputs, interface.output, interface.output_width, interface.optional_inputs
         )
-        policy = open_policy(locate("policy", self.policy), interface.task, signature)
-        loop_hz = interface.rate_of(policy.path, policy.loop_hz, self.loop_hz)
+        path = locate("policy", self.policy)
+        policy = open_policy(self._renamed(path, interface), interface.task, signature)
+        loop_hz = interface.rate_of(path, policy.loop_hz, self.loop_hz)
         if loop_hz is None:
             raise InputError(
-                f"{policy.path} has no `loop_hz` in its ONNX metadata; give its rate as `loop_hz` "
-                "here"
+                f"{path} has no `loop_hz` in its ONNX metadata; give its rate as `loop_hz` here"
             )
         return LoadedOnnx(interface, loop_hz, policy)
+
+    def _renamed(self, path: Path, interface: Interface) -> Path:
+        if not self.tensors:
+            return path
+        require_extra("export", "onnx")
+        from harness.controllers.onnx_names import renamed_policy
+
+        return renamed_policy(path, self.tensors, interface)
 
 
 class LoadedOnnx(LoadedController):

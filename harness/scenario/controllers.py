@@ -39,6 +39,10 @@ class ControllerSpec(Section):
         """The hash of the network or the source that flies, if it is not the harness's own."""
         return None
 
+    def tunable(self) -> dict[str, tuple[float, float]]:
+        """The bounds that the user gave `harness tune`, by dotted path within this entry."""
+        return {}
+
     def load(self, interface: Interface) -> LoadedController:
         """Read and check its files, without running a user's code. Raises `InputError`."""
         raise NotImplementedError
@@ -49,6 +53,8 @@ KINDS: Registry[type[ControllerSpec]] = Registry(
     {
         "betaflight": "harness.controllers.betaflight.kind:BetaflightSpec",
         "policy": "harness.controllers.onnx:PolicySpec",
+        "python": "harness.controllers.python:PythonSpec",
+        "c": "harness.controllers.c:CSpec",
         "train": "harness.controllers.train:TrainSpec",
         "scripted": "harness.controllers.scripted:ScriptedSpec",
         "firmware": "harness.controllers.firmware:FirmwareSpec",
@@ -84,7 +90,9 @@ def _of_its_kind(data: object) -> object:
 def every_key() -> type[Section]:
     """The keys of all kinds as one section, for the reference and for editors."""
     fields = {key: field for spec in KINDS.values() for key, field in spec.model_fields.items()}
-    fields["loop_hz"] = fields.pop("loop_hz")
+    for key in list(fields):  # those that several kinds have go last
+        if sum(key in spec.model_fields for spec in KINDS.values()) > 1:
+            fields[key] = fields.pop(key)
     optional = {
         key: (field.annotation | None, field.merge_field_infos(field, default=None))  # type: ignore[operator]
         if field.is_required()

@@ -80,7 +80,7 @@ class _Loader(yaml.BaseLoader):
             return [self.data(item, (*path, "")) for item in node.value]
         if node.tag == "null":
             return None
-        if node.tag not in ("int", "float") or (path and path[-1] in _TEXT_KEYS):
+        if node.tag not in ("int", "float") or _is_text(path):
             return node.value
         return int(node.value) if node.tag == "int" else float(node.value)
 
@@ -115,9 +115,19 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(_tag, re.compile(f"(?i)({_pattern})$"), None)
 
 
+def _is_text(path: tuple[str, ...]) -> bool:
+    if path[:1] == ("controllers",) and len(path) > 2:
+        if path[2] in ("params", "bounds"):  # whose keys are the user's own
+            return False
+        if path[2:] == ("c",):
+            return True
+    return bool(path) and path[-1] in _TEXT_KEYS
+
+
 def fold_case(key: str, parent: tuple[str, ...]) -> str:
-    """Keys ignore letter case, except the names that users give their controllers."""
-    return key if parent in (("controllers",), ("controllers", "<<")) else key.lower()
+    """Keys ignore letter case, except the names that users give their controllers and `params`."""
+    in_params = parent[:1] == ("controllers",) and parent[2:3] in (("params",), ("bounds",))
+    return key if in_params or parent in (("controllers",), ("controllers", "<<")) else key.lower()
 
 
 def parse_yaml(text: str, source: str, *, numbered: bool = True, path: tuple[str, ...] = ()) -> Any:

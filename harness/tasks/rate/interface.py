@@ -25,6 +25,7 @@ def interface(scenario: RateScenario) -> AcroInterface:
         optional_inputs=SENSOR_WIDTHS,
         loop_hz=scenario.loop_hz,
         yaw_reversed=scenario.airframe.yaw_reversed,
+        yaw_inputs=("setpoint_dps", "gyro_dps"),
         warnings=(_UNMATCHED_TWIN,) if scenario.airframe.validated is False else (),
         rates=scenario.rates.curve,
         tune_notes=partial(tune_notes, scenario),
