@@ -76,7 +76,7 @@ class _RateCheck:
 
 
 class PolicyLoop:
-    """Any policy. After a fault, `command` is all zeros and the policy starts afresh."""
+    """Steps a policy. After a fault, `command` is all zeros and the policy starts afresh."""
 
     def __init__(self, policy: LoadedPolicy, stale_s: float, limits: Limits | None = None) -> None:
         self.stale_s = stale_s

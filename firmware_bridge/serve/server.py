@@ -240,7 +240,7 @@ class RateServer(SampleServer):
 
 
 class ArrayServer(SampleServer):
-    """Any policy, by the inputs that its graph declares. Its commands are sent unclipped."""
+    """Serves a policy by the inputs that its graph declares. Commands are sent unclipped."""
 
     def __init__(
         self,

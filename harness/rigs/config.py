@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field, model_validator
 
@@ -39,13 +39,14 @@ class RigConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
+    def _known_keys(cls, data: object) -> object:
+        keys = data if isinstance(data, dict) else {}
+        for key in keys:
             if key not in cls.model_fields:
                 # Flying anyway could pass off a simulation as a test of a device.
                 own = cls.model_fields.keys() - RigConfig.model_fields.keys()
                 hint = suggest(str(key), sorted(own)) if own else "say which rig with --rig"
-                raise KeyProblem((key,), f"the {data.get('rig')} rig has no such option; {hint}")
+                raise KeyProblem((key,), f"the {keys.get('rig')} rig has no such option; {hint}")
         return super()._known_keys(data)  # type: ignore[operator]
 
 

@@ -16,9 +16,10 @@ from firmware_bridge.runtimes.runtime import load_policy
 from firmware_bridge.serve import protocol
 from firmware_bridge.serve.loops import Fault
 from firmware_bridge.serve.protocol import Answer, Hello, Status
-from firmware_bridge.serve.server import DeliveryServer, RateServer
+from firmware_bridge.serve.server import ArrayServer, DeliveryServer, RateServer
 from tests.firmware_bridge import graphs
 from tests.firmware_bridge.sockets import free_port
+from tests.rigs import toy
 
 TICK_US = 2000
 
@@ -32,6 +33,8 @@ class Bench:
         self.policy = load_policy(policy)
         if self.policy.file.task == "delivery":
             self.server = DeliveryServer(self.policy, self.device, 0.1, lambda: self.now_s)
+        elif self.policy.file.task == "toy":
+            self.server = ArrayServer(self.policy, self.device, 0.1, lambda: self.now_s)
         else:
             self.server = RateServer(self.policy, self.device, 0.1, lambda: self.now_s)
 
@@ -199,6 +202,21 @@ def test_lockstep_waits_for_the_target_repeats_its_answer_and_lapses(bench):
     assert b.tick(step_us=0)[0].command == roll_motors(2)
     assert b.tick(step_us=0)[0].command == roll_motors(2)
     assert is_stop(*b.answers(6), Fault.STALE_SENSOR)
+
+
+def test_declared_inputs_are_stepped_once_when_all_their_parts_have_come(bench, tmp_path):
+    b = bench(toy.policy(tmp_path / "toy.onnx", task="toy", loop_hz=100))
+    Hello(1, session=1, lockstep=True).send(b.link)
+    numbers = [0.5] + [0.0] * (toy.MEMORY - 1) + [1.0]  # `bias`, then `past_m`
+    b.link.mav.debug_float_array_send(10, b"inputs", 0, numbers[:58])
+    assert not b.answers()
+    for time_us, push in ((10, -0.4), (10, -0.4), (20, 0.1)):  # a repeat leaves the state alone
+        protocol.send_inputs(b.link, time_us, numbers)
+        (answer,) = b.answers()
+        assert (answer.time_us, answer.command[0]) == (time_us, pytest.approx(push))
+    protocol.send_inputs(b.link, 30, [math.nan, *numbers[1:]])
+    (answer,) = b.answers()
+    assert (answer.fault, answer.command[0]) == (Fault.BAD_INPUT, 0)
 
 
 @pytest.mark.parametrize(("passphrase", "heard"), [(None, 0), ("wrong", 0), ("right", 1)])

@@ -15,10 +15,12 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
+import harness
 from firmware_bridge.mavlink.link import Link, open_port
 from firmware_bridge.serve.protocol import Hello
 from tests.firmware_bridge import graphs
 from tests.firmware_bridge.sockets import free_port
+from tests.rigs import toy
 
 LOOP_HZ = 100
 
@@ -135,6 +137,19 @@ def test_a_local_serve_flies_as_the_builtin_rig_and_betaflight_stays_here(run, p
     assert local.pi["facts"]["runtime"].startswith("onnxruntime")
     assert local.pi["facts"]["sha256"] == builtin.pi["facts"]["sha256"]
     assert "device" not in local.record["controllers"]["betaflight"]["facts"]
+
+
+def test_a_policy_with_inputs_of_its_own_flies_in_real_time(tmp_path, monkeypatch):
+    toy.install(monkeypatch)
+    monkeypatch.setattr("harness.rigs.companion.remote.SLOWEST_CLOCK", 0)
+    controllers = {"pilot": {"policy": toy.policy(tmp_path / "toy.onnx")}}
+    keys = {"name": "toy", "task": "toy", "episodes": 1, "controllers": controllers, "gates": []}
+    (tmp_path / "rig.yaml").write_text("rig: companion\nrealtime: true\n")
+    flights = harness.run(keys, rig=str(tmp_path / "rig.yaml")).flights["pilot"]
+    assert flights.facts["clock"] == "real time"
+    assert flights.metrics["latency_p50_ms"][0] > 0
+    # Answers that a busy computer delays past the episode's end move nothing.
+    assert flights.metrics["left_m"][0] != 1 or flights.metrics["missed_deadlines_pct"][0] == 100
 
 
 def test_reversed_propellers_fly_as_built_in_and_the_device_must_know_of_them(run, policy):

@@ -12,6 +12,7 @@ import pytest
 import harness
 from firmware_bridge.delivery import FOCAL_PX, WIDTH_PX, slots_of
 from harness.core.errors import InputError
+from harness.judge.store import read_record
 from harness.rigs import RIGS
 from harness.rigs.airsim.settings import delivery_settings, rate_settings
 from harness.rigs.base import make_rig
@@ -168,6 +169,14 @@ def test_an_option_that_a_rig_lacks_is_refused(rig, tmp_path):
         (tmp_path / "rig.yaml").write_text(f"rig: {rig.upper()}\n{key}: {values[key]}\n")
         with pytest.raises(InputError, match=f"rig.yaml:2: {key}: the {rig} rig has no such"):
             choose_rig(str(tmp_path / "rig.yaml"))
+
+
+def test_run_keeps_every_trace_when_asked_and_stores_them(tmp_path):
+    harness.run(rate_scenario(episodes=40), traces="all", out=tmp_path / "all")
+    traces = read_record(tmp_path / "all").flights["pilot"].traces
+    assert sorted(trace.episode for trace in traces) == list(range(40))
+    with pytest.raises(InputError, match="`traces` is 'notable' or 'all'"):
+        harness.run(rate_scenario(), traces="every")
 
 
 def test_a_rig_file_cannot_say_that_the_propellers_are_off(tmp_path):

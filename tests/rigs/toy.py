@@ -75,7 +75,7 @@ def install(monkeypatch):
         monkeypatch.setitem(vars(registry), "_all", dict(registry.own))
 
 
-def policy(path):
+def policy(path, **metadata):
     """It uses both inputs, both ends of the long one, and its state."""
     gains = np.zeros((MEMORY, 1))
     gains[0], gains[-1] = 0.01, -0.4
@@ -84,4 +84,4 @@ def policy(path):
         ("Add", "state", "bias", "next_state"),
     ]
     inputs, outputs = {"past_m": MEMORY, "bias": 1, "state": 1}, {"push": 1, "next_state": 1}
-    return write_graph(path, nodes, inputs, outputs, {"gains": gains})
+    return write_graph(path, nodes, inputs, outputs, {"gains": gains}, **metadata)

@@ -14,7 +14,7 @@ PATIENCE_S = 4.0
 LARGEST_REPLY_BYTES = 16 << 20
 
 
-def encode_request(call_id: int, method: str, params: list[Any]) -> bytes:
+def encode_request(call_id: int, method: str, params: list[object]) -> bytes:
     return bytes(msgpack.packb([REQUEST, call_id, method, params]))
 
 
@@ -30,16 +30,16 @@ class Rpc:
         self._last_id = 0
         self._unsent = b""
         self._methods: dict[int, str] = {}
-        self._replies: dict[int, tuple[Any, Any]] = {}
+        self._replies: dict[int, tuple[object, object]] = {}
         self.broken = False
 
     def close(self) -> None:
         self._socket.close()
 
-    def call(self, method: str, *params: Any) -> Any:
+    def call(self, method: str, *params: object) -> Any:
         return self.wait(self.send(method, *params))
 
-    def send(self, method: str, *params: Any) -> int:
+    def send(self, method: str, *params: object) -> int:
         """Start a call, and return the id to wait on. It leaves when any reply is looked for."""
         self._last_id = (self._last_id + 1) % 2**32
         self._methods[self._last_id] = method

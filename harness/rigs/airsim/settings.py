@@ -39,7 +39,7 @@ class RunningSettings:
         return _xyz(self.vehicles[vehicle])
 
 
-def _xyz(section: Mapping[str, Any]) -> tuple[float, ...]:
+def _xyz(section: Mapping[str, float]) -> tuple[float, ...]:
     return tuple(float(section.get(axis, 0)) for axis in "XYZ")
 
 
@@ -80,14 +80,14 @@ def divides(physics_step_s: float, tick_s: float) -> bool:
     return round(steps) >= 1 and abs(steps / round(steps) - 1) < 1e-3
 
 
-def rate_settings(step_s: float, port: int) -> dict[str, Any]:
+def rate_settings(step_s: float, port: int) -> dict[str, object]:
     """One vehicle. A ClockSpeed under 1 is the only way to shorten the physics step."""
     usual = divides(PHYSICS_PERIOD_S, step_s)
     speed = FAST_CLOCK if usual else round(step_s / PHYSICS_PERIOD_S, 6)
     return _settings(speed, port, {VEHICLES[0]: {}})
 
 
-def delivery_settings(port: int) -> dict[str, Any]:
+def delivery_settings(port: int) -> dict[str, object]:
     """Two vehicles with the task's cameras. The rig moves them from where they spawn."""
     vehicles = {
         name: {"X": 0, "Y": 4 * index, "Z": 0, "Cameras": cameras()}
@@ -96,7 +96,7 @@ def delivery_settings(port: int) -> dict[str, Any]:
     return _settings(FAST_CLOCK, port, vehicles)
 
 
-def cameras() -> dict[str, Any]:
+def cameras() -> dict[str, object]:
     capture = {
         "ImageType": 0,
         "Width": WIDTH_PX,
@@ -110,7 +110,9 @@ def cameras() -> dict[str, Any]:
     }
 
 
-def _settings(speed: float, port: int, vehicles: dict[str, Any]) -> dict[str, Any]:
+def _settings(
+    speed: float, port: int, vehicles: Mapping[str, Mapping[str, object]]
+) -> dict[str, object]:
     return {
         "SettingsVersion": 1.2,
         "SimMode": "Multirotor",

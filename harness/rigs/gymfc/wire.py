@@ -2,8 +2,8 @@
 
 import socket
 import time
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
@@ -38,6 +38,15 @@ _FIELDS = {
 }
 
 
+class Reply(Protocol):
+    """The fields of a `State` that the rig reads."""
+
+    sim_time: float
+    status_code: int
+    imu_angular_velocity_rpy: Sequence[float]  # deg/s
+    esc_motor_angular_velocity: Sequence[float]  # rpm
+
+
 def _message_class(name: str) -> Any:
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name=f"{name}.proto", syntax="proto2")
@@ -61,10 +70,10 @@ def encode_action(motors: Iterable[float], world_control: int = STEP) -> bytes:
     return bytes(Action(motor=motors, world_control=world_control).SerializeToString())
 
 
-def decode_state(datagram: bytes) -> Any:
+def decode_state(datagram: bytes) -> Reply:
     """A reply, which must hold the sensors that a rate controller needs."""
     try:
-        state = State.FromString(datagram)
+        state: Reply = State.FromString(datagram)
     except DecodeError:
         raise RigError("the reply is not a GymFC State message") from None
     if len(state.imu_angular_velocity_rpy) != 3 or len(state.esc_motor_angular_velocity) != 4:
@@ -120,7 +129,7 @@ class Connection:
                 time.sleep(RESEND_RESET_S / 2)
         raise self._failure("does not answer")
 
-    def step(self, motors: Iterable[float]) -> Any:
+    def step(self, motors: Iterable[float]) -> Reply:
         """Advance 1 ms. The reply's sensors show the state before these commands acted."""
         self._socket.settimeout(PATIENCE_S)
         try:
