@@ -4,7 +4,6 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from harness.core.flights import Flights
 from harness.rigs.base import make_rig
@@ -25,11 +24,11 @@ def serving(policy: str, link: str) -> Iterator[None]:
             process.terminate()
 
 
-def fly(policy: str, duration_s: float, **options: Any) -> Flights:
+def fly(policy: str, duration_s: float, rig: str = "builtin", **options: object) -> Flights:
     sets = [f"controllers.raearl.policy={policy}", f"maneuver.duration_s={duration_s}"]
     scenario = load_scenario("payload_163g", ["episodes=1", *sets])
-    with make_rig(scenario, choose_rig(**options)) as rig:
-        return rig.fly(draw(scenario), "raearl", traces=False)
+    with make_rig(scenario, choose_rig(rig, **options)) as opened:
+        return opened.fly(draw(scenario), "raearl", traces=False)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import math
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ class Bench:
         port = free_port()
         self.device = Link(open_port(f"udpin:127.0.0.1:{port}"), key=key)
         self.link = Link(open_port(f"udpout:127.0.0.1:{port}"), key=client_key)
-        self.policy = load_policy(policy)
+        self.policy = load_policy(Path(policy))
         if self.policy.file.task == "delivery":
             self.server = DeliveryServer(self.policy, self.device, 0.1, lambda: self.now_s)
         elif self.policy.file.task == "toy":

@@ -148,7 +148,9 @@ def test_a_second_vehicle_that_joins_in_flight_ends_the_run_without_a_disarm():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_disarms_and_puts_parameters_back(number, monkeypatch):
-    monkeypatch.setattr(rate, "_fly_firmware", lambda *_: signal.raise_signal(number))
+    monkeypatch.setattr(
+        rate.AutopilotMotorRig, "_fly_firmware", lambda *_: signal.raise_signal(number)
+    )
     before = signal.signal(number, unhandled := lambda *_: pytest.fail("not handled"))
     try:
         with FlyingAutopilot("ardupilot") as autopilot:
@@ -236,7 +238,7 @@ def test_two_vehicles_follow_a_delivery_policy_and_a_hung_one_sends_nothing():
     task = from_data(keys | {"controllers": {"p": {"scripted": "delivery"}}, "gates": []})
     with FlyingAutopilot("px4") as one, FlyingAutopilot("px4") as two:
         with make_rig(task, choose_rig("autopilot", link=f"{one.link},{two.link}")) as rig:
-            rig._controllers["p"] = Policy()
+            rig.controllers["p"].start = lambda episodes: Policy()
             signals = rig.fly(draw(task), "p").traces[0].signals
         assert not one.firmware.armed and not two.firmware.armed
     assert heard_while_hung == [False]
