@@ -11,10 +11,10 @@ from harness.core.files import MEGABYTE, existing_path
 from harness.core.shipped import shipped
 
 _KEYS = {
-    *("airframe", "maneuver", "controllers", "gates", "controller", "metric"),
+    *("task", "airframe", "maneuver", "controllers", "gates", "controller", "metric"),
     *("betaflight", "policy", "scripted"),
 }
-_TELLING = _KEYS - {"controller", "metric", "policy"}  # which other tools use as well
+_TELLING = _KEYS - {"task", "controller", "metric", "policy"}  # which other tools use as well
 _ENOUGH = 3
 _YAML = (".yaml", ".yml")
 

@@ -134,6 +134,14 @@ def test_the_report_plots_the_tasks_own_signal(project):
     assert "temperature" in (project / "run" / "report.html").read_text()
 
 
+def test_pytest_flies_its_scenarios_even_without_gates(project):
+    ungated = SCENARIO.partition("gates")[0].replace(": 9", ": 25") + "gates: []"
+    (project / "scenarios").mkdir()
+    (project / "scenarios" / "hot.yaml").write_text(ungated)
+    done = in_project(project, "-m", "pytest", "scenarios")
+    assert (done.returncode, "it caught fire" in done.stdout) == (1, True)
+
+
 def test_a_job_is_not_resumed_after_the_other_packages_code_changed(project):
     with (project / "site" / "toy_oven.py").open("a") as file:
         file.write("STEPS = 5\n")

@@ -93,7 +93,7 @@ def test_fewer_bits_are_really_flown_and_stay_a_policy(export, cli, bits, least)
 
 
 def test_fp16_rounds_a_layers_inputs_on_the_cpu_too(tmp_path):
-    model = precision.to_fp16(onnx.load(graphs.rate_policy(tmp_path / "pi.onnx", gain=3)))
+    model = precision.to_fp16(onnx.load(graphs.rate_policy(tmp_path / "pi.onnx")))
     session = cpu_session(precision.with_outputs(model, ["halves"]).SerializeToString())
     feeds = {name: np.zeros((1, 3), np.float32) for name in ("setpoint_dps", "gyro_dps", "state")}
     feeds["setpoint_dps"][0, 0] = 2049  # the first whole number that float16 lacks
@@ -103,7 +103,7 @@ def test_fp16_rounds_a_layers_inputs_on_the_cpu_too(tmp_path):
 
 def test_an_export_that_loses_too_much_fails_says_so_and_is_set_aside(cli, tmp_path):
     # With a large offset in its hidden layer, this policy is the same in float32 and not in INT8.
-    model = onnx.load(graphs.rate_policy(tmp_path / "pi.onnx", gain=3))
+    model = onnx.load(graphs.rate_policy(tmp_path / "pi.onnx"))
     model.graph.initializer.append(numpy_helper.from_array(np.float32([1e4] * 6), "offset"))
     model.graph.node.insert(4, helper.make_node("Add", ["signed", "offset"], ["raised"]))
     model.graph.node[5].input[0] = "raised"
