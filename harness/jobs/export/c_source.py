@@ -1,11 +1,8 @@
 """A policy as C for a flight controller, and that C compiled here so that it can be flown."""
 
 import ctypes
-import os
 import platform
 import re
-import shlex
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -20,6 +17,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from firmware_bridge.policy.file import PolicyFile
 from firmware_bridge.serve.loops import INPUT_LIMIT
+from harness.controllers.compiler import c_compiler
 from harness.core.arrays import Floats32
 from harness.core.errors import InputError, RigError
 from harness.jobs.export.agreement import command_limits
@@ -126,18 +124,11 @@ def _one_anonymous_row(model: onnx.ModelProto, interface: StepFunction) -> onnx.
     )
 
 
-def c_compiler() -> list[str]:
-    command = shlex.split(os.environ.get("CC") or "cc")
-    if not shutil.which(command[0]):
-        raise InputError(
-            f"the C is compiled and flown to check it, and there is no '{command[0]}'; "
-            "install gcc or clang, or name a compiler in CC"
-        )
-    return command
-
-
 class CompiledC:
-    """The exported files, built by this computer's compiler, as a runtime."""
+    """The exported files, built by this computer's compiler, as a runtime.
+
+    The library is not cached, since `NATIVE` ties it to this processor.
+    """
 
     def __init__(
         self, files: Mapping[str, str], interface: StepFunction, flags: Sequence[str] = ()

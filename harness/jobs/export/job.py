@@ -20,6 +20,7 @@ from firmware_bridge.policy.file import (
 from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from firmware_bridge.runtimes.gpu import Gpu
 from firmware_bridge.runtimes.runtime import ENGINE, onnx_runtime_name
+from harness.controllers.compiler import c_compiler
 from harness.core.arrays import Floats32
 from harness.core.errors import InputError, RigError, require_extra, suggest
 from harness.core.files import new_output_folder, write_whole
@@ -197,7 +198,7 @@ def _tensorrt(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Ar
 
 def _c(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Artefact:
     require_extra("export", "emx_onnx_cgen")
-    from harness.jobs.export.c_source import NATIVE, CompiledC, c_compiler, c_files, interface_of
+    from harness.jobs.export.c_source import NATIVE, CompiledC, c_files, interface_of
 
     c_compiler()
     interface = interface_of(original, trial.loop_hz, trial.yaw_reversed)

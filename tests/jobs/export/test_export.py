@@ -9,8 +9,9 @@ from onnx import helper, numpy_helper
 import harness
 from firmware_bridge.policy.file import cpu_session, open_policy
 from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
+from harness.controllers.compiler import c_compiler
 from harness.jobs.export import precision
-from harness.jobs.export.c_source import CompiledC, c_compiler
+from harness.jobs.export.c_source import CompiledC
 from tests.firmware_bridge import graphs
 
 SHORT = ("--set", "episodes=32", "--set", "maneuver.duration_s=3", "--set", "gates=[]")

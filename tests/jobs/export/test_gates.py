@@ -8,7 +8,7 @@ import yaml
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.runtimes.runtime import load_policy
-from harness.jobs.export.c_source import c_compiler
+from harness.controllers.compiler import c_compiler
 from tests.firmware_bridge import graphs
 
 ERROR = {"metric": "mae_dps"}
