@@ -20,12 +20,12 @@ _QUAD_X = 3
 _FEATURE_3D = 1 << 12
 _BLOCKED_BY_MSP = 1 << 16
 _STOP_US, _FULL_US = 1000, 2000
-# From bit 0, as in 4.5. Later releases add flags before the last one, which is always ARMSWITCH.
+# From bit 0, as in 2026.6. Older releases have fewer, and the last is always ARMSWITCH.
 _BLOCKERS = (
     *("NOGYRO", "FAILSAFE", "RXLOSS", "NOT_DISARMED", "BOXFAILSAFE", "RUNAWAY", "CRASH"),
     *("THROTTLE", "ANGLE", "BOOTGRACE", "NOPREARM", "LOAD", "CALIB", "CLI", "CMS", "BST", "MSP"),
     *("PARALYZE", "GPS", "RESCUE_SW", "DSHOT_TELEM", "REBOOT_REQD", "DSHOT_BBANG", "NO_ACC_CAL"),
-    "MOTOR_PROTO",
+    *("MOTOR_PROTO", "FLIP_SWITCH", "ALT_HOLD_SW", "POS_HOLD_SW", "AUTOPILOT_SW"),
 )
 _MOTORS = (("rear right", 0), ("front right", 1), ("rear left", 1), ("front left", 0))
 

@@ -48,7 +48,8 @@ class Biquad:
 
 
 def lowpass(s, name, dt):
-    dynamic_hz = s.get(f"{name}_dyn_min_hz")
+    dynamic_hz = s.get(f"{name}_dyn_min_hz", 0)
+    dynamic_hz *= dynamic_hz <= s.get(f"{name}_dyn_max_hz", 0)
     hz, kind = dynamic_hz or s[f"{name}_static_hz"], s[f"{name}_type"]
     if not hz:
         return None
@@ -157,9 +158,9 @@ def fly(s, gyro_hz, link_hz, frames, channels, gyro):
             low, high, expo = (
                 s[f"{name}_lpf1_dyn_{part}"] for part in ("min_hz", "max_hz", "expo")
             )
-            if low and expo:
+            if 0 < low <= high and expo:
                 each.tune(low + (high - low) * (q + q * (1 - q) * expo / 10))
-            elif low:
+            elif 0 < low <= high:
                 each.tune(max(low, high * 1.5 * q * (1 - q * q / 3)))
 
     def tpa_at(t):

@@ -3,6 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import harness
+from harness.controllers.betaflight.configure import new_loops
 from harness.controllers.betaflight.controller import BetaflightController
 from harness.controllers.betaflight.playback import COLUMNS, play
 from harness.core.betaflight import Settings, load_tune
@@ -13,6 +15,9 @@ from harness.core.rates import RateCurve
 from harness.jobs.replay.inputs import read_trace
 from harness.jobs.replay.job import replay_betaflight
 from harness.logs.read import read_log
+from harness.scenario.draw import draw
+from harness.tasks.rate.loop.fused import fly_betaflight
+from harness.tasks.rate.loop.stepped import fly_stepped
 from tests.controllers import betaflight_reference as reference
 
 DATA = Path(__file__).parents[1] / "data" / "betaflight"
@@ -57,6 +62,29 @@ def test_model_and_reference_match_the_start_of_two_recordings(trace):
     assert np.abs(second - recorded(trace)[:, TERMS + MOTORS]).max() < 0.05
 
 
+@pytest.mark.parametrize("trace", sorted(DATA.glob("since_2025/*.gz")), ids=lambda path: path.name)
+def test_the_newer_laws_match_their_firmware(trace):
+    assert worst_difference(trace) < 0.05
+
+
+@pytest.mark.parametrize(
+    "change", [{"serialrx_provider": "SBUS"}, {"feedforward_yaw_hold_gain": 15}, {"thr_hover": 40}]
+)
+def test_a_recording_tells_the_newer_settings_apart(change, tmp_path):
+    trace = DATA / "since_2025/2025.12.5_crsf.csv.gz"
+    (tmp_path / "tune.txt").write_text(load_tune(tune_of(trace), change).text())
+    outputs = replay_betaflight(trace, str(tmp_path / "tune.txt")).outputs
+    assert np.abs(outputs["motor_1"] - recorded(trace)[:, MOTORS[0]]).max() > 5
+
+
+@pytest.mark.parametrize(("hz", "notched"), [(1000, False), (2000, True)])
+def test_a_slow_loop_has_no_dynamic_notch(hz, notched):
+    tune = load_tune("defaults", {"dyn_notch_count": 2})
+    blocks = new_loops(tune.settings, hz, np.array([250]), np.array([0.4]), RateCurve())
+    assert bool(blocks["dynamic_notch"]["count"][0]) == notched
+    assert ("dynamic notch was off" in str(tune.facts(hz)["warnings"])) != notched
+
+
 def test_all_ten_recordings(shared):
     traces = sorted((shared / "data/betaflight").glob("*.csv.gz"))
     assert len(traces) == 10
@@ -72,7 +100,8 @@ def random_tune(random, loop_hz):
             return random.choice(spec.options)
         return whole(spec.low, min(spec.high, max(2 * spec.default, 40)))
 
-    names = [*PROFILE, "thr_mid", "thr_expo", "deadband", "yaw_deadband", "yaw_motors_reversed"]
+    names = [name for name in PROFILE if not name.startswith(("ez_", "dyn_idle"))]
+    names += ["thr_mid", "thr_expo", "deadband", "yaw_deadband", "yaw_motors_reversed"]
     names += [name for name in SPECS if name.startswith(("feature", "gyro_lpf", "rc_smoothing_"))]
     changes = {name: any_value(SPECS[name]) for name in names}
     for name in changes:
@@ -220,3 +249,14 @@ def test_filters_and_smoothing_against_a_real_board(shared):
             logged = np.interp(replay.recording.t_us / 1e6, log.t_s, log.signals[signal][:, a])
             # The log's rounding to whole deg/s alone gives 0.25.
             assert np.abs(replay.outputs[f"{column}_{axis}"] - logged).mean() < 0.5
+
+
+def test_a_trace_holds_the_terms_alike_in_both_loops():
+    scenario = harness.load("steps", {"episodes": 2, "gates": []})
+    episodes, settings = draw(scenario), load_tune("defaults_2026_6").settings
+    controller = BetaflightController(settings, 1000, scenario.rates.curve)
+    fused = fly_betaflight(episodes, settings, 1000, traces=True).traces[1].signals
+    stepped = fly_stepped(episodes, controller, traces=True).traces[1].signals
+    for name in (f"policy.{term}_term" for term in "pidf"):
+        assert np.abs(fused[name]).max() > 1
+        np.testing.assert_allclose(fused[name], stepped[name], atol=0.01)

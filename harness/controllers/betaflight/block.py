@@ -5,13 +5,15 @@ import numpy as np
 from harness.core.compiled import Layout, block_dtype, per_lane
 
 # A filter's `kind`: 0 is off, 1 to 3 is that many first-order stages, and then:
-BIQUAD = 4
+BIQUAD, STATE_VARIABLE = 4, 5
 
 # The rows of the RC smoothing: three setpoints, three feedforwards and the throttle.
 SETPOINT, FEEDFORWARD, THROTTLE = 0, 3, 6
 
 # I-term relax on one axis.
 RELAX_OFF, RELAX_SETPOINT, RELAX_GYRO = 0, 1, 2
+
+MIXER_LEGACY, MIXER_LINEAR, MIXER_DYNAMIC, MIXER_EZLANDING = range(4)
 
 _INT = np.int32
 
@@ -38,11 +40,10 @@ FILTERS = (
 
 RPM_FILTER = block_dtype(
     {
-        "rotor_hz": per_lane(4),
         **dict.fromkeys(["b0", "b1", "weight"], per_lane()),
         "state": per_lane(12, 3, 4),
     },
-    {"harmonics": _INT, **_numbers("weights", 3), **_numbers("gain min_hz fade_hz half_per_q")},
+    {"harmonics": _INT, **_numbers("weights", 3), **_numbers("min_hz fade_hz half_per_q")},
 )
 
 SPECTRUM_SAMPLES, MOST_NOTCHES = 72, 7
@@ -87,7 +88,14 @@ _LINK: Layout = {
     "pending": per_lane(),  # a frame that the loop has yet to read
     "samples_since_frame": per_lane(),
     "interval_s": per_lane(2),  # before the last frame, and before the one before
-    "link_hz": per_lane(),
+    "link_hz": per_lane(),  # the running estimate
+    "tuned_hz": per_lane(),  # the estimate to which the filters were last tuned
+    "agreeing": per_lane(),  # intervals in a row that agree with the estimate
+    "outliers": per_lane(),  # intervals in a row that are shorter, or if negative, longer
+    **dict.fromkeys(["new_stick", "new_setpoint", "move", "estimate", "attenuation"], per_lane()),
+    "repeated": per_lane(3),
+    "slow_setpoint": per_lane(3),
+    "speed_gain": per_lane(),
     "last_stick": per_lane(3),
     "last_move": per_lane(3),
     "speed": per_lane(3),
@@ -98,7 +106,7 @@ _LINK: Layout = {
     "smoothing": per_lane(2, 7),
     "smoothed": per_lane(7),
     "curve_row": per_lane(dtype=np.uint32),
-    "airmode_latched": per_lane(),
+    "throttle_raised": per_lane(),  # 1 once it has passed `airmode_start_throttle_percent`
 }
 _LOOP: Layout = {
     "sampled": per_lane(3),
@@ -113,18 +121,26 @@ _LOOP: Layout = {
     "low_tpa": per_lane(),  # 1 while the low-throttle branch is in force
     "cutoff_throttle": per_lane(),  # in percent, as the dynamic cutoffs last saw it
     "ticks_since_cutoff": per_lane(),
+    **dict.fromkeys(["lowest", "highest", "mix_scale", "collective"], per_lane()),
+    "rotor_hz": per_lane(4),
+    "slowest_hz": per_lane(),
+    "idle_integral": per_lane(),
+    "idle": per_lane(),  # the lowest motor command
 }
 _SETTINGS: Layout = {
     **dict.fromkeys(FILTERS, FILTER),
+    "traced_ticks": np.int64,
     "rpm_filter": RPM_FILTER,
     "dynamic_notch": DYNAMIC_NOTCH,
     **_numbers("dt sample_dt samples cutoff_ticks"),
     **_numbers("throttle_curve", 1251),  # the command at each channel value from 750 µs
-    **_numbers("min_check airmode_us"),
+    **_numbers("min_check raised_us airmode shortest_interval_s"),
     **_numbers("smoothing_fixed_hz smoothing_per_link_hz", 3),
-    "smoothing_on": _INT,
+    **dict.fromkeys(
+        ["since_2025", "smoothing_on", "fills_in_repeats", "mixer_type", "reads_rpm"], _INT
+    ),
     **_numbers("max_rate_dps transition_per_us rate_limit_gain", 3),
-    **_numbers("speed_gain jitter feedforward_boost"),
+    **_numbers("speed_smoothing_s jitter feedforward_boost yaw_hold_s yaw_hold_gain"),
     **_numbers("averaging", 4),
     **_numbers("kp ki kd kf d_min_share p_lowpass_gain p_boost i_boost pidsum_limit", 3),
     **_numbers("iterm_limit", 3),
@@ -135,6 +151,9 @@ _SETTINGS: Layout = {
     **_numbers("tpa_low_breakpoint tpa_low_slope tpa_low_always"),
     **_numbers("throttle_boost boost_gain thrust_linear least_authority yaw_sign"),
     **_numbers("throttle_scale throttle_limit motor_low motor_high"),
+    **_numbers("thrust_curve thrust_compensation idle_limits", 2),
+    **_numbers("landing_limit least_throttle rotor_gain idle_target_hz idle_lowpass_gain"),
+    **_numbers("landing_per_us idle_gains", 3),
 }
 
 BLOCK = block_dtype(_INPUTS, _OUTPUTS, _LINK, _LOOP, _SETTINGS)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from harness.controllers.betaflight.block import (
     BINS,
@@ -14,12 +14,14 @@ from harness.controllers.betaflight.block import (
     RELAX_OFF,
     RELAX_SETPOINT,
     SPECTRUM_SAMPLES,
+    STATE_VARIABLE,
     THROTTLE,
 )
-from harness.controllers.betaflight.filters import CASCADE_CORRECTION
-from harness.controllers.betaflight.rc import LOWEST_CHANNEL_US
+from harness.controllers.betaflight.filters import CASCADE_CORRECTION, NYQUIST_SHARE_2026
+from harness.controllers.betaflight.rc import LONGEST_INTERVAL_S, LOWEST_CHANNEL_US
 from harness.core.arrays import Array, Ints
 from harness.core.betaflight import Settings
+from harness.core.betaflight.settings import MIXER_TYPES
 from harness.core.compiled import new_blocks, put
 from harness.core.rates import STICK_US, RateCurve
 
@@ -46,7 +48,8 @@ def new_loops(
     shared = isinstance(tunes, Settings)
     for index, settings in enumerate([tunes] if isinstance(tunes, Settings) else tunes):
         part = blocks if shared else blocks[index : index + 1]
-        configure(part, settings.changed(_SET_BY_SCENARIO), loop_hz, loop_hz, rates)
+        flown = settings.changed(_SET_BY_SCENARIO).at_loop_rate(loop_hz)
+        configure(part, flown, loop_hz, loop_hz, rates)
     put(blocks, "last_throttle", np.ravel(throttle))
     # As `loop.throttle_channel`, which only compiled code can call.
     min_check, thousandths = blocks["min_check"][:, None], np.rint(blocks["last_throttle"] * 1000)
@@ -63,9 +66,11 @@ def configure(blocks: Array, s: Settings, gyro_hz: float, pid_hz: float, rates: 
         "dt": dt,
         "sample_dt": 1 / gyro_hz,
         "cutoff_ticks": math.ceil(0.005 * pid_hz - 1e-6),
-        **_rc(s, rates),
+        **_rc(s),
+        **_feedforward(s, rates),
         **_pid(s, dt),
         **_mixer(s, dt),
+        **_rotor_speeds(s, dt),
     }
     for name, value in constants.items():
         blocks[name] = value
@@ -73,9 +78,9 @@ def configure(blocks: Array, s: Settings, gyro_hz: float, pid_hz: float, rates: 
     for name in ("gyro_lpf1", "dterm_lpf1", "dterm_lpf2"):
         _lowpass(blocks, s, name, dt)
     for name in ("gyro_notch1", "gyro_notch2", "dterm_notch"):
-        _notch(blocks[name], s[f"{name}_hz"], s[f"{name}_cutoff"], dt)
+        _notch(blocks, s, name, dt)
     if s.on("dshot_bidir"):
-        _rpm_filter(blocks["rpm_filter"], s, dt)
+        _rpm_filter(blocks["rpm_filter"], s)
     if s["dyn_notch_count"]:
         _dynamic_notch(blocks["dynamic_notch"], s, pid_hz)
 
@@ -99,18 +104,25 @@ def settle(blocks: Array, *, airborne: bool) -> None:
     blocks["cutoff_throttle"] = np.rint(100 * t)
     blocks["ticks_since_cutoff"] = setting("cutoff_ticks")
 
-    blocks["airmode_latched"] = (2000 if airborne else channel) >= setting("airmode_us")
-    blocks["iterm_reset"] = (channel < setting("min_check")) & (blocks["airmode_latched"] == 0)
+    blocks["throttle_raised"] = (2000 if airborne else channel) >= setting("raised_us")
+    latched = blocks["throttle_raised"] * setting("airmode")
+    blocks["iterm_reset"] = (channel < setting("min_check")) & (latched == 0)
     below = setting("tpa_low_breakpoint") - t
     blocks["low_tpa"] = (below > 0) & ((setting("tpa_low_always") > 0) | (not airborne))
     high = setting("tpa_slope") * np.maximum(0, t - setting("tpa_breakpoint"))
     blocks["tpa"] = 1 - np.where(blocks["low_tpa"], setting("tpa_low_slope") * below, high)
 
-    blocks["interval_s"] = np.clip(1 / blocks["link_hz"][:, None], 0.95e-3, 65.5e-3)
-    blocks["link_hz"] = 1 / blocks["interval_s"][:, 0]
-    blocks["samples_since_frame"] = -1e9
-    # These stay only with smoothing off, which passes the sticks and silences feedforward.
-    blocks["smoothing_gain"] = np.array([1, 0, 1])[:, None]
+    fastest_hz = 1 / setting("shortest_interval_s")
+    link_hz = np.clip(blocks["link_hz"], 1 / LONGEST_INTERVAL_S, fastest_hz)
+    blocks["link_hz"] = blocks["tuned_hz"] = link_hz
+    blocks["interval_s"] = 1 / link_hz[:, None]
+    blocks["samples_since_frame"], blocks["repeated"] = -1e9, 1
+    # These stay only with smoothing off, which up to 4.5 silences feedforward.
+    blocks["smoothing_gain"] = 1
+    blocks["smoothing_gain"][:, 1] = setting("since_2025")
+    blocks["idle"] = setting("motor_low")
+    blocks["slowest_hz"] = setting("idle_target_hz")  # so that dynamic idle starts with no error
+    blocks["rotor_hz"] = blocks["slowest_hz"][:, None]
     blocks["d_boost"][:, 2:] = blocks["d_min_share"][:, None, :, None]
 
 
@@ -119,25 +131,37 @@ def _gain(hz: float, dt: float, stages: int = 1) -> float:
     return w / (1 + w)
 
 
+def _highest_hz(s: Settings, dt: float) -> float:
+    """The highest frequency at which a second-order filter may be placed."""
+    return math.floor(NYQUIST_SHARE_2026 * 0.5 / dt + 1e-6) if s.since_2026 else 0.5 / dt - 1e-6
+
+
 def _lowpass(blocks: Array, s: Settings, name: str, dt: float) -> None:
     f, kind, hz = blocks[name], _KINDS[s[f"{name}_type"]], s[f"{name}_static_hz"]
-    if s.get(f"{name}_dyn_min_hz"):
-        f["kind"], f["expo"] = kind, s[f"{name}_dyn_expo"] / 10
-        f["min_hz"], f["max_hz"] = s[f"{name}_dyn_min_hz"], s[f"{name}_dyn_max_hz"]
+    low, high = s.get(f"{name}_dyn_min_hz", 0), s.get(f"{name}_dyn_max_hz", 0)
+    if 0 < low <= high:
+        if kind == BIQUAD and low > _highest_hz(s, dt):
+            return
+        # The two forms of a second-order filter differ only while its cutoff moves.
+        f["kind"] = STATE_VARIABLE if kind == BIQUAD and s.since_2026 else kind
+        f["min_hz"], f["max_hz"], f["expo"] = low, high, s[f"{name}_dyn_expo"] / 10
         correction = 1 if kind == BIQUAD else CASCADE_CORRECTION[kind - 1]
         f["radians_per_hz"] = 2 * math.pi * dt * correction
     elif hz and kind != BIQUAD:
         uncorrected = name.startswith("gyro") and not s.since_2025  # a quirk of the firmware
         f["kind"], f["coefficient"] = kind, _gain(hz, dt, 1 if uncorrected else kind)
-    elif 0 < hz * dt < 0.5:
+    elif 0 < hz <= _highest_hz(s, dt):
         versine = 1 - math.cos(2 * math.pi * hz * dt)
         _biquad(f, (versine / 2, versine, versine / 2), 2 * math.pi * hz * dt, math.sqrt(0.5))
 
 
-def _notch(f: Array, hz: int, cutoff_hz: int, dt: float) -> None:
-    if 0 < cutoff_hz < hz < 0.5 / dt:
-        w = 2 * math.pi * hz * dt
-        _biquad(f, (1, -2 * math.cos(w), 1), w, hz * cutoff_hz / (hz**2 - cutoff_hz**2))
+def _notch(blocks: Array, s: Settings, name: str, dt: float) -> None:
+    hz, cutoff_hz, highest_hz = s[f"{name}_hz"], s[f"{name}_cutoff"], _highest_hz(s, dt)
+    # Older releases move it to the Nyquist rate itself, where a notch does nothing.
+    hz = min(hz, highest_hz) if s.since_2026 else hz
+    if 0 < cutoff_hz < hz <= highest_hz:
+        w, q = 2 * math.pi * hz * dt, hz * cutoff_hz / (hz**2 - cutoff_hz**2)
+        _biquad(blocks[name], (1, -2 * math.cos(w), 1), w, q)
 
 
 def _biquad(f: Array, numerator: tuple[float, float, float], w: float, q: float) -> None:
@@ -146,13 +170,13 @@ def _biquad(f: Array, numerator: tuple[float, float, float], w: float, q: float)
     f["coefficient"] = np.array([*numerator, -2 * math.cos(w), 1 - alpha])[:, None] / (1 + alpha)
 
 
-def _rpm_filter(r: Array, s: Settings, dt: float) -> None:
+def _rpm_filter(r: Array, s: Settings) -> None:
     r["harmonics"], r["weights"] = (
         s["rpm_filter_harmonics"],
         np.array(s["rpm_filter_weights"]) / 100,
     )
     r["min_hz"], r["fade_hz"] = s["rpm_filter_min_hz"], s["rpm_filter_fade_range_hz"]
-    r["gain"], r["half_per_q"] = _gain(s["rpm_filter_lpf_hz"], dt), 50 / s["rpm_filter_q"]
+    r["half_per_q"] = 50 / s["rpm_filter_q"]
 
 
 def _dynamic_notch(d: Array, s: Settings, loop_hz: float) -> None:
@@ -176,41 +200,72 @@ def _dynamic_notch(d: Array, s: Settings, loop_hz: float) -> None:
 def throttle_curve(s: Settings) -> Ints:
     """The throttle command at each channel value. Every division truncates, as the firmware's."""
     low, mid, expo = s["min_check"], s["thr_mid"], s["thr_expo"]
-    offset = 10 * np.arange(12) - mid
-    span = np.maximum(1, np.where(offset > 0, 100 - mid, mid))
-    bent = offset * (100 - expo + expo * offset**2 // span**2)
-    table = 1000 + 10 * mid + np.trunc(bent / 10).astype(int)
-    channels = np.arange(LOWEST_CHANNEL_US, 2001)
-    row, part = np.divmod((np.maximum(channels, low) - low) * 1000 // (2000 - low), 100)
-    return np.asarray(table[row] + np.trunc(part * (table[row + 1] - table[row]) / 100), np.int64)
+    if s.since_2025:
+        table, segments = _bezier_table(mid / 100, s["thr_hover"] / 100, expo / 100), 11
+    else:
+        offset = 10 * np.arange(11) - mid
+        span = np.maximum(1, np.where(offset > 0, 100 - mid, mid))
+        bent = offset * (100 - expo + expo * offset**2 // span**2)
+        table, segments = 1000 + 10 * mid + np.trunc(bent / 10), 10
+    stick = (np.maximum(np.arange(LOWEST_CHANNEL_US, 2001), low) - low) * 1000 // (2000 - low)
+    row, part = np.divmod(stick * segments, 1000)
+    rise = np.diff(table, append=table[-1])
+    return np.asarray(table[row] + np.trunc(part * rise[row] / 1000), np.int64)
 
 
-def _rc(s: Settings, rates: RateCurve) -> dict[str, Any]:
-    low, transition = s["min_check"], s["feedforward_transition"] / 100
-    latch_us = low + math.ceil(s["airmode_start_throttle_percent"] * (2000 - low) / 100)
-    travel_us = STICK_US - np.array([s["deadband"], s["deadband"], s["yaw_deadband"]])
+def _bezier_table(mid: float, hover: float, expo: float) -> Array:
+    """Twelve points on two parabolas that meet at (`mid`, `hover`), flatter there with `expo`."""
+    x = np.linspace(0, 1, 12)
+    end = (x > mid).astype(float)
+    # The share of the way from the end of the stick's travel to the meeting point.
+    u = np.abs(x - end) / np.maximum(np.abs(mid - end), 1e-9)
+    return np.asarray(np.rint(1000 + 1000 * (end + (hover - end) * u * (1 + expo * (1 - u)))))
+
+
+def _travel_us(s: Settings) -> Array:
+    return np.array([STICK_US - s[name] for name in ("deadband", "deadband", "yaw_deadband")])
+
+
+def _rc(s: Settings) -> dict[str, ArrayLike]:
+    low = s["min_check"]
+    raised_us = low + math.ceil(s["airmode_start_throttle_percent"] * (2000 - low) / 100)
     factors = [s["rc_smoothing_auto_factor"]] * 2 + [s["rc_smoothing_auto_factor_throttle"]]
-    points = 1 if s["feedforward_averaging"] == "OFF" else int(s["feedforward_averaging"][0])
     return {
+        "since_2025": s.since_2025,
+        "shortest_interval_s": 0.8e-3 if s.since_2025 else 0.95e-3,
         "throttle_curve": throttle_curve(s),
         "min_check": low,
-        "airmode_us": (latch_us if latch_us > low else 0) if s.on("feature_airmode") else np.inf,
+        "airmode": s.on("feature_airmode"),
+        "raised_us": raised_us if raised_us > low else 0,
         "smoothing_on": s.on("rc_smoothing"),
         "smoothing_fixed_hz": [
             s[f"rc_smoothing_{part}_cutoff"] for part in ("setpoint", "feedforward", "throttle")
         ],
-        "smoothing_per_link_hz": 1.5 / (1 + np.array(factors) / 10),
-        "max_rate_dps": rates.unlimited_dps(np.ones(3)),
-        "transition_per_us": 1 / (travel_us * transition) if transition else 0,
-        "rate_limit_gain": s["feedforward_max_rate_limit"] * _NOT_YAW,
-        "speed_gain": 1 - s["feedforward_smooth_factor"] / 100,
-        "jitter": s["feedforward_jitter_factor"],
-        "feedforward_boost": s["feedforward_boost"] / 10,
-        "averaging": (np.arange(4) < points) / points,
+        # In 32 bits, as the last of them decides which hertz a whole cutoff rounds down to.
+        "smoothing_per_link_hz": 1.5 / (1 + np.array(factors, np.float32) / 10),
     }
 
 
-def _pid(s: Settings, dt: float) -> dict[str, Any]:
+def _feedforward(s: Settings, rates: RateCurve) -> dict[str, ArrayLike]:
+    transition, smoothing = s["feedforward_transition"] / 100, s["feedforward_smooth_factor"] / 100
+    points = 1 if s["feedforward_averaging"] == "OFF" else int(s["feedforward_averaging"][0])
+    hold_ms = s["feedforward_yaw_hold_time"]
+    return {
+        "max_rate_dps": rates.unlimited_dps(np.ones(3)),
+        "transition_per_us": 1 / (_travel_us(s) * transition) if transition else 0,
+        "rate_limit_gain": s["feedforward_max_rate_limit"] * _NOT_YAW,
+        "speed_gain": 1 - smoothing,
+        "speed_smoothing_s": smoothing / (1 - smoothing) / 250,  # that gain on a 250 Hz link
+        "jitter": s["feedforward_jitter_factor"],
+        "feedforward_boost": s["feedforward_boost"] / (1000 if s.since_2025 else 10),
+        "averaging": (np.arange(4) < points) / points,
+        "fills_in_repeats": s["serialrx_provider"] != "CRSF",
+        "yaw_hold_s": hold_ms / 1000,
+        "yaw_hold_gain": s["feedforward_yaw_hold_gain"] * max(1, 150 / (hold_ms + 50)),
+    }
+
+
+def _pid(s: Settings, dt: float) -> dict[str, ArrayLike]:
     p, i, d, d_min, f = (np.array(s.axes(term + "_{}")) for term in ("p", "i", "d", "d_min", "f"))
     anti_gravity = s["anti_gravity_gain"] * s.on("feature_anti_gravity") * _NOT_YAW
     relax = RELAX_SETPOINT if s["iterm_relax_type"] == "SETPOINT" else RELAX_GYRO
@@ -242,13 +297,16 @@ def _pid(s: Settings, dt: float) -> dict[str, Any]:
     }
 
 
-def _mixer(s: Settings, dt: float) -> dict[str, Any]:
+def _mixer(s: Settings, dt: float) -> dict[str, ArrayLike]:
     high_from = min(max(s["tpa_breakpoint"] / 1000 - 1, 0), 0.99)
     low_until = min(max(s["tpa_low_breakpoint"] / 1000 - 1, 0.01), high_from)
-    limit = s["throttle_limit_percent"] / 100
+    if low_until <= 0.01 + 1e-9:  # the firmware takes its lowest value for off
+        low_until = 0
+    limit, linear = s["throttle_limit_percent"] / 100, s["thrust_linear"] / 100
+    landing = 2 * s["ez_landing_threshold"] / 100
     motor_low, motor_high = s.motor_range()
     return {
-        "tpa_on_p": s["tpa_mode"] == "PD",
+        "tpa_on_p": s["tpa_mode"] != "D",
         "tpa_breakpoint": high_from,
         "tpa_slope": s["tpa_rate"] / 100 / (1 - high_from),
         "tpa_low_breakpoint": low_until,
@@ -259,8 +317,29 @@ def _mixer(s: Settings, dt: float) -> dict[str, Any]:
         "throttle_limit": limit if s["throttle_limit_type"] == "CLIP" else 1,
         "throttle_boost": s["throttle_boost"] / 10,
         "boost_gain": _gain(s["throttle_boost_cutoff"], dt),
-        "thrust_linear": s["thrust_linear"] / 100,
-        "least_authority": 1 if s.on("feature_airmode") else 0.5,
+        "thrust_linear": linear,
+        "thrust_curve": [1 + linear, 2 * linear] if s.since_2026 else [1, 1],
+        "thrust_compensation": [linear, 0] if s.since_2026 else [0, linear - linear**2 / 2],
+        "least_authority": math.inf if s.on("feature_airmode") else 0.5,
+        "mixer_type": MIXER_TYPES.index(s["mixer_type"]),
+        "landing_limit": s["ez_landing_limit"] / 100,
+        "landing_per_us": 1 / (_travel_us(s) * landing) if landing else 0,
         "motor_low": motor_low,
         "motor_high": motor_high,
+    }
+
+
+def _rotor_speeds(s: Settings, dt: float) -> dict[str, ArrayLike]:
+    """The settings of the rotor speeds' low-pass, and of dynamic idle."""
+    p, i, d = (s[f"dyn_idle_{term}_gain"] for term in "pid")
+    start, most = s["dyn_idle_start_increase"] / 1000, s["dyn_idle_max_increase"] / 1000
+    return {
+        "reads_rpm": s.reads_rpm,
+        "rotor_gain": _gain(s["rpm_filter_lpf_hz"], dt),
+        "idle_target_hz": s.idle_rpm / 60,
+        "idle_gains": [1.5e-4 * p, 0.01 * i * dt, 3e-7 * d / dt],
+        "idle_lowpass_gain": min(1, 40 * dt),
+        # Up to 4.5, only airmode tells that the aircraft has taken off.
+        "idle_limits": [start, most if s.since_2025 or s.on("feature_airmode") else start],
+        "least_throttle": 0.01 if s.idle_rpm else 0,
     }

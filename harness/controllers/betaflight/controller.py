@@ -6,9 +6,12 @@ from harness.controllers.betaflight.configure import new_loops
 from harness.controllers.betaflight.loop import WHOLE_TICK, step, throttle_channel
 from harness.core.arrays import Array, Floats32
 from harness.core.betaflight import Settings
-from harness.core.compiled import LANES, kernel
+from harness.core.compiled import LANES, kernel, take
 from harness.core.inputs import RateInputs
 from harness.core.rates import RateCurve
+
+# The signals that traces keep, in thousandths of the motor range, and their fields in a block.
+TERMS = {f"{term}_term": term for term in "pidf"}
 
 
 @kernel
@@ -45,9 +48,13 @@ class BetaflightController:
 
     def __init__(self, settings: Settings, loop_hz: float, rates: RateCurve) -> None:
         self.settings, self.loop_hz, self.rates = settings, loop_hz, rates
-        self.extras: dict[str, Floats32] = {}
+
+    @property
+    def extras(self) -> dict[str, Floats32]:
+        return {name: take(self.blocks, term, self._count) for name, term in TERMS.items()}
 
     def reset(self, inputs: RateInputs) -> None:
+        self._count = len(inputs.frame)
         self.blocks = new_loops(
             self.settings, self.loop_hz, inputs.link_hz, inputs.throttle, self.rates
         )

@@ -2,13 +2,14 @@
 
 import math
 
-from harness.controllers.betaflight.block import BIQUAD
+from harness.controllers.betaflight.block import BIQUAD, STATE_VARIABLE
 from harness.core.arrays import Array
 from harness.core.compiled import LANES, Block, F, scalar, stage
 
 # What a cutoff is multiplied by so that 1, 2 or 3 stages together are 3 dB down there.
 CASCADE_CORRECTION = (1.0, 1.553773974, 1.961459177)
 HIGHEST_RADIANS = 0.96 * math.pi  # a moving biquad stays this far under the Nyquist rate
+NYQUIST_SHARE_2026 = 0.95  # and from 2026.6, every second-order filter stays under this share
 
 
 @scalar
@@ -41,6 +42,17 @@ def apply_filter(f: Block, x: Array) -> None:
                 f.state[2, a, i], f.state[3, a, i] = y, y1
                 x[a, i] = y
         return
+    if f.kind == STATE_VARIABLE:
+        # Two trapezoidal integrators in a loop (Zavalishin, The Art of VA Filter Design, 4.4).
+        for a in range(3):
+            for i in range(LANES):
+                g, s1, s2 = f.coefficient[0, i], f.state[0, a, i], f.state[1, a, i]
+                high = (x[a, i] - (F(math.sqrt(2)) + g) * s1 - s2) * f.coefficient[1, i]
+                band = s1 + g * high
+                low = s2 + g * band
+                f.state[0, a, i], f.state[1, a, i] = band + g * high, low + g * band
+                x[a, i] = low
+        return
     for n in range(f.kind):
         for a in range(3):
             for i in range(LANES):
@@ -63,6 +75,13 @@ def move_cutoff(f: Block, throttle_percent: Array) -> None:
     """Set a dynamic low-pass for the throttle."""
     low, high, expo, per_hz = f.min_hz, f.max_hz, f.expo, f.radians_per_hz
     if low == 0:
+        return
+    if f.kind == STATE_VARIABLE:
+        for i in range(LANES):
+            w = _dynamic_radians(throttle_percent[i], low, high, expo, per_hz)
+            sine, versine = sine_and_versine(min(w, F(NYQUIST_SHARE_2026 * math.pi)))
+            g = versine / sine  # the tangent of half the angle
+            f.coefficient[0, i], f.coefficient[1, i] = g, F(1) / (F(1) + g * (g + F(math.sqrt(2))))
         return
     if f.kind != BIQUAD:
         for i in range(LANES):

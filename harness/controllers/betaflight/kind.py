@@ -74,7 +74,7 @@ class LoadedTune(LoadedController):
         notes = interface.tune_notes(tune)
         # A tune that does not give the propellers' direction is wired to match.
         self.tune = tune.changed({"yaw_motors_reversed": "ON" if interface.yaw_reversed else "OFF"})
-        facts = self.tune.facts()
+        facts = self.tune.facts(loop_hz)
         self.facts |= facts
         self.warnings = facts["warnings"] + notes
 

@@ -2,20 +2,28 @@
 
 import numpy as np
 
+from harness.controllers.betaflight.feedforward import feed_forward
 from harness.controllers.betaflight.filters import apply_filter, move_cutoff
+from harness.controllers.betaflight.mixer import mix
 from harness.controllers.betaflight.notches import (
     TICKS_PER_SEARCH,
     dynamic_notch,
     follow_peaks,
+    follow_rotors,
     rpm_filter,
 )
 from harness.controllers.betaflight.pid import (
     derivative_and_feedforward,
     follow_throttle,
-    mix,
     proportional_and_integral,
 )
-from harness.controllers.betaflight.rc import FASTEST_DPS, TINY, feed_forward, read_frames, smooth
+from harness.controllers.betaflight.rc import (
+    FASTEST_DPS,
+    LONGEST_INTERVAL_S,
+    TINY,
+    read_frames,
+    smooth,
+)
 from harness.core.compiled import LANES, Block, F, clip, scalar, stage
 
 # The parts of a tick. With `pid_process_denom` above 1, a gyro sample may run neither or one.
@@ -34,12 +42,14 @@ def throttle_channel(throttle: float, min_check: float) -> float:
 @stage
 def step(b: Block, parts: int) -> None:
     """Read the block's inputs and write its `motors`. `parts` is usually `WHOLE_TICK`."""
-    sample_dt = b.sample_dt
+    sample_dt, shortest = b.sample_dt, b.shortest_interval_s
     for i in range(LANES):
         frame, samples = b.frame[i], b.samples_since_frame[i] + F(1)
         last, before = b.interval_s[0, i], b.interval_s[1, i]
         # Before the first frame the count is negative, and the link's nominal interval stands.
-        interval = clip(samples * sample_dt, F(0.95e-3), F(65.5e-3)) if samples > 0 else last
+        interval = (
+            clip(samples * sample_dt, shortest, F(LONGEST_INTERVAL_S)) if samples > 0 else last
+        )
         b.interval_s[0, i] = interval if frame > 0 else last
         b.interval_s[1, i] = last if frame > 0 else before
         b.samples_since_frame[i] = F(0) if frame > 0 else samples
@@ -60,6 +70,8 @@ def step(b: Block, parts: int) -> None:
         for a in range(3):
             for i in range(LANES):
                 b.filtered[a, i] = share * b.sampled[a, i]
+        if b.reads_rpm:
+            follow_rotors(b)
         if b.rpm_filter.harmonics:
             rpm_filter(b)
         move_cutoff(b.gyro_lpf1, b.cutoff_throttle)

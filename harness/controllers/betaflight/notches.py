@@ -29,18 +29,24 @@ def _notched(x0: float, x1: float, x2: float, y1: float, y2: float, b0: float, b
 
 
 @stage
+def follow_rotors(b: Block) -> None:
+    """The rotor speeds after the telemetry's low-pass."""
+    k = b.rotor_gain
+    for m in range(4):
+        for i in range(LANES):
+            b.rotor_hz[m, i] += k * (abs(b.rpm[m, i]) * F(1 / 60) + F(1e-6) - b.rotor_hz[m, i])
+
+
+@stage
 def rpm_filter(b: Block) -> None:
     """A notch on each harmonic of each rotor, which fades out as it nears `min_hz`."""
     r = b.rpm_filter
-    k, min_hz, fade_hz, half_per_q = r.gain, r.min_hz, r.fade_hz, r.half_per_q
+    min_hz, fade_hz, half_per_q = r.min_hz, r.fade_hz, r.half_per_q
     per_hz = F(2 * math.pi) * b.dt
-    for m in range(4):
-        for i in range(LANES):
-            r.rotor_hz[m, i] += k * (abs(b.rpm[m, i]) * F(1 / 60) + F(1e-6) - r.rotor_hz[m, i])
     for n in range(4 * r.harmonics):
         multiple, weight = F(n // 4 + 1), r.weights[n // 4]
         for i in range(LANES):
-            hz = max(min_hz, multiple * r.rotor_hz[n % 4, i])
+            hz = max(min_hz, multiple * b.rotor_hz[n % 4, i])
             r.b0[i], r.b1[i] = _coefficients(hz * per_hz, half_per_q)
             r.weight[i] = weight * ((hz - min_hz) / fade_hz if hz < min_hz + fade_hz else F(1))
         for a in range(3):

@@ -1,4 +1,4 @@
-"""The PID controller and the mixer."""
+"""The PID controller, and the parts of it that follow the throttle."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from harness.core.compiled import LANES, Block, F, clip, scalar, stage
 
 
 @scalar
-def _throttle(command: float, scale: float, limit: float) -> float:
+def limited_throttle(command: float, scale: float, limit: float) -> float:
     # A true division, as in the firmware: the last bit decides which percent 1405 rounds to.
     return clip((command - F(1000)) / F(1000) * scale, F(0), limit)
 
@@ -27,11 +27,11 @@ def follow_throttle(b: Block) -> None:
     low_until, low_slope, low_always = b.tpa_low_breakpoint, b.tpa_low_slope, b.tpa_low_always
     throttle_scale, throttle_limit = b.throttle_scale, b.throttle_limit
     for i in range(LANES):
-        t = _throttle(b.smoothed[THROTTLE, i], throttle_scale, throttle_limit)
+        t = limited_throttle(b.smoothed[THROTTLE, i], throttle_scale, throttle_limit)
         rise, room = t - b.last_throttle[i], F(1) - t
         b.last_throttle[i] = t
-        jolt = abs(rise) * per_s * room * room * (F(0.5) * room if rise > 0 else F(1))
-        b.anti_gravity[0, i] += k * (jolt + F(TINY) - b.anti_gravity[0, i])
+        throttle_speed = abs(rise) * per_s * room * room * (F(0.5) * room if rise > 0 else F(1))
+        b.anti_gravity[0, i] += k * (throttle_speed + F(TINY) - b.anti_gravity[0, i])
         b.anti_gravity[1, i] += k * (b.anti_gravity[0, i] - b.anti_gravity[1, i])
 
         low_tpa = b.low_tpa[i]
@@ -40,10 +40,10 @@ def follow_throttle(b: Block) -> None:
         high = high_slope * max(F(0), t - high_from)
         b.tpa[i] = F(1) - (low_slope * (low_until - t) if low_tpa > 0 else high)
 
-        percent, seen = np.rint(F(100) * t), b.cutoff_throttle[i]
+        percent, current = np.rint(F(100) * t), b.cutoff_throttle[i]
         ticks = b.ticks_since_cutoff[i] + F(1)
-        due = (percent != seen) & (ticks >= wait)
-        b.cutoff_throttle[i] = percent if due else seen
+        due = (percent != current) & (ticks >= wait)
+        b.cutoff_throttle[i] = percent if due else current
         b.ticks_since_cutoff[i] = F(0) if due else ticks
 
 
@@ -60,12 +60,12 @@ def proportional_and_integral(b: Block) -> None:
         p_gain, p_boost, i_boost = b.p_lowpass_gain[a], b.p_boost[a], b.i_boost[a]
         for i in range(LANES):
             setpoint, gyro = b.smoothed[SETPOINT + a, i], b.filtered[a, i]
-            error, jolt, integral = setpoint - gyro, b.anti_gravity[1, i], b.i[a, i]
+            error, throttle_speed, integral = setpoint - gyro, b.anti_gravity[1, i], b.i[a, i]
 
             p = kp * error * (F(1) + tpa_on_p * (b.tpa[i] - F(1)))
             p = b.p_lowpass[a, i] + p_gain * (p - b.p_lowpass[a, i])
             b.p_lowpass[a, i] = p
-            p *= F(1) + p_boost * jolt / max(F(1), abs(setpoint) * F(1 / 50))
+            p *= F(1) + p_boost * throttle_speed / max(F(1), abs(setpoint) * F(1 / 50))
             b.p[a, i] = p
 
             slow = b.relax_lowpass[a, i] + k * (setpoint - b.relax_lowpass[a, i])
@@ -78,7 +78,9 @@ def proportional_and_integral(b: Block) -> None:
             relaxed = error if (relax == RELAX_OFF) | unwinding else relaxed
             windup = clip((F(1) - b.mix_range[i]) * windup_slope, F(0), F(1))
             windup = windup if windup_slope > 0 else F(1)
-            integral = clip(integral + (ki + i_boost * jolt) * windup * relaxed, -limit, limit)
+            integral = clip(
+                integral + (ki + i_boost * throttle_speed) * windup * relaxed, -limit, limit
+            )
             b.pidsum[a, i] = p + integral
             b.i[a, i] = integral * (F(1) - b.iterm_reset[i])
 
@@ -107,36 +109,3 @@ def derivative_and_feedforward(b: Block) -> None:
             d, f = kd * slope * min(F(1), share) * b.tpa[i], kf * speed
             b.d[a, i], b.f[a, i] = d, f
             b.pidsum[a, i] += d + f
-
-
-@stage
-def mix(b: Block) -> None:
-    """Sums to motors: scaled down to fit the range, then shifted by the throttle to lie in it."""
-    limit, yaw_limit, yaw_sign = b.pidsum_limit[0], b.pidsum_limit[2], b.yaw_sign
-    boost, k, linear, least = b.throttle_boost, b.boost_gain, b.thrust_linear, b.least_authority
-    throttle_scale, throttle_limit = b.throttle_scale, b.throttle_limit
-    low, high = b.motor_low, b.motor_high
-    for i in range(LANES):
-        roll = clip(b.pidsum[0, i], -limit, limit) * F(0.001)
-        pitch = clip(b.pidsum[1, i], -limit, limit) * F(0.001)
-        yaw = clip(b.pidsum[2, i], -yaw_limit, yaw_limit) * F(0.001) * yaw_sign
-        m1, m2 = -roll + pitch + yaw, -roll - pitch - yaw
-        m3, m4 = roll + pitch - yaw, roll - pitch + yaw
-        lowest, highest = min(min(m1, m2), min(m3, m4)), max(max(m1, m2), max(m3, m4))
-        b.mix_range[i] = highest - lowest
-
-        t = _throttle(b.smoothed[THROTTLE, i], throttle_scale, throttle_limit)
-        b.boost_lowpass[i] += k * (t + F(TINY) - b.boost_lowpass[i])
-        t = clip(t + boost * (t - b.boost_lowpass[i]), F(0), F(1))
-        b.mixer_throttle[i] = t
-        t /= F(1) + linear * (F(1) - F(0.5) * linear) * (F(1) - t) * (F(1) - t)
-
-        scale = min(F(1), least + t) / max(F(1), highest - lowest)
-        t = clip(t, -lowest * scale, F(1) - highest * scale)
-        b.motors[0, i], b.motors[1, i] = m1 * scale + t, m2 * scale + t
-        b.motors[2, i], b.motors[3, i] = m3 * scale + t, m4 * scale + t
-    for m in range(4):
-        for i in range(LANES):
-            out = b.motors[m, i]
-            out *= F(1) + linear * (F(1) - out) * (F(1) - out)
-            b.motors[m, i] = clip(low + (high - low) * out, low, high)

@@ -102,6 +102,7 @@ def play(
     # A tick at rest comes first, so that rows before the first PID run have outputs too.
     rest = 2 * every
     inputs = np.pad(np.concatenate(columns, axis=1, dtype=np.float32), ((rest, 0), (0, 0)))
+    inputs[:rest, -4:] = rpm[0]
     count = (np.arange(len(inputs)) + phase) % every
     parts = GYRO_FILTERS * (count == 0) + PID * (count == every // 2)
     out = np.empty((len(inputs), len(COLUMNS)), np.float32)

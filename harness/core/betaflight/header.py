@@ -65,7 +65,6 @@ _WATCHED_CHOICES = {
     ),
     **dict.fromkeys(_axes("spa_{}_mode"), ("OFF", "I_FREEZE", "I", "PID", "PD_I_FREEZE")),
     "gyro_hardware_lpf": ("NORMAL", "OPTION_1", "OPTION_2", "EXPERIMENTAL"),
-    "mixer_type": ("LEGACY", "LINEAR", "DYNAMIC", "EZLANDING"),
     "rc_smoothing_type": ("INTERPOLATION", "FILTER"),
     "tpa_curve_type": ("CLASSIC", "HYPERBOLIC"),
     "yaw_type": ("RUDDER", "DIFF_THRUST"),

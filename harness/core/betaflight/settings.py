@@ -1,4 +1,4 @@
-"""The settings of the Betaflight 4.5 model, by their CLI names, with the firmware's ranges."""
+"""The settings of the Betaflight model, by their CLI names, with 4.5's defaults and ranges."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,6 +10,16 @@ from harness.core.rates import RateCurve
 
 AXES = ("roll", "pitch", "yaw")
 ANALOG_PROTOCOLS = ("PWM", "ONESHOT125", "ONESHOT42", "MULTISHOT", "BRUSHED")
+MOTOR_PROTOCOLS = (*ANALOG_PROTOCOLS, "DSHOT150", "DSHOT300", "DSHOT600", "PROSHOT1000", "DISABLED")
+MIXER_TYPES = ("LEGACY", "LINEAR", "DYNAMIC", "EZLANDING")
+RECEIVERS = (
+    *("NONE", "SPEK2048", "SBUS", "SUMD", "SUMH", "XB-B", "XB-B-RJ01", "IBUS", "JETIEXBUS"),
+    *("CRSF", "SRXL", "CUSTOM", "FPORT", "SRXL2", "GHST", "SPEK1024", "MAVLINK"),
+)
+DYNAMIC_NOTCH_MIN_LOOP_HZ = 2000
+
+Release = tuple[int, int]
+Value = int | float | str | tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -105,14 +115,12 @@ MASTER: dict[str, Spec] = {
     "rc_smoothing_setpoint_cutoff": Number(0, 0, 255),
     "rc_smoothing_feedforward_cutoff": Number(0, 0, 255),
     "rc_smoothing_throttle_cutoff": Number(0, 0, 255),
-    "motor_pwm_protocol": Choice(
-        "DSHOT600",
-        (*ANALOG_PROTOCOLS, "DSHOT150", "DSHOT300", "DSHOT600", "PROSHOT1000", "DISABLED"),
-    ),
+    "motor_pwm_protocol": Choice("DSHOT600", MOTOR_PROTOCOLS),
     "dshot_idle_value": Number(550, 0, 2000),
     "min_throttle": Number(1070, 750, 2250),
     "max_throttle": Number(2000, 750, 2250),
     "yaw_motors_reversed": switch("OFF"),
+    "mixer_type": Choice("LEGACY", MIXER_TYPES),
 }
 
 PROFILE: dict[str, Spec] = {
@@ -159,6 +167,14 @@ PROFILE: dict[str, Spec] = {
     "throttle_boost_cutoff": Number(15, 5, 50),
     "thrust_linear": Number(0, 0, 150),
     "motor_output_limit": Number(100, 1, 100),
+    "ez_landing_threshold": Number(25, 0, 200),
+    "ez_landing_limit": Number(15, 0, 75),
+    "dyn_idle_min_rpm": Number(0, 0, 200),
+    "dyn_idle_p_gain": Number(50, 1, 250),
+    "dyn_idle_i_gain": Number(50, 1, 250),
+    "dyn_idle_d_gain": Number(50, 0, 250),
+    "dyn_idle_max_increase": Number(150, 10, 255),
+    "dyn_idle_start_increase": Number(50, 10, 255),
 }
 
 RATE_PROFILE: dict[str, Spec] = {
@@ -174,10 +190,18 @@ RATE_PROFILE: dict[str, Spec] = {
     "throttle_limit_percent": Number(100, 25, 100),
 }
 
-SPECS: dict[str, Spec] = {**MASTER, **PROFILE, **RATE_PROFILE}
+# What only the laws from 2025.12 on read.
+SINCE_2025: dict[str, Spec] = {
+    "serialrx_provider": Choice("CRSF", RECEIVERS),
+    "feedforward_yaw_hold_gain": Number(15, 0, 100),
+    "feedforward_yaw_hold_time": Number(100, 10, 250),
+    "thr_hover": Number(50, 0, 100),
+}
+
+SPECS: dict[str, Spec] = {**MASTER, **PROFILE, **RATE_PROFILE, **SINCE_2025}
 
 
-def parse_setting(specs: Mapping[str, Spec], name: str, value: object) -> Any:
+def parse_setting(specs: Mapping[str, Spec], name: str, value: object) -> Value:
     """A user's value for a setting, in its proper type and range."""
     if name not in specs:
         raise InputError(f"'{name}' is not a modelled Betaflight setting; {suggest(name, specs)}")
@@ -191,13 +215,15 @@ class Settings(Mapping[str, Any]):
     """Every setting of the model. `Settings()` is the defaults, as the recorded traces ran them:
     4.5's, with an idle of 5.5 % and neither the dynamic notch nor the RPM filter.
 
-    `since_2025` gives three things the meaning that they have from release 2025.12: `iterm_windup`
-    is the I limit in percent of the sum limit, `d_max_advance` is not scaled by `d_max_gain`, and
-    a static gyro PT2 or PT3 has its stated cutoff.
+    `release` chooses the laws. From 2025.12, `iterm_windup` is the I limit in percent of the sum
+    limit, and `d_max_advance` is not scaled by `d_max_gain`.
     """
 
-    def __init__(self, values: Mapping[str, Any] | None = None, since_2025: bool = False) -> None:
-        self.since_2025 = since_2025
+    def __init__(
+        self, values: Mapping[str, Value] | None = None, release: Release = (4, 5)
+    ) -> None:
+        self.release = release
+        self.since_2025, self.since_2026 = release > (4, 5), release >= (2026, 6)
         self._values = {name: spec.default for name, spec in SPECS.items()} | dict(values or {})
 
     def __getitem__(self, name: str) -> Any:
@@ -215,15 +241,32 @@ class Settings(Mapping[str, Any]):
     def changed(self, changes: Mapping[str, object]) -> "Settings":
         """A copy with some values replaced, each checked against the firmware's range."""
         checked = {name: parse_setting(SPECS, name, value) for name, value in changes.items()}
-        return Settings(self._values | checked, self.since_2025)
+        return Settings(self._values | checked, self.release)
 
-    def differences(self, other: "Settings") -> dict[str, Any]:
+    def differences(self, other: "Settings") -> dict[str, Value]:
         return {name: value for name, value in self.items() if value != other[name]}
+
+    def at_loop_rate(self, loop_hz: float) -> "Settings":
+        """As the firmware runs them at that rate: a slow loop has no dynamic notch."""
+        slow = round(loop_hz) < DYNAMIC_NOTCH_MIN_LOOP_HZ
+        return self.changed({"dyn_notch_count": 0}) if slow else self
+
+    @property
+    def idle_rpm(self) -> int:
+        """The speed that dynamic idle holds, or 0 if it is off."""
+        has_telemetry = (
+            self.on("dshot_bidir") and self["motor_pwm_protocol"] not in ANALOG_PROTOCOLS
+        )
+        return 100 * int(self["dyn_idle_min_rpm"]) * has_telemetry
+
+    @property
+    def reads_rpm(self) -> bool:
+        return bool(self.idle_rpm or (self.on("dshot_bidir") and self["rpm_filter_harmonics"]))
 
     def on(self, name: str) -> bool:
         return bool(self[name] == "ON")
 
-    def axes(self, pattern: str) -> tuple[Any, ...]:
+    def axes(self, pattern: str) -> tuple[int, ...]:
         """Roll, pitch and yaw of a setting such as `p_{}`."""
         return tuple(self[pattern.format(axis)] for axis in AXES)
 
@@ -238,6 +281,6 @@ class Settings(Mapping[str, Any]):
         """The lowest and highest motor command when armed, as fractions of full scale."""
         limit = self["motor_output_limit"] / 100
         if self["motor_pwm_protocol"] not in ANALOG_PROTOCOLS:
-            return self["dshot_idle_value"] / 10000, limit
+            return 0 if self.idle_rpm else self["dshot_idle_value"] / 10000, limit
         low, high = self["min_throttle"] / 1000 - 1, self["max_throttle"] / 1000 - 1
         return low, low + (high - low) * limit

@@ -1,11 +1,17 @@
 """A tune in its own version's names and meanings, and the CLI text that sets it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from harness.core.betaflight.settings import Settings, parse_setting
+from harness.core.betaflight.settings import (
+    DYNAMIC_NOTCH_MIN_LOOP_HZ,
+    Settings,
+    Value,
+    parse_setting,
+)
 from harness.core.betaflight.unmodelled import EMERGENCY, LAYOUT, is_inactive, unmodelled
 from harness.core.betaflight.versions import SCOPES, Version
 
@@ -19,7 +25,7 @@ class Tune:
     """One PID profile and one rate profile of an aircraft. `Tune()` is `defaults`."""
 
     version: Version = field(default_factory=lambda: Version((4, 5, 5), "SITL"))
-    stated: Mapping[str, Any] = field(default_factory=dict)  # modelled settings that it sets
+    stated: Mapping[str, Value] = field(default_factory=dict)  # modelled settings that it sets
     others: Mapping[str, str] = field(default_factory=dict)  # watched settings that it sets
     selected: Mapping[str, int] = field(default_factory=dict)  # profile and rateprofile, if known
     simulation_only: bool = False  # it comes from a search without the limits that keep motors cool
@@ -47,23 +53,27 @@ class Tune:
         checked = {n: parse_setting(self.version.specs, n, value) for n, value in lowered.items()}
         return replace(self, stated={**self.stated, **checked}, others={**self.others, **layout})
 
-    def differences(self, other: "Tune") -> dict[str, Any]:
+    def differences(self, other: "Tune") -> dict[str, Value]:
         return {name: value for name, value in self.values.items() if value != other.values[name]}
 
     def unmodelled(self) -> list[str]:
         return unmodelled(self.version, self.values, self.others)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, loop_hz: float = math.inf) -> dict[str, Any]:
         """For the record: what flew, and what of the tune did not."""
         left_out = self.unmodelled()
         in_flight = [line for line in left_out if line.split()[0] not in EMERGENCY]
+        warnings = [f"The model does not reproduce: {'; '.join(in_flight)}."] if in_flight else []
+        if self.settings["dyn_notch_count"] and loop_hz < DYNAMIC_NOTCH_MIN_LOOP_HZ:
+            warnings.append(
+                f"Its dynamic notch was off, as the firmware's is in a loop of {loop_hz:g} Hz; "
+                f"`loop_hz: {DYNAMIC_NOTCH_MIN_LOOP_HZ}` or more turns it on."
+            )
         return {
             "betaflight_version": str(self.version),
             "settings": self.differences(Tune(self.version)),
             "unmodelled": left_out,
-            "warnings": [f"The model does not reproduce: {'; '.join(in_flight)}."]
-            if in_flight
-            else [],
+            "warnings": warnings,
         }
 
     def text(self, comment: str = "") -> str:
@@ -71,7 +81,7 @@ class Tune:
         others = {n: value for n, value in self.others.items() if not is_inactive(n, value)}
         return self.commands(self.differences(Tune(self.version)) | others, comment)
 
-    def commands(self, values: Mapping[str, Any], comment: str = "") -> str:
+    def commands(self, values: Mapping[str, Value], comment: str = "") -> str:
         """CLI text that sets `values` in this tune's profiles."""
         lines = [f"# Betaflight / {self.version.target} {self.version}"]
         remarks = [SIMULATION_ONLY] * self.simulation_only + comment.splitlines()
@@ -89,7 +99,7 @@ class Tune:
         return self.version.scope(name) if name in self.values else SCOPES[-1]
 
 
-def _command(name: str, value: Any) -> str:
+def _command(name: str, value: Value) -> str:
     kind, _, rest = name.partition("_")
     if kind == "feature":
         return f"feature {'' if value == 'ON' else '-'}{rest.upper()}"

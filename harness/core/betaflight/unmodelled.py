@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
-from harness.core.betaflight.settings import AXES
-from harness.core.betaflight.versions import MODEL, Version
+from harness.core.betaflight.settings import AXES, Value
+from harness.core.betaflight.versions import Version
 
 # Each is without effect at this value, which is also its default.
 _INACTIVE = {
@@ -14,7 +13,7 @@ _INACTIVE = {
     **dict.fromkeys([f"spa_{axis}_mode" for axis in AXES], "OFF"),
     **dict.fromkeys([f"s_{axis}" for axis in AXES], "0"),
     **dict.fromkeys(["abs_control_gain", "acc_limit", "acc_limit_yaw", "fpv_mix_degrees"], "0"),
-    **dict.fromkeys(["dyn_idle_min_rpm", "idle_min_rpm", "transient_throttle_limit"], "0"),
+    **dict.fromkeys(["idle_min_rpm", "transient_throttle_limit"], "0"),
     **dict.fromkeys(["vbat_sag_compensation", "dterm_rpm_notch_harmonics"], "0"),
     **dict.fromkeys(
         ["auto_profile_cell_count", "landing_disarm_threshold", "gyro_offset_yaw"], "0"
@@ -22,7 +21,6 @@ _INACTIVE = {
     **dict.fromkeys([f"rxrange_{channel}" for channel in range(4)], "1000 2000"),
     "gyro_hardware_lpf": "NORMAL",
     "mixer": "QUADX",
-    "mixer_type": "LEGACY",
     "motor_output_reordering": "0,1,2,3",
     "pid_at_min_throttle": "ON",
     "rc_smoothing_type": "FILTER",
@@ -32,6 +30,8 @@ _INACTIVE = {
 # These say which motor is where, or let motors run backwards. The simulated aircraft is a quad X,
 # so at another value the tune is not approximated, but flown on another aircraft.
 LAYOUT = {name: _INACTIVE[name] for name in ("mixer", "feature_3d")}
+# The releases whose feedforward is not modelled, and the one whose law stands in.
+_OTHER_FEEDFORWARD = {(4, 2): "4.5", (4, 3): "4.5", (4, 4): "4.5", (4, 6): "2025.12"}
 _AIRMODE = "28"  # its number among the modes that a switch can turn on
 # On by default, but they act only in a crash or a runaway.
 EMERGENCY = {"yaw_spin_recovery": "AUTO", "runaway_takeoff_prevention": "ON"}
@@ -44,20 +44,14 @@ _RATE_LOOP = re.compile(
     r"|motor_idle$|dshot_idle|min_throttle"
 )
 _DETAIL = re.compile(
-    r"yaw_spin_|tpa_(curve|speed)_|dterm_rpm_|feedforward_yaw_hold|ff_spike_limit|dyn_notch_width"
+    r"yaw_spin_|tpa_(curve|speed)_|dterm_rpm_|ff_spike_limit|dyn_notch_width"
     r"|anti_gravity_(mode|threshold)|rc_smoothing_(debug_axis|input_type|derivative_type)"
 )
 
 
 def is_known(name: str) -> bool:
     """Whether this is one of the settings that the model is known to leave out."""
-    return name in {
-        *_INACTIVE,
-        *EMERGENCY,
-        "thr_hover",
-        "ff_spike_limit",
-        "feedforward_yaw_hold_gain",
-    }
+    return name in {*_INACTIVE, *EMERGENCY, "ff_spike_limit"}
 
 
 def is_inactive(name: str, value: str) -> bool:
@@ -75,7 +69,18 @@ def is_watched(name: str) -> bool:
     return is_known(name) or name.startswith("aux_") or bool(suspect)
 
 
-def unmodelled(version: Version, values: Mapping[str, Any], others: Mapping[str, str]) -> list[str]:
+def approximated(version: Version, name: str) -> bool:
+    """Whether the model flies this setting, by its 4.5 name, with another release's law."""
+    return (
+        (name.startswith("feedforward_") and version.release in _OTHER_FEEDFORWARD)
+        or (name.startswith("anti_gravity_") and version.release < (4, 4))
+        or (name.startswith("rc_smoothing_") and version.release < (4, 3))
+    )
+
+
+def unmodelled(
+    version: Version, values: Mapping[str, Value], others: Mapping[str, str]
+) -> list[str]:
     """One line for each active setting that is left out or only approximated.
 
     `values` is every modelled setting, and `others` the watched ones that the tune states.
@@ -91,26 +96,20 @@ def unmodelled(version: Version, values: Mapping[str, Any], others: Mapping[str,
         elif not is_known(name):
             found.append(f"{name} = {value} (not a known setting of {version})")
 
-    def approximated(name: str, value: object, how: str) -> None:
+    def note(name: str, value: object, how: str) -> None:
         if value not in (0, "0", "OFF"):
             found.append(f"{name} = {value} ({how})")
 
-    feedforward = max(values[f"f_{axis}"] for axis in AXES)
-    if version.release != MODEL and feedforward:
-        found.append(f"feedforward (computed as 4.5 does, not as {version} does)")
+    feedforward = any(values[f"f_{axis}"] for axis in AXES)
+    if feedforward and (law := _OTHER_FEEDFORWARD.get(version.release)):
+        found.append(f"feedforward (computed as {law} does, not as {version} does)")
+    if values["motor_pwm_protocol"] == "DRONECAN":
+        found.append("motor_pwm_protocol = DRONECAN (flown with DShot's range)")
     if version.release < (4, 4) and values["feature_anti_gravity"] == "ON":
-        approximated("anti_gravity_gain", values["anti_gravity_gain"], "flown as 4.5's, rescaled")
+        note("anti_gravity_gain", values["anti_gravity_gain"], "flown as 4.5's, rescaled")
     if version.release == (4, 2):
         found.append("RC smoothing (flown as 4.5's PT3 at the same cutoff)")
         if feedforward:
-            approximated("ff_spike_limit", others.get("ff_spike_limit", "60"), "left out")
-        approximated(
-            "feature_dynamic_filter", values["feature_dynamic_filter"], "flown as one 4.5 notch"
-        )
-    if version.release > MODEL:
-        hold = others.get("feedforward_yaw_hold_gain", "15") if values["f_yaw"] else 0
-        approximated("feedforward_yaw_hold_gain", hold, "left out")
-        hover = others.get("thr_hover", "50")
-        if hover != str(values["thr_mid"]) or values["thr_expo"]:
-            found.append(f"thr_hover = {hover} (the throttle curve is 4.5's)")
+            note("ff_spike_limit", others.get("ff_spike_limit", "60"), "left out")
+        note("feature_dynamic_filter", values["feature_dynamic_filter"], "flown as one 4.5 notch")
     return found

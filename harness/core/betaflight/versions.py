@@ -1,26 +1,30 @@
-"""Each release's own names, defaults and meanings, and how they map onto the 4.5 model."""
+"""Each release's own names, defaults and meanings, and how they map onto the model's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import cast
 
 from harness.core.betaflight.settings import (
     AXES,
     MASTER,
+    MIXER_TYPES,
+    MOTOR_PROTOCOLS,
     PROFILE,
     RATE_PROFILE,
+    SINCE_2025,
     SPECS,
     Choice,
     Number,
+    Release,
     Settings,
     Spec,
+    Value,
     per_axis,
     switch,
 )
 from harness.core.errors import InputError
 
-Release = tuple[int, int]
 # 2025.12 was called 4.6 until its release.
 RELEASES = ((4, 2), (4, 3), (4, 4), (4, 5), (4, 6), (2025, 12), (2026, 6))
 MODEL = (4, 5)
@@ -63,12 +67,16 @@ SLIDERS: dict[str, Spec] = {
     "simplified_gyro_filter": switch("ON"),
 }
 
+_Changes = dict[str, Spec | int | str | None]
+
 # Going back from 4.5, each release changes the table of the one after it, and going forward, the
 # table of the one before. A specification replaces, a value is a new default and None removes.
-_CHANGES: dict[Release, dict[str, Any]] = {
+_CHANGES: dict[Release, _Changes] = {
     (4, 4): {
         **dict.fromkeys(["tpa_low_rate", "tpa_low_breakpoint", "tpa_low_always"]),
-        "rpm_filter_weights": None,
+        **dict.fromkeys(["rpm_filter_weights", "dyn_idle_start_increase"]),
+        **dict.fromkeys(["ez_landing_threshold", "ez_landing_limit"]),
+        "mixer_type": Choice("LEGACY", MIXER_TYPES[:3]),
         "tpa_breakpoint": Number(1350, 750, 2250),
     },
     (4, 3): {
@@ -78,6 +86,13 @@ _CHANGES: dict[Release, dict[str, Any]] = {
     },
     (4, 2): {
         **dict.fromkeys(SLIDERS),
+        **dict.fromkeys(["mixer_type", "dyn_idle_min_rpm", "dyn_idle_max_increase"]),
+        **dict.fromkeys([f"dyn_idle_{term}_gain" for term in "pid"]),
+        **{
+            f"{notch}_{part}": Number(0, 0, 4000)
+            for notch in ("gyro_notch1", "gyro_notch2", "dterm_notch")
+            for part in ("hz", "cutoff")
+        },
         **dict.fromkeys(["gyro_lpf1_dyn_expo", "dyn_notch_count", "rpm_filter_fade_range_hz"]),
         **dict.fromkeys(["rc_smoothing_auto_factor_throttle", "rc_smoothing_throttle_cutoff"]),
         **dict.fromkeys(["rc_smoothing", "feedforward_jitter_factor", "quickrates_rc_expo"]),
@@ -96,6 +111,7 @@ _CHANGES: dict[Release, dict[str, Any]] = {
         "gyro_lpf1_dyn_min_hz": 200,
         "gyro_lpf2_static_hz": Number(250, 0, 4000),
         "dterm_lpf1_static_hz": Number(150, 0, 4000),
+        "dterm_lpf2_static_hz": Number(150, 0, 4000),
         "dterm_lpf1_dyn_min_hz": 70,
         "dterm_lpf1_dyn_max_hz": 170,
         "rpm_filter_q": Number(500, 1, 3000),
@@ -111,6 +127,10 @@ _CHANGES: dict[Release, dict[str, Any]] = {
     (4, 6): {
         **dict.fromkeys([f"d_min_{axis}" for axis in AXES]),
         **dict.fromkeys(["iterm_limit", "dshot_idle_value", "min_throttle"]),
+        **SINCE_2025,
+        "dyn_idle_start_increase": None,
+        "tpa_mode": Choice("D", ("PD", "D", "PDS")),  # a quad has no S term
+        "tpa_low_rate": Number(20, -128, 100),
         **per_axis("d_{}", (30, 34, 0), 0, 250),
         **per_axis("d_max_{}", (40, 46, 0), 0, 250),
         "iterm_windup": Number(80, 20, 100),
@@ -122,11 +142,17 @@ _CHANGES: dict[Release, dict[str, Any]] = {
         "feedforward_smooth_factor": 65,
         "feedforward_averaging": "2_POINT",
     },
-    (2026, 6): {"d_max_gain": 0, "d_max_advance": 35},
+    (2026, 6): {
+        "d_max_gain": 0,
+        "d_max_advance": 35,
+        "motor_pwm_protocol": Choice("DSHOT600", (*MOTOR_PROTOCOLS, "DRONECAN")),
+    },
 }
 
-# A simulated target has no dynamic notch. With no motor protocol, the model assumes DShot.
-_ON_SITL = {"dyn_notch_count": 0, "feature_dynamic_filter": "OFF"}
+_ON_A_BOARD: _Changes = {"dyn_notch_count": 3}
+# A simulated target has no dynamic notch and no receiver.
+# With no motor protocol, the model assumes DShot.
+_ON_SITL = {"dyn_notch_count": 0, "feature_dynamic_filter": "OFF", "serialrx_provider": "NONE"}
 
 
 @dataclass(frozen=True)
@@ -163,23 +189,27 @@ class Version:
         name = next((new for new, old in NAMES_IN_4_2.items() if old == name), name)
         if name.startswith("tpa_") and self.release < (4, 4):
             return "rateprofile"
-        if name in PROFILE or name.startswith(("d_max_", "simplified_pids", "simplified_dterm")):
+        if name in PROFILE or name.startswith(
+            ("d_max_", "feedforward_", "simplified_pids", "simplified_dterm")
+        ):
             return "master" if (name, self.release) == ("thrust_linear", (4, 2)) else "profile"
-        return "rateprofile" if name in RATE_PROFILE else "master"
+        return "rateprofile" if name in RATE_PROFILE or name == "thr_hover" else "master"
 
-    def to_model(self, values: Mapping[str, Any]) -> Settings:
+    def to_model(self, values: Mapping[str, Value]) -> Settings:
         """The model's settings for a complete set of this version's."""
         model = {name: values[own] for name in SPECS if (own := self.own_name(name)) in values}
         if self.release < MODEL:
             model["tpa_low_rate"] = 0
         if self.release < (4, 4):
             # The old anti-gravity has no exact counterpart: default maps to default.
-            model["anti_gravity_gain"] = min(250, round(values["anti_gravity_gain"] * 80 / 3500))
+            model["anti_gravity_gain"] = min(
+                250, round(_number(values, "anti_gravity_gain") * 80 / 3500)
+            )
         if self.release == (4, 2):
             model |= _from_4_2(values)
         if self.release > MODEL:
             model |= _from_2025(values)
-        return Settings(model, since_2025=self.release > MODEL)
+        return Settings(model, self.release)
 
 
 @cache
@@ -187,7 +217,7 @@ def _specs(release: Release, sitl: bool) -> dict[str, Spec]:
     steps = [r for r in reversed(RELEASES) if release <= r < MODEL]
     steps += [r for r in RELEASES if MODEL < r <= release]
     specs = {**MASTER, **PROFILE, **RATE_PROFILE, **SLIDERS}
-    for changes in [{"dyn_notch_count": 3}, *(_CHANGES[step] for step in steps)]:
+    for changes in [_ON_A_BOARD, *(_CHANGES[step] for step in steps)]:
         for name, change in changes.items():
             if change is None:
                 del specs[name]
@@ -202,10 +232,14 @@ def _specs(release: Release, sitl: bool) -> dict[str, Spec]:
     return {names.get(name, name): spec for name, spec in specs.items()}
 
 
-def _from_4_2(values: Mapping[str, Any]) -> dict[str, Any]:
+def _number(values: Mapping[str, Value], name: str) -> int:
+    return cast(int, values[name])
+
+
+def _from_4_2(values: Mapping[str, Value]) -> dict[str, Value]:
     # 4.2's automatic cutoff is half the link rate, less `smoothness` percent.
-    factor = round(30 / (1 - values["rc_smoothing_auto_smoothness"] / 100) - 10)
-    interpolation = values["ff_interpolate_sp"]
+    factor = round(30 / (1 - _number(values, "rc_smoothing_auto_smoothness") / 100) - 10)
+    interpolation = str(values["ff_interpolate_sp"])
     averaged = interpolation.startswith("AVERAGED")
     return {
         "gyro_lpf1_dyn_expo": 0,
@@ -224,15 +258,17 @@ def _from_4_2(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _from_2025(values: Mapping[str, Any]) -> dict[str, Any]:
-    model = {
-        "dshot_idle_value": values["motor_idle"],
-        "min_throttle": 1000 + values["motor_idle"] / 10,
+def _from_2025(values: Mapping[str, Value]) -> dict[str, Value]:
+    idle = _number(values, "motor_idle")
+    model: dict[str, Value] = {
+        "dshot_idle_value": idle,
+        "min_throttle": 1000 + idle / 10,
+        "dyn_idle_start_increase": idle / 10,
         "rc_smoothing_feedforward_cutoff": values.get(
             "rc_smoothing_feedforward_cutoff", values["rc_smoothing_setpoint_cutoff"]
         ),
     }
     for axis in AXES:
-        base, peak = values[f"d_{axis}"], values[f"d_max_{axis}"]
+        base, peak = _number(values, f"d_{axis}"), _number(values, f"d_max_{axis}")
         model[f"d_{axis}"], model[f"d_min_{axis}"] = (peak, base) if 0 < base < peak else (base, 0)
     return model

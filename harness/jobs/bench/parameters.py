@@ -27,7 +27,13 @@ _PAIR = re.compile(
     rf"(?P<name>[A-Za-z]\w*)\s*(?P<mark>[\s,;=])\s*(?P<value>{_NUMBER})(?:[\s,]+@READONLY)?"
 )
 # Each board has defaults of its own for these, which a diff leaves out.
-_BY_TARGET = ("motor_pwm_protocol", "pid_process_denom", "dshot_bidir", "min_throttle")
+_BY_TARGET = (
+    "motor_pwm_protocol",
+    "pid_process_denom",
+    "dshot_bidir",
+    "min_throttle",
+    "serialrx_provider",
+)
 
 
 @dataclass

@@ -48,7 +48,7 @@ class Recording:
     def link_hz(self) -> float:
         """Where the firmware's running estimate settles, leaving out lost frames."""
         rows = np.diff(np.flatnonzero(self.frame))
-        return float(np.mean(self.sample_hz / rows[rows <= np.median(rows) * 1.5 + 1]))
+        return float(np.mean(self.sample_hz / rows[rows < np.median(rows) * 1.5 + 1]))
 
 
 def read_trace(path: Path) -> Recording:

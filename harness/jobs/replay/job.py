@@ -27,7 +27,7 @@ from harness.jobs.replay.inputs import (
     from_log,
     read_trace,
 )
-from harness.logs.blackbox.header import header_rates
+from harness.logs.blackbox.header import header_loop_hz, header_rates
 from harness.logs.blackbox.tune import flown_tune
 from harness.logs.log import Log
 from harness.logs.read import is_log, pick_flight, pick_log, read_log, require_sticks
@@ -97,12 +97,14 @@ def replay_betaflight(path: Path, reference: str, flight: int | None = None) -> 
         recording = from_log(path, *logged, settings, settings.rate_curve(), None)
     else:
         recording = read_trace(path)
+    loop_hz = recording.sample_hz / settings["pid_process_denom"]
+    settings = settings.at_loop_rate(header_loop_hz(logged[0].header) if logged else loop_hz)
     if recording.gyro_is_filtered:
         settings = settings.changed(_NO_GYRO_FILTERS)
         notes.append("only the filtered gyro was logged, so the tune's gyro filters are off")
-    if recording.rpm is None and settings.on("dshot_bidir") and settings["rpm_filter_harmonics"]:
+    if recording.rpm is None and settings.reads_rpm:
         settings = settings.changed({"dshot_bidir": "OFF"})
-        notes.append("no rotor speeds were recorded, so the RPM filter is off")
+        notes.append("no rotor speeds were recorded, so the RPM filter and dynamic idle are off")
     outputs = play(
         settings,
         gyro_hz=recording.sample_hz,
@@ -113,7 +115,6 @@ def replay_betaflight(path: Path, reference: str, flight: int | None = None) -> 
         rpm=np.zeros((len(recording.frame), 4)) if recording.rpm is None else recording.rpm,
         phase=-recording.first_filter_row,
     )
-    loop_hz = recording.sample_hz / settings["pid_process_denom"]
     columns = dict(zip(COLUMNS, outputs.T, strict=True))
     return Replay(recording, loop_hz, columns, notes + recording.notes)
 

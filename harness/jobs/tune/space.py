@@ -1,16 +1,15 @@
 """Which settings a search may move, and how far. Names and values are the tune's own version's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from harness.core.arrays import Floats
 from harness.core.betaflight import Tune
-from harness.core.betaflight.settings import AXES, Choice, Number
-from harness.core.betaflight.versions import MODEL
+from harness.core.betaflight.settings import AXES, Choice, Number, Spec
+from harness.core.betaflight.unmodelled import approximated
 
 SAFE_STEP_PCT = 30
 
@@ -22,10 +21,10 @@ _CUTOFFS = (
     *("gyro_lpf2_static_hz", "dterm_lpf2_static_hz", "yaw_lowpass_hz"),
 )
 _SMOOTHING = ("rc_smoothing_setpoint_cutoff", "rc_smoothing_feedforward_cutoff")
-# Only 4.5's feedforward is modelled, so on other versions these are left alone.
-_FEEDFORWARD_SHAPE = tuple(
-    f"feedforward_{part}"
-    for part in ("boost", "smooth_factor", "jitter_factor", "max_rate_limit", "averaging")
+_FEEDFORWARD_SHAPE = (
+    *("feedforward_boost", "feedforward_smooth_factor", "feedforward_jitter_factor"),
+    *("feedforward_max_rate_limit", "feedforward_averaging"),
+    *("feedforward_yaw_hold_gain", "feedforward_yaw_hold_time"),
 )
 _ALSO_IN_FULL = (
     *(f"{name}_type" for name in _LOWPASSES),
@@ -42,11 +41,11 @@ class Knob:
     """One setting, as a position from 0 to 1 along its allowed values."""
 
     name: str
-    values: tuple[Any, ...]
+    values: tuple[int | str, ...]
     positions: Floats  # of each value
 
     @classmethod
-    def even(cls, name: str, values: Any) -> "Knob":
+    def even(cls, name: str, values: Sequence[int | str]) -> "Knob":
         return cls(name, tuple(values), (np.arange(len(values)) + 0.5) / len(values))
 
     @classmethod
@@ -56,10 +55,10 @@ class Knob:
         scale = np.log(values + high / 10 if low == 0 else values)
         return cls(name, tuple(values.tolist()), (scale - scale[0]) / (scale[-1] - scale[0]))
 
-    def at(self, position: float) -> Any:
+    def at(self, position: float) -> int | str:
         return self.values[int(np.argmin(np.abs(self.positions - position)))]
 
-    def position_of(self, value: Any) -> float:
+    def position_of(self, value: int | str) -> float:
         if value in self.values:
             return float(self.positions[self.values.index(value)])
         return float(self.positions[np.argmin(np.abs(np.array(self.values) - value))])
@@ -96,22 +95,23 @@ class Space:
         return self.start.changed(changes)
 
 
-def _present(tune: Tune, names: Any) -> Iterator[tuple[str, Any]]:
+def _present(tune: Tune, names: Iterable[str]) -> Iterator[tuple[str, Spec]]:
     """The own names and specifications of those that this version has, and the model is true to."""
-    release = tune.version.release
     for name in names:
-        untrue = (name in _FEEDFORWARD_SHAPE and release != MODEL) or (
-            name == "anti_gravity_gain" and release < (4, 4)
-        )
-        if not untrue and (own := tune.version.own_name(name)) in tune.version.specs:
+        own = tune.version.own_name(name)
+        if own in tune.version.specs and not approximated(tune.version, name):
             yield own, tune.version.specs[own]
+
+
+def _numbers(tune: Tune, names: Iterable[str]) -> Iterator[tuple[str, Number]]:
+    return ((name, spec) for name, spec in _present(tune, names) if isinstance(spec, Number))
 
 
 def _safe_knobs(tune: Tune) -> Iterator[Knob]:
     """Gains either way, and filters only toward more filtering. What is 0 stays 0."""
 
-    def within(names: Any, down: bool, up: bool) -> Iterator[Knob]:
-        for name, spec in _present(tune, names):
+    def within(names: Iterable[str], down: bool, up: bool) -> Iterator[Knob]:
+        for name, spec in _numbers(tune, names):
             value = tune.values[name]
             step = math.floor(value * SAFE_STEP_PCT / 100)
             low, high = max(value - step * down, spec.low), min(value + step * up, spec.high)
@@ -124,7 +124,7 @@ def _safe_knobs(tune: Tune) -> Iterator[Knob]:
     unused = {
         f"d_{end}_{axis}" for end in ("min", "max") for axis in AXES if not settings[f"d_{axis}"]
     }
-    cutoffs = [*_CUTOFFS, *(_SMOOTHING if tune.version.release > (4, 2) else ())]
+    cutoffs = [*_CUTOFFS, *_SMOOTHING]
     for name in _DYNAMIC:
         if not settings[f"{name}_dyn_min_hz"]:
             cutoffs[cutoffs.index(f"{name}_dyn_max_hz")] = f"{name}_static_hz"
@@ -133,22 +133,22 @@ def _safe_knobs(tune: Tune) -> Iterator[Knob]:
     yield from within(["feedforward_boost"] * shaped, down=True, up=True)
     yield from within(cutoffs, down=True, up=False)
     yield from within(["feedforward_smooth_factor"] * shaped, down=False, up=True)
-    if tune.version.release > (4, 2):
-        yield from within(["rc_smoothing_auto_factor"], down=False, up=True)
+    yield from within(["rc_smoothing_auto_factor"], down=False, up=True)
 
 
 def _full_knobs(tune: Tune) -> Iterator[Knob]:
-    for name, spec in _present(tune, _GAINS):
+    for name, spec in _numbers(tune, _GAINS):
         yield Knob.relative(name, 0, spec.high)
-    for name, spec in _present(tune, _CUTOFFS):
+    for name, spec in _numbers(tune, _CUTOFFS):
         # Past the highest cutoff, the filter is off.
         knob = Knob.relative(name, 2 * _LOWEST_HZ, min(spec.high, 1000))
         yield Knob(name, (*knob.values, 0), np.append(0.9 * knob.positions, 1))
-    for name, spec in _present(tune, _SMOOTHING):
+    for name, spec in _numbers(tune, _SMOOTHING):
         yield Knob.relative(name, _LOWEST_HZ, spec.high)
-    for name, spec in _present(tune, (*_FEEDFORWARD_SHAPE, *_ALSO_IN_FULL)):
-        if isinstance(spec, Choice):
-            old = tune.version.release == (4, 2) and name.endswith("_type")  # no PT2 or PT3 yet
-            yield Knob.even(name, spec.options[:2] if old else spec.options)
-        elif isinstance(spec, Number):
-            yield Knob.even(name, range(spec.low, spec.high + 1))
+    for name, kind in _present(tune, (*_FEEDFORWARD_SHAPE, *_ALSO_IN_FULL)):
+        if isinstance(kind, Choice):
+            # 4.2 has no PT2 or PT3, and only builds for wings have a third `tpa_mode`.
+            old = tune.version.release == (4, 2) and name.endswith("_type")
+            yield Knob.even(name, kind.options[:2] if old or name == "tpa_mode" else kind.options)
+        elif isinstance(kind, Number):
+            yield Knob.even(name, range(kind.low, kind.high + 1))

@@ -55,6 +55,12 @@ def header_link_hz(header: dict[str, str]) -> float:
     return float(round(hz)) if 15 <= round(hz) <= 1000 else _USUAL_LINK_HZ
 
 
+def header_loop_hz(header: dict[str, str]) -> float:
+    """The rate of the PID loop, or the usual 8 kHz if the header does not state it."""
+    period_us = header_number(header, "looptime", 0) * header_number(header, "pid_process_denom", 1)
+    return 1e6 / period_us if period_us > 0 else 8000.0
+
+
 def header_motor_range(header: dict[str, str]) -> tuple[float, float]:
     """The lowest and highest command that the mixer gives, as fractions of full scale."""
     ends = header_numbers(header, "motorOutput")

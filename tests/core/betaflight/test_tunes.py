@@ -109,6 +109,22 @@ def test_each_version_has_its_own_defaults_and_meanings():
     assert tune("2026.6.0-rc1", "set motor_idle = 800").settings.motor_range() == (0.08, 1)
 
 
+def test_values_that_only_some_releases_take():
+    assert tune("4.2.11", "set dterm_lowpass2_hz = 1500", "set gyro_notch1_hz = 2000").stated
+    assert tune("2025.12.1", "set tpa_mode = PDS").settings["tpa_mode"] == "PDS"
+    assert "DRONECAN" in tune("2026.6.1", "set motor_pwm_protocol = DRONECAN").unmodelled()[-1]
+    with pytest.raises(InputError, match="tpa_mode = pds: expected one of: PD, D"):
+        tune("4.5.1", "set tpa_mode = PDS")
+
+
+@pytest.mark.parametrize("release", [(2025, 12), (2026, 6)])
+def test_the_newer_defaults_have_names_and_fly_with_no_warning(release):
+    named = load_tune("defaults_{}_{}".format(*release))
+    assert (named.settings.release, named.facts()["warnings"]) == (release, [])
+    board = tune("{}.{}.1".format(*release))
+    assert named.differences(board) == {"dyn_notch_count": 0}
+
+
 def test_tpa_was_in_the_rate_profile_until_4_4():
     lines = "profile 0", "rateprofile 0", "set tpa_rate = 10", "rateprofile 1"
     assert tune("4.3.0", *lines).settings["tpa_rate"] == 65
@@ -134,13 +150,12 @@ def test_only_a_real_board_has_the_dynamic_notch_by_default():
 
 
 def test_what_is_not_modelled_is_listed():
-    lines = "set dyn_idle_min_rpm = 30", "set acc_limit = 0", "mixer HEX6X", "set p_rol = 50"
+    lines = "set abs_control_gain = 5", "set acc_limit = 0", "mixer HEX6X", "set p_rol = 50"
     read = tune("2025.12.0", *lines, "set d_min_roll = 20", "set yaw_spin_recovery = OFF")
     assert [line.split()[0] for line in read.unmodelled()] == [
-        *("runaway_takeoff_prevention", "dyn_idle_min_rpm", "mixer", "p_rol", "d_min_roll"),
-        *("feedforward", "feedforward_yaw_hold_gain"),
+        *("runaway_takeoff_prevention", "abs_control_gain", "mixer", "p_rol", "d_min_roll"),
     ]
-    assert "dyn_idle_min_rpm = 30" in read.facts()["warnings"][0]
+    assert "abs_control_gain = 5" in read.facts()["warnings"][0]
     assert parse_tune(read.text(), "again").unmodelled() == read.unmodelled()
 
 
@@ -225,7 +240,7 @@ def test_real_headers(shared):
     new, old = from_log("bf4.5.1_erpm.bfl"), from_log("bf4.2.8_single.bbl")
     assert new.settings.axes("f_{}") == (270, 281, 270)
     assert (new.settings["feedforward_averaging"], new.settings["tpa_mode"]) == ("2_POINT", "D")
-    assert "dyn_idle_min_rpm = 35" in new.unmodelled()
+    assert new.settings.idle_rpm == 3500
     assert "set dterm_lowpass_type = BIQUAD" in old.text()
     # That header reports a cutoff of 100 Hz on its 250 Hz link.
     assert 1.5 * 250 / (1 + old.settings["rc_smoothing_auto_factor"] / 10) == pytest.approx(

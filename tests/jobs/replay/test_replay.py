@@ -117,7 +117,7 @@ def test_a_policy_runs_at_its_own_rate(cli):
 def test_a_flight_log(cli, shared):
     log = shared / "data/logs/bf4.5.1_erpm.bfl"
     done = cli("replay", log, "--betaflight", log, "--csv", "out.csv")
-    assert (done.returncode, "dyn_idle_min_rpm" in done.stderr) == (0, True)
+    assert (done.returncode, "taken at default: " in done.stderr) == (0, True)
     assert "link 251 Hz" in done.stdout or "link 250 Hz" in done.stdout
     done = cli("replay", log, "--policy", counting_policy("p.onnx", 250), "--csv", "p.csv")
     assert (done.returncode, "loop 250 Hz" in done.stdout) == (0, True)

@@ -1,10 +1,11 @@
 """A batch of rate-tracking episodes laid out in blocks, ready for a loop to fly."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
-from harness.core.arrays import Floats32
+from harness.core.arrays import Array, Floats32
 from harness.core.compiled import LANES, new_blocks
 from harness.core.flights import Flights, Trace
 from harness.scenario.draw import Episodes
@@ -61,6 +62,10 @@ class Batch:
         """Have an optional sensor fill the blocks' field of its name."""
         switch_on(self.blocks, self.episodes, sensor)
 
+    def ticks_between_extras(self, loop_hz: float) -> int:
+        """How often a trace keeps a controller's own signals, in the controller's ticks."""
+        return max(1, round(self.trace_every_ms * loop_hz / 1000))
+
     def flights(self) -> Flights:
         """The scores so far, and the traces if they were asked for."""
         flights = read_scores(self.blocks, len(self.episodes))
@@ -77,3 +82,12 @@ class Batch:
                 Trace(t_s[flown], signals, episode=int(self.episodes.index[lane]))
             )
         return flights
+
+
+def add_extras(flights: Flights, extras: Mapping[str, Array], hz: float) -> None:
+    """Put a controller's own signals, each [samples at `hz`, episodes, width], into the traces."""
+    for lane, trace in enumerate(flights.traces):
+        rows = (trace.t_s * hz + 1e-6).astype(int)
+        for name, values in extras.items():
+            signal = values[np.minimum(rows, len(values) - 1), lane]
+            trace.signals[f"policy.{name}"] = signal[:, 0] if signal.shape[1] == 1 else signal

@@ -6,6 +6,7 @@ from threading import Event
 import numpy as np
 
 from harness.controllers.betaflight.configure import new_loops
+from harness.controllers.betaflight.controller import TERMS
 from harness.controllers.betaflight.loop import WHOLE_TICK, step, throttle_channel
 from harness.core.arrays import Array, Floats32
 from harness.core.betaflight import Settings
@@ -14,7 +15,7 @@ from harness.core.flights import Flights
 from harness.scenario.draw import Episodes
 from harness.sim.body import RPM_PER_RAD_S
 from harness.sim.model import move_aircraft
-from harness.tasks.rate.loop.batch import Batch
+from harness.tasks.rate.loop.batch import Batch, add_extras
 from harness.tasks.rate.loop.score import score_as_firmware
 from harness.tasks.rate.loop.tick import (
     actuate,
@@ -38,6 +39,9 @@ def fly_betaflight(
     link_hz, rates = episodes.value("link_hz"), episodes.scenario.rates.curve
     loops = new_loops(settings, loop_hz, link_hz, batch.plan.first_throttle, rates)
     score_as_firmware(batch.blocks, loops["motor_low"], loops["motor_high"])
+    every = batch.ticks_between_extras(loop_hz)
+    rows = -(-batch.ticks // (batch.divider * every)) if traces else 0
+    terms = np.zeros((rows, len(TERMS), 3, len(loops), LANES), np.float32)
     for done in range(0, batch.ticks, _TICKS_A_CALL):
         if stop is not None and stop.is_set():
             raise KeyboardInterrupt
@@ -48,9 +52,14 @@ def fly_betaflight(
             batch.recording,
             batch.trace,
             batch.trace_every_ms,
+            terms,
+            every,
             min(_TICKS_A_CALL, batch.ticks - done),
         )
-    return batch.flights()
+    flights = batch.flights()
+    by_episode = np.moveaxis(terms.reshape(rows, len(TERMS), 3, len(loops) * LANES), 2, 3)
+    add_extras(flights, dict(zip(TERMS, by_episode.swapaxes(0, 1), strict=True)), loop_hz / every)
+    return flights
 
 
 @stage
@@ -68,9 +77,19 @@ def _hand_over(b: Block, loop: Block) -> None:
             loop.sticks_us[a, i] = b.sticks_us[a, i]
             loop.setpoint_dps[a, i] = b.setpoint_dps[a, i]
         loop.throttle_us[i] = throttle_channel(b.throttle[i], min_check)
-    for m in range(4 if loop.rpm_filter.harmonics else 0):
+    for m in range(4 if loop.reads_rpm else 0):
         for i in range(LANES):
             loop.rpm[m, i] = max(b.speed[m, i], F(0)) * RPM_PER_RAD_S
+
+
+@stage
+def _keep_terms(loop: Block, terms: Floats32, number: int, every: int) -> None:
+    row, skipped = divmod(loop.traced_ticks, every)
+    loop.traced_ticks += 1
+    for a in range(3 if skipped == 0 and row < len(terms) else 0):
+        for i in range(LANES):
+            terms[row, 0, a, number, i], terms[row, 1, a, number, i] = loop.p[a, i], loop.i[a, i]
+            terms[row, 2, a, number, i], terms[row, 3, a, number, i] = loop.d[a, i], loop.f[a, i]
 
 
 @kernel
@@ -81,6 +100,8 @@ def _fly(
     recording: Floats32,
     trace: Floats32,
     trace_every_ms: int,
+    terms: Floats32,
+    terms_every: int,
     ticks: int,
 ) -> None:
     for number in range(len(blocks)):
@@ -93,5 +114,7 @@ def _fly(
                 for m in range(4):
                     for i in range(LANES):
                         b.command[m, i] = loop.motors[m, i]
+                if len(terms):
+                    _keep_terms(loop, terms, number, terms_every)
             actuate(b, line, trace, trace_every_ms)
             move_aircraft(b)

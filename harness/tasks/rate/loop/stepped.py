@@ -13,6 +13,7 @@ from harness.core.flights import Flights
 from harness.core.threads import thread_count
 from harness.rigs.plants import MotorPlant
 from harness.scenario.draw import Episodes
+from harness.tasks.rate.loop.batch import add_extras
 from harness.tasks.rate.loop.fused import fly_betaflight
 from harness.tasks.rate.loop.score import score_as_firmware
 from harness.tasks.rate.loop.world import RateWorld
@@ -89,21 +90,17 @@ def fly_stepped(
     elif motor_range := getattr(controller, "motor_range", None):
         score_as_firmware(world.blocks, *motor_range)
     extras: dict[str, list[Array]] = {}
-    extras_every = max(1, round(world.trace_every_ms * controller.loop_hz / 1000))
+    extras_every = world.ticks_between_extras(controller.loop_hz)
     for tick in range(world.steps):
         if stop is not None and stop.is_set():
             raise KeyboardInterrupt
         step(controller.step(world.inputs))
-        if traces and controller.extras and tick % extras_every == 0:
+        if traces and tick % extras_every == 0:
             for name, value in controller.extras.items():
                 extras.setdefault(name, []).append(value.copy())
     flights = world.flights()
-    for name, values in extras.items():
-        stacked = np.array(values)
-        for lane, trace in enumerate(flights.traces):
-            rows = (trace.t_s * controller.loop_hz / extras_every + 1e-6).astype(int)
-            signal = stacked[np.minimum(rows, len(values) - 1), lane]
-            trace.signals[f"policy.{name}"] = signal[:, 0] if signal.shape[1] == 1 else signal
+    stacked = {name: np.array(values) for name, values in extras.items()}
+    add_extras(flights, stacked, controller.loop_hz / extras_every)
     return flights
 
 
