@@ -30,7 +30,7 @@ _IN_FOLDER: dict[Kind, str] = {"policy": "policy.onnx", "tune": "tune.txt"}
 # Keys that only one kind of YAML file has.
 _OWN_KEYS: dict[Kind, bytes] = {
     "scenario": b"extends|controllers",
-    "airframe": b"arm_mm",
+    "airframe": b"arm_mm|wheelbase_mm",
     "rig": b"rig",
 }
 

@@ -21,7 +21,7 @@ from harness.sim.formation.plant import NOMINAL_LAG_S
 _AROUND_THE_PLANT = ("gyro_bias", "gyro_clip", "gyro_lowpass", "gyro_dropout", "vibration", "link")
 _MASS_FAULTS = ("mass_error_pct", "inertia_error_pct")
 # These describe an airframe, or are applied around the plant.
-_NOT_PHYSICS = ("name", "scale_known", "validated", "rotor.delay_ms")
+_NOT_PHYSICS = ("name", "scale_known", "validated", "assumed", "rotor.delay_ms")
 
 
 def differences(value: object, reference: object, path: str = "") -> Iterator[str]:

@@ -1,13 +1,22 @@
-"""The schema of an aircraft. The defaults for rotors are those of GymFC's NF1."""
+"""The schema of an aircraft. What a file leaves out is filled in as `estimate.py` says."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from operator import attrgetter
 from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
-from harness.core.constants import GRAVITY_MPS2
+from harness.core.constants import GRAVITY_MPS2, RAD_S_PER_RPM
 from harness.scenario.common import FORMAT, Format
+from harness.scenario.estimate import (
+    NF1_PROP_M,
+    NF1_THRUST_N_S2,
+    Assumption,
+    Datasheet,
+    from_datasheet,
+    scaled_from_nf1,
+)
 from harness.scenario.fields import (
     KeyProblem,
     Levels,
@@ -18,9 +27,15 @@ from harness.scenario.fields import (
     Section,
     Several,
     Three,
+    Uniform,
     Within,
     bounds,
 )
+
+DATASHEET_KEYS = ("wheelbase_mm", "prop_in", "kv", "cells", "max_thrust_g")
+_WHOLE = (("inertia_kg_m2", "arm_mm"), ("prop_in", "kv", "cells", "max_thrust_g"))
+_ESTIMATED: Any = None  # the default of a key that validation fills in
+_FRAMES = {1: "helicopter", 2: "bicopter", 3: "tricopter", 6: "hexacopter", 8: "octocopter"}
 
 
 class SpeedCurve(Section):
@@ -31,42 +46,43 @@ class SpeedCurve(Section):
     square_rpm: Annotated[Number, Within(-200_000, 200_000)]
     root_rpm: Annotated[Number, Within(0, 200_000)] = 0.0
 
+    def least_top_rpm(self) -> float:
+        """Its greatest speed, at the low end of every range."""
+        idle, linear, square, root = (bounds(rpm)[0] for _, rpm in self)
+        commands = [step / 20 for step in range(21)]
+        return max(idle + linear * u + square * u**2 + root * math.sqrt(u) for u in commands)
+
 
 class Rotor(Section):
-    """A motor with its propeller; all four are alike."""
+    """A motor with its propeller; all four are alike. Keys without a default are estimated."""
 
-    speed: SpeedCurve = Field(
-        default_factory=lambda: SpeedCurve(
-            idle_rpm=86.67, linear_rpm=39125.59, square_rpm=-14229.32
-        )
-    )
-    thrust_n_s2: Annotated[Number, Within(1e-10, 1e-2)] = 9.375e-7
+    speed: SpeedCurve = _ESTIMATED
+    thrust_n_s2: Annotated[Number, Within(1e-10, 1e-2)] = _ESTIMATED
     """Thrust per squared speed, in N/(rad/s)²."""
-    torque_per_thrust_m: Annotated[Number, Within(0, 0.5)] = 0.0086
+    torque_per_thrust_m: Annotated[Number, Within(0, 0.5)] = _ESTIMATED
     """Drag torque of the propeller per newton of thrust."""
-    inertia_kg_m2: Annotated[Number, Within(0, 1e-2)] = 4.2424e-6
+    inertia_kg_m2: Annotated[Number, Within(0, 1e-2)] = _ESTIMATED
     """About its shaft. Speeding it up turns the body the other way."""
-    lag_ms: Annotated[Number, Within(2, 1000)] = 42.424
+    lag_ms: Annotated[Number, Within(2, 1000)] = _ESTIMATED
     """Time constant of its speed."""
     delay_ms: Annotated[Number, Within(0, 50)] = 0.0
     """Dead time of the ESC, added to the scenario's `latency_ms`."""
-    max_rise_rad_s2: Annotated[Number, Within(1, 1e9)] = 11_785.8
+    max_rise_rad_s2: Annotated[Number, Within(1, 1e9)] = _ESTIMATED
     """The fastest that it can speed up."""
-    max_fall_rad_s2: Annotated[Number, Within(1, 1e9)] = 23_571.6
+    max_fall_rad_s2: Annotated[Number, Within(1, 1e9)] = _ESTIMATED
     """The fastest that it can slow down."""
-    drag_n_s2_m: Annotated[Number, Within(0, 1e-2)] = 8e-5
+    drag_n_s2_m: Annotated[Number, Within(0, 1e-2)] = _ESTIMATED
     """Force against air in its plane, per rad/s of speed and m/s of air."""
-    rolling_n_s2: Annotated[Number, Within(0, 1e-3)] = 1e-6
+    rolling_n_s2: Annotated[Number, Within(0, 1e-3)] = _ESTIMATED
     """Rolling moment, in the same terms."""
-    thrust_gone_mps: Annotated[Number, Within(1, 1e9)] = 25.0
+    thrust_gone_mps: Annotated[Number, Within(1, 1e9)] = _ESTIMATED
     """Thrust falls in proportion to airspeed, and is zero at this one."""
 
     def least_lift_g(self) -> float:
         """What four of them can hold up, at the weak end of every range."""
-        idle, linear, square, root = (bounds(rpm)[0] for _, rpm in self.speed)
-        commands = [step / 20 for step in range(21)]
-        top_rpm = max(idle + linear * u + square * u**2 + root * math.sqrt(u) for u in commands)
-        thrust_n = 4 * bounds(self.thrust_n_s2)[0] * (top_rpm * math.pi / 30) ** 2
+        thrust_n = (
+            4 * bounds(self.thrust_n_s2)[0] * (self.speed.least_top_rpm() * RAD_S_PER_RPM) ** 2
+        )
         return 1000 * thrust_n / GRAVITY_MPS2
 
 
@@ -87,9 +103,21 @@ class Airframe(Section):
     name: str = "custom"
     mass_g: Annotated[Number, Within(5, 100_000)]
     """Without payload."""
-    inertia_kg_m2: Annotated[Three, Within(1e-7, 100)]
+    wheelbase_mm: Annotated[float | None, Within(20, 5000)] = None
+    """Between opposite motors. This and the next four give an estimate of every key left out."""
+    prop_in: Annotated[float | None, Within(0.8, 40)] = None
+    """The propellers' diameter."""
+    kv: Annotated[float | None, Within(20, 50_000)] = None
+    """The motors' speed without load, in rpm per volt."""
+    cells: Annotated[int | None, Within(1, 24)] = None
+    """Of the battery, in series."""
+    max_thrust_g: Annotated[float | None, Within(1, 100_000)] = None
+    """Of one motor with its propeller."""
+    rotors: int = 4
+    """No other count can be flown."""
+    inertia_kg_m2: Annotated[Three, Within(1e-7, 100)] = _ESTIMATED
     """Roll, pitch and yaw, about the centre of mass, or about the pivot if `pivoted`."""
-    arm_mm: Annotated[Several, Numbers(2), Within(5, 2000)]
+    arm_mm: Annotated[Several, Numbers(2), Within(5, 2000)] = _ESTIMATED
     """How far each rotor is from the middle of the four: along the aircraft, and across it."""
     centre_of_mass_mm: Annotated[Three, Within(-500, 500)] = (0.0, 0.0, 0.0)
     """From the middle of the rotors."""
@@ -108,9 +136,79 @@ class Airframe(Section):
     """False for a twin fitted without mass and size, which then refuses a payload."""
     validated: bool | None = None
     """Whether a twin matched the held-out part of its flight; if not, nothing passes on it."""
+    assumed: dict[str, str] = Field(default_factory=dict)
+    """Filled in on loading: the keys that were estimated, each with its basis."""
+
+    def assumptions(self) -> dict[str, str]:
+        """`assumed`, by dotted path. Its own keys have no dots, so that they have paths too."""
+        return {key.replace("rotor_", "rotor.", 1): basis for key, basis in self.assumed.items()}
+
+    def outdated_by(self, paths: Collection[str]) -> Iterator[str]:
+        """The keys to fill in again, or to count as assumed no longer, when these paths change."""
+        figures = DATASHEET_KEYS if self.prop_in is None else ("mass_g", *DATASHEET_KEYS)
+        anew = any(key in paths for key in figures)
+        for key, path in zip(self.assumed, self.assumptions(), strict=True):
+            if anew:
+                yield from (path, f"assumed.{key}")
+            elif any(f"{changed}.".startswith(f"{path}.") for changed in paths):
+                yield f"assumed.{key}"
 
     @model_validator(mode="after")
-    def _is_a_body(self) -> "Airframe":
+    def _complete(self) -> "Airframe":
+        if self.rotors != 4:
+            frame = _FRAMES.get(self.rotors, f"frame with {self.rotors} rotors")
+            raise KeyProblem(("rotors",), f"only quadcopters are modelled, and no {frame}")
+        has_datasheet = any(getattr(self, key) is not None for key in DATASHEET_KEYS)
+        estimates = self._from_datasheet() if has_datasheet else self._from_nf1()
+        missing = {path: each for path, each in estimates.items() if attrgetter(path)(self) is None}
+        if not missing:
+            self._check_is_a_body()
+            return self
+        keys = {key: getattr(self, key) for key in self.model_fields_set}
+        rotor, assumed = dict(self.rotor), self.assumptions()
+        for path, (value, basis) in missing.items():
+            (rotor if path.startswith("rotor.") else keys)[path.removeprefix("rotor.")] = value
+            assumed[path] = basis
+        assumed = {path.replace(".", "_"): basis for path, basis in assumed.items()}
+        return self.model_validate(keys | {"rotor": rotor, "assumed": assumed})
+
+    def _from_datasheet(self) -> dict[str, Assumption]:
+        figures = {key: getattr(self, key) for key in ("mass_g", *DATASHEET_KEYS)}
+        if self.arm_mm and self.wheelbase_mm is None:
+            figures["wheelbase_mm"] = 2 * math.hypot(*map(_middle, self.arm_mm))
+        for key, figure in figures.items():
+            if figure is None:
+                raise KeyProblem((key,), f"an estimate needs all of {', '.join(figures)}")
+        if isinstance(self.mass_g, Uniform):
+            raise KeyProblem(
+                ("mass_g",), "an estimate needs one mass; vary `faults.mass_error_pct`"
+            )
+        sheet, rotor = Datasheet(**figures), self.rotor
+        if 25.4 * sheet.prop_in > sheet.wheelbase_mm:
+            raise KeyProblem(
+                ("prop_in",),
+                f"propellers of {sheet.prop_in:g} inches do not fit a wheelbase of "
+                f"{sheet.wheelbase_mm:g} mm",
+            )
+        top_rpm = rotor.speed.least_top_rpm() if rotor.speed else 0
+        thrust_n_s2 = _middle(rotor.thrust_n_s2) if rotor.thrust_n_s2 else None
+        return from_datasheet(sheet, top_rpm if top_rpm > 0 else None, thrust_n_s2)
+
+    def _from_nf1(self) -> dict[str, Assumption]:
+        otherwise = f"{', '.join(DATASHEET_KEYS)} for an estimate"
+        for key in ("inertia_kg_m2", "arm_mm"):
+            if getattr(self, key) is None:
+                raise KeyProblem((key,), f"this key is required, or else {otherwise}")
+        fits_nf1 = 2 * math.hypot(*map(_middle, self.arm_mm)) >= 1000 * NF1_PROP_M
+        if not self.rotor.thrust_n_s2 and not fits_nf1:
+            raise KeyProblem(
+                ("rotor",),
+                "the default rotor has a 5-inch propeller, which does not fit these arms; give "
+                f"`rotor.thrust_n_s2`, or {otherwise}",
+            )
+        return scaled_from_nf1(_middle(self.rotor.thrust_n_s2 or NF1_THRUST_N_S2))
+
+    def _check_is_a_body(self) -> None:
         """No moment exceeds the other two together. Only what no estimate explains is refused."""
         moments = [bounds(moment) for moment in self.inertia_kg_m2]
         total = sum(high for _, high in moments)
@@ -120,7 +218,15 @@ class Airframe(Section):
                 ("inertia_kg_m2",),
                 "no body has one moment so far above the other two together; check the exponents",
             )
-        return self
+
+
+def is_whole_airframe(keys: Collection[str]) -> bool:
+    """Whether these keys describe an aircraft, and not a change to another one."""
+    return any(set(keys) >= {"mass_g", *more} for more in _WHOLE)
+
+
+def _middle(number: float | Uniform) -> float:
+    return sum(bounds(number)) / 2
 
 
 def invalid_twin(scenario: Mapping[str, Any]) -> str:

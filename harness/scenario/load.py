@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from harness.core.errors import InputError, suggest
 from harness.core.shipped import Kind, Located, locate
+from harness.scenario.airframe import is_whole_airframe
 from harness.scenario.common import AnyScenario, Scenario
 from harness.scenario.controllers import KINDS, kinds_among
 from harness.scenario.draw import lookup
@@ -178,7 +179,7 @@ def _replaces(old: Keys, new: Keys, at: Location) -> bool:
         return any(kind not in old for kind in kinds_among(new))
     if "uniform" in new:
         return True
-    if "inertia_kg_m2" in new and "mass_g" in new and "arm_mm" in new:  # a whole airframe
+    if is_whole_airframe(new):
         return True
     return str(new.get("kind", "")).lower() not in ("", str(old.get("kind", "pilot")).lower())
 

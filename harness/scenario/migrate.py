@@ -1,13 +1,16 @@
 """Scenarios and airframes of format 1, rewritten in place so that they fly as they did.
 
-In format 1, one range on a key with several items was one draw for all of them, and a motor's
-index was any number from 0 to 4. Data that states no format is taken to be in the present one.
+In format 1, one range on a key with several items was one draw for all of them, a motor's index
+was any number from 0 to 4, and rotor keys that were left out were NF1's whatever the rotor's size.
+Data that states no format is taken to be in the present one.
 """
 
 from typing import Any
 
 from harness.core.shipped import shipped
+from harness.scenario.airframe import is_whole_airframe
 from harness.scenario.common import FORMAT
+from harness.scenario.estimate import NF1_ROTOR, NF1_SPEED
 from harness.scenario.faults import MOTORS, motor_at
 
 _ONE_DRAW = (
@@ -53,6 +56,14 @@ def upgrade_airframe(data: dict[str, Any]) -> None:
     if states_format_1(data):
         data["format"] = FORMAT
         _share(_section(data, "imbalance_pct"))
+        if is_whole_airframe(data):
+            data.setdefault("rotor", type(data)())
+            rotor = _section(data, "rotor")
+            if "speed" not in rotor:
+                rotor["speed"] = type(data)()
+                rotor["speed"].update(NF1_SPEED)
+            for key, (value, _) in NF1_ROTOR.items():
+                rotor.setdefault(key, value)
 
 
 def _share(number: dict[str, Any]) -> None:

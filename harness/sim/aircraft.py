@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.core.arrays import Floats
-from harness.core.constants import GRAVITY_MPS2
+from harness.core.constants import GRAVITY_MPS2, RAD_S_PER_RPM
 from harness.scenario.draw import Episodes
-
-RAD_S_PER_RPM = np.pi / 30
 
 # Rear right, front right, rear left, front left.
 ROTOR_SIDES = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
@@ -94,3 +92,20 @@ def hover_throttle(episodes: Episodes, load: Floats | float = 1.0) -> Floats:
     for halving in range(2, 18):
         command += np.sign(needed - settled_speed(curve, command)) / 2**halving
     return command
+
+
+def thrust_to_weight(episodes: Episodes) -> Floats:
+    """Of the loaded aircraft, at full command."""
+    top = settled_speed(speed_curve(episodes), np.ones(len(episodes)))
+    return np.asarray((top / hover_speed(episodes)) ** 2)
+
+
+def authority_dps2(episodes: Episodes) -> Floats:
+    """[N, 3]: the settled angular acceleration per unit command to each motor, about hover."""
+    curve, hover = speed_curve(episodes), hover_throttle(episodes)
+    above, below = (settled_speed(curve, hover * share) for share in (1.01, 0.99))
+    thrust_n = episodes.value("airframe.rotor.thrust_n_s2") * (above**2 - below**2) / (0.02 * hover)
+    along, across = episodes.vector("airframe.arm_mm", 2).T / 1000
+    levers_m = np.stack([across, along, episodes.value("airframe.rotor.torque_per_thrust_m")], 1)
+    moments = np.diagonal(loaded_mass(episodes).inertia_kg_m2, axis1=1, axis2=2)
+    return np.asarray(np.degrees(4 * thrust_n[:, None] * levers_m / moments))

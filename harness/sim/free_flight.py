@@ -4,9 +4,8 @@ import numpy as np
 
 from harness.core.arrays import Array, Bools, Floats, Floats32
 from harness.core.compiled import LANES, block_dtype, kernel, new_blocks, put
-from harness.core.constants import GRAVITY_MPS2
+from harness.core.constants import GRAVITY_MPS2, RAD_S_PER_RPM
 from harness.scenario.draw import Episodes
-from harness.sim.aircraft import RAD_S_PER_RPM
 from harness.sim.clock import NEVER_MS, next_tick, set_up_clock
 from harness.sim.model import LAYOUT, move_aircraft, set_up_aircraft
 

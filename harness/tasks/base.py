@@ -117,6 +117,10 @@ class Task:
 
         return Interface(task=scenario.task, inputs={}, output="action", output_width=0)
 
+    def describe(self, scenario: Scenario) -> Iterable[str]:
+        """Lines that `harness check` prints about what would be flown."""
+        return ()
+
     def check(self, scenario: Scenario) -> None:
         """Raise `InputError` for a fault of the scenario that its schema alone cannot find."""
 

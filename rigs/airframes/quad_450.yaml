@@ -10,4 +10,8 @@ rotor:
   torque_per_thrust_m: 0.016
   inertia_kg_m2: 2e-5
   lag_ms: 40
+  max_rise_rad_s2: 11785.8
+  max_fall_rad_s2: 23571.6
+  drag_n_s2_m: 8.0e-5
+  rolling_n_s2: 1.0e-6
   thrust_gone_mps: 60

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.signal import butter, sosfilt
 
 from harness.controllers.base import load_controller
+from harness.core.constants import RAD_S_PER_RPM
 from harness.scenario.draw import draw
 from harness.scenario.load import from_data
 from harness.sim import aircraft
@@ -81,7 +82,7 @@ def simulated_flight(scenario):
     sticks, throttle, setpoint, gyro, raw, motors, rpm = np.split(
         np.array(rows), [3, 4, 7, 10, 13, 17], axis=1
     )
-    load = np.mean((rpm * aircraft.RAD_S_PER_RPM / aircraft.hover_speed(episodes)) ** 2, axis=1)
+    load = np.mean((rpm * RAD_S_PER_RPM / aircraft.hover_speed(episodes)) ** 2, axis=1)
     return {
         "rcCommand": np.column_stack([sticks, 1000 + 1000 * throttle]),
         "setpoint": np.column_stack([setpoint, 1000 * throttle]),

@@ -129,6 +129,11 @@ def test_files_as_people_save_them_load_alike(load, saved):
         (
             "nf1_550g",
             "{mass_g: 25, inertia_kg_m2: [8e-6, 8e-6, 1.5e-5], arm_mm: [23, 23]}",
+            ":2: airframe.rotor: the default rotor has a 5-inch propeller",
+        ),
+        (
+            "nf1_550g",
+            "{mass_g: 550, inertia_kg_m2: [8e-6, 8e-6, 1.5e-5], arm_mm: [80, 70]}",
             ":2: airframe.inertia_kg_m2: the yaw inertia",
         ),
         (

@@ -76,9 +76,9 @@ def _default(scenario: Scenario, path: str, span: Uniform) -> float:
         default = type(section).model_fields[parts[-1]].get_default(call_default_factory=True)
     if isinstance(default, tuple) and item is not None:
         default = default[item]
-    if default is None:  # an event that by default never happens
-        return span.high
     is_airframe = parts[0] == "airframe"  # its ranges are doubt about one aircraft
+    if default is None and not is_airframe:  # an event that by default never happens
+        return span.high
     if is_airframe or not isinstance(default, int | float):
         return (span.low + span.high) / 2
     return float(default)

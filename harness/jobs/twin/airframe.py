@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from harness.core.arrays import Floats
-from harness.core.constants import GRAVITY_MPS2
+from harness.core.constants import GRAVITY_MPS2, RAD_S_PER_RPM
 from harness.core.errors import InputError
 from harness.logs.twin.dynamics import (
     DAMPING,
@@ -29,7 +29,6 @@ from harness.logs.twin.dynamics import (
 from harness.logs.twin.flight import Flight
 from harness.logs.twin.residual import Turbulence
 from harness.scenario.common import FORMAT
-from harness.sim.aircraft import RAD_S_PER_RPM
 
 DETERMINED_WITHIN = 1.1  # a value whose 95 % interval is wider than this factor becomes a range
 _ROLLING_PER_DRAG_M = 0.0125  # as for NF1

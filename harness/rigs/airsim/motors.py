@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.core.arrays import Array, Floats, Floats32
+from harness.core.constants import RAD_S_PER_RPM
 from harness.core.errors import InputError
 from harness.core.flights import Flights
 from harness.rigs.airsim import AirsimConfig
@@ -20,7 +21,6 @@ from harness.rigs.airsim.settings import (
 )
 from harness.rigs.outside import MotorRig, airframe_differences
 from harness.scenario.draw import Episodes
-from harness.sim.aircraft import RAD_S_PER_RPM
 
 # AirSim's motors are front right, rear left, front left and rear right.
 OURS_FOR_THEIRS = [1, 2, 3, 0]

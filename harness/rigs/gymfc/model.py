@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from harness.core.arrays import Floats
+from harness.core.constants import RAD_S_PER_RPM
 from harness.core.errors import InputError, RigError
 from harness.scenario.draw import Episodes
 from harness.sim import aircraft
@@ -43,7 +44,7 @@ def _correct_rotor_speeds(model: ET.Element) -> None:
     for curve in model.iter("escTransferFunction"):
         if float(curve.findtext("term2Coefficient", "0")) > SMALLEST_RPM_TERM:
             for term in curve:
-                term.text = repr(float(term.text or 0) * aircraft.RAD_S_PER_RPM)
+                term.text = repr(float(term.text or 0) * RAD_S_PER_RPM)
 
 
 def _replace_masses(model: ET.Element, episode: Episodes, centre_m: Floats) -> None:

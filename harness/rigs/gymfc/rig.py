@@ -6,6 +6,7 @@ import numpy as np
 
 from firmware_bridge.ports.address import Address
 from harness.core.arrays import Array, Floats, Floats32
+from harness.core.constants import RAD_S_PER_RPM
 from harness.core.errors import InputError, RigError
 from harness.core.flights import Flights
 from harness.rigs.gymfc import GymfcConfig
@@ -53,7 +54,7 @@ class GymfcPlant:
         self.load(episodes)
         assert self._connection is not None
         self._connection.reset()
-        wanted_rpm = aircraft.settled_speed(self._curve, throttle) / aircraft.RAD_S_PER_RPM
+        wanted_rpm = aircraft.settled_speed(self._curve, throttle) / RAD_S_PER_RPM
         for _ in range(LONGEST_SPIN_UP):
             rpm = self.step(np.full((1, 4), throttle[0], np.float32))[1]
             if np.abs(rpm / wanted_rpm - 1).max() < SPUN_UP:
@@ -104,13 +105,13 @@ class GymfcPlant:
         connection.reset()
         for _ in range(PROBE_STEPS):
             state = connection.step([0.0] * 4)
-        idle_rpm = self._curve[0, 0] / aircraft.RAD_S_PER_RPM
+        idle_rpm = self._curve[0, 0] / RAD_S_PER_RPM
         self._reads_rpm_as_rad_s = bool(max(state.esc_motor_angular_velocity) > 2 * idle_rpm)
 
     def _for_stock_model(self, commands: Array) -> Array:
         """The commands at which the uncorrected curve gives the right speeds. None is clipped."""
         idle, linear, square, _ = self._curve[0]
-        wanted = (idle + commands * (linear + commands * square)) * aircraft.RAD_S_PER_RPM
+        wanted = (idle + commands * (linear + commands * square)) * RAD_S_PER_RPM
         return np.asarray(
             (np.sqrt(linear**2 - 4 * square * (idle - wanted)) - linear) / (2 * square)
         )

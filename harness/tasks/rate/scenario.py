@@ -129,13 +129,15 @@ class RateScenario(HasMargins):
         return following_tunes(self, keys)
 
     def outdated_by(self, paths: Collection[str]) -> set[str]:
-        """Pieces of a stick file are counted again, or most of a longer one would go unflown."""
+        inner = [path.removeprefix("airframe.") for path in paths if path.startswith("airframe.")]
+        outdated = {f"airframe.{path}" for path in self.airframe.outdated_by(inner)}
+        # Pieces of a stick file are counted again, or most of a longer one would go unflown.
         changes_sticks = self.maneuver.kind == "sticks" and any(
             path.startswith("maneuver") for path in paths
         )
         if changes_sticks and self.episodes == _pieces(self.maneuver, self.rates):
-            return {"episodes"}
-        return set()
+            outdated.add("episodes")
+        return outdated
 
     def _check_aircraft(self) -> None:
         """Every aircraft that the ranges can give must be one that flies."""
@@ -157,7 +159,7 @@ class RateScenario(HasMargins):
             raise KeyProblem(
                 ("airframe", "inertia_kg_m2"),
                 f"the yaw inertia, {yaw:.3g}, must be more than that of the four rotors in it, "
-                f"{rotors:.3g}; `rotor` keys that are left out are those of a 5-inch racer",
+                f"{rotors:.3g}; check `rotor.inertia_kg_m2` too",
             )
 
     def outside_model(self) -> tuple[tuple[str, ...], str] | None:

@@ -93,6 +93,11 @@ class RateTask(Task):
 
         return shortened(episodes, scored_s)
 
+    def describe(self, scenario: Scenario) -> Iterable[str]:
+        from harness.sim.summary import describe_aircraft
+
+        return describe_aircraft(scenario)
+
     def invariants(self, scenario: Scenario) -> Sequence[Invariant]:
         return fuzzing.invariants(cast(RateScenario, scenario))
 

@@ -209,6 +209,7 @@ def test_a_flight_and_its_trace_agree_on_an_ungated_axis(tmp_path):
         "thrust_n_s2": 2.88e-8,
         "torque_per_thrust_m": 0.006,
         "lag_ms": 72,
+        "inertia_kg_m2": 4.2424e-6,  # a 5-inch propeller's, which makes yaw oscillate
     }
     tiny = {"mass_g": 27, "inertia_kg_m2": [1.66e-5, 1.66e-5, 2.93e-5], "arm_mm": [32.5, 32.5]}
     gates = [{"controller": "betaflight", "metric": "mae_roll_dps", "max": 1000}]

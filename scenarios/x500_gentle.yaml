@@ -1,0 +1,14 @@
+# The X500 flown gently in a breeze. `x500_tuned` is tuned on this.
+name: x500_gentle
+airframe: x500
+maneuver: {kind: pilot, style: gentle, duration_s: 6}
+noise: {gyro_dps: 1}
+faults:
+  wind: {speed_mps: {uniform: [0, 4]}, heading_deg: {uniform: [0, 360]}}
+  inertia_error_pct: {uniform: [-20, 20]}
+episodes: 64
+
+controllers:
+  betaflight: {betaflight: defaults}
+
+gates: []
