@@ -10,5 +10,7 @@ episodes: 64
 
 controllers:
   betaflight: {betaflight: defaults}
+  betaflight_tuned: {betaflight: x500_tuned}
 
-gates: []
+gates:
+  - {controller: betaflight_tuned, metric: mae_dps, relative_to: betaflight, max: 1}
