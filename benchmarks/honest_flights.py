@@ -1,9 +1,11 @@
 """How near honest flights come to being called lost, in % of each limit.
 
-With no arguments it flies every shipped rate scenario of the built-in rig; or name scenarios.
+With no arguments it flies every shipped rate scenario of the built-in rig; or name scenarios, or
+stick files, which `payload_163g` and `latency` then fly.
 """
 
 import sys
+from pathlib import Path
 from unittest import mock
 
 import harness
@@ -29,10 +31,11 @@ def _with_nearest(batch: Batch) -> Flights:
     return flights
 
 
-def print_nearest(scenario: Scenario) -> None:
+def print_nearest(scenario: Scenario, most: int = TUNE_EPISODES) -> None:
     with make_rig(scenario) as rig, mock.patch.object(Batch, "flights", _with_nearest):
         for name, spec in scenario.controllers.items():
             count = POLICY_EPISODES if spec.kind == "policy" else TUNE_EPISODES
+            count = min(count, most)
             flights = rig.fly(draw(scenario, range(count)), name, traces=False)
             worst = " | ".join(f"{flights.metrics[limit].max():.0f}" for limit in LIMITS)
             print(f"| {scenario.name} | {name} | {flights.diverged.sum()} of {count} | {worst} |")
@@ -41,6 +44,11 @@ def print_nearest(scenario: Scenario) -> None:
 def main() -> None:
     print(f"| Scenario | Controller | Lost | {' | '.join(LIMITS)} |\n{'|---' * 6}|")
     for source in sys.argv[1:] or shipped("scenario"):
+        if source.endswith(".csv"):
+            sticks = {"name": Path(source).stem, "maneuver": {"kind": "sticks", "path": source}}
+            for base in ("payload_163g", "latency"):
+                print_nearest(harness.load(base, sticks), most=8)
+            continue
         scenario = harness.load(source, {"seed": SEED})
         firmware = any(spec.kind == "firmware" for spec in scenario.controllers.values())
         if scenario.task == "rate_tracking" and not firmware:

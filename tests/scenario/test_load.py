@@ -198,11 +198,17 @@ def test_a_dictionary_loads_as_the_file_that_would_hold_it(load):
     assert harness.load(data, {"payload.offset_mm": np.array([1, 2, 3])}) == scenario
 
 
+def _headings(done):
+    return [line for line in done.stdout.splitlines() if not line.startswith(" ")]
+
+
 def test_a_folder_stands_for_its_yaml_files_but_not_the_hidden_ones(cli, tmp_path):
     (tmp_path / "vols d'été").mkdir()
     (tmp_path / "vols d'été" / "A.YML").write_text(CLEAN)
     (tmp_path / "vols d'été" / "._A.YML").write_bytes(b"\0\5\x16\7\xff")
-    assert cli("check", "vols d'été").stdout == "trial: ok (128 episodes, 1 controller, 1 gate)\n"
+    assert _headings(cli("check", "vols d'été")) == [
+        "trial: ok (128 episodes, 1 controller, 1 gate)"
+    ]
 
 
 def test_a_folder_includes_the_scenarios_of_its_subfolders(cli, tmp_path):
@@ -217,7 +223,7 @@ def test_a_folder_includes_the_scenarios_of_its_subfolders(cli, tmp_path):
     for name, text in files.items():
         (tmp_path / "all" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "all" / name).write_text(text)
-    checked = [line.split(":")[0] for line in cli("check", "all").stdout.splitlines()]
+    checked = [line.split(":")[0] for line in _headings(cli("check", "all"))]
     assert checked == ["trial", "late"]
     (tmp_path / "all/sub/broken.yaml").write_text("extends: [")
     done = cli("check", "all")
