@@ -72,7 +72,7 @@ class Scenario(Section):
     description: str = ""
     """Free text."""
     task: str
-    """`rate_tracking` (the default), `delivery` or `gymnasium`."""
+    """What is flown. Each task adds keys of its own, listed under its name."""
     episodes: Annotated[int, Within(1, MAX_EPISODES)] = 128
     """How many are flown. Gates need 1, or at least 32."""
     seed: Annotated[int, Within(0, 2**53)] = 0

@@ -39,7 +39,7 @@ def upgrade_scenario(data: dict[str, Any]) -> None:
 
 def keep_as_flown(data: dict[str, Any]) -> None:
     """A whole scenario that the tool wrote flew its own rates and wiring, whatever a tune said."""
-    if not states_format_1(data) or data.get("task") != "rate_tracking":
+    if not states_format_1(data):
         return
     controllers = _section(data, "controllers")
     specs = [_section(controllers, name) for name in controllers]
