@@ -15,7 +15,7 @@ import numpy as np
 
 from harness.core.arrays import Floats, Ints
 from harness.core.flights import Flights
-from harness.jobs.compare.job import find_changes
+from harness.jobs.compare.changes import find_changes
 from harness.judge.gates import judge_gate
 from harness.rigs.base import make_rig
 from harness.scenario.common import Gate

@@ -6,16 +6,30 @@ from typing import TYPE_CHECKING, Any
 from firmware_bridge.errors import InputError, RigError
 
 if TYPE_CHECKING:
-    from harness.jobs.api import compare, export, fuzz, load, margins, run, sweep, train, tune
+    from harness.jobs.api import (
+        compare,
+        explain,
+        export,
+        fuzz,
+        load,
+        margins,
+        read_record,
+        run,
+        sweep,
+        train,
+        tune,
+    )
 
 __all__ = [
     "InputError",
     "RigError",
     "compare",
+    "explain",
     "export",
     "fuzz",
     "load",
     "margins",
+    "read_record",
     "run",
     "sweep",
     "train",

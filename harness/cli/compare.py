@@ -14,7 +14,7 @@ app = new_app()
 
 @app.command()
 def compare(
-    before: Annotated[Path, typer.Argument(help="A result folder, or its result.json.")],
+    before: Annotated[Path, typer.Argument(help="A result, or a folder of several.")],
     after: Annotated[Path, typer.Argument(help="The result to hold against it.")],
     pair: Annotated[
         list[str] | None,
@@ -23,6 +23,9 @@ def compare(
     tolerance_pct: Annotated[
         float | None, typer.Option("--tolerance-pct", help="Let smaller changes go by.")
     ] = None,
+    unlike: Annotated[
+        bool, typer.Option("--unlike", help="Compare runs that flew in different conditions.")
+    ] = False,
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -31,21 +34,14 @@ def compare(
     It also exits 1 if the second loses an aircraft, or newly fails a gate. One scenario on two
     rigs, or two scored logs, are shown side by side. summary.md is for pull requests.
     """
-    from harness.core.files import new_output_folder
-    from harness.jobs.compare import job
-    from harness.jobs.publish import publish
+    from harness.jobs.compare.folders import compare_results, publish_comparison
+    from harness.jobs.compare.job import Options
 
     if any("=" not in each for each in pair or []):
         raise InputError("--pair takes two controllers' names, as in --pair betaflight=raearl")
     pairs = dict(each.split("=", 1) for each in pair or [])
     if len(pairs) < len(set(pair or [])):
         raise InputError("--pair names a controller of the first run twice; compare one at a time")
-    record = job.compare(
-        before,
-        after,
-        pairs=pairs,
-        tolerance_pct=job.ROUNDING_PCT if tolerance_pct is None else tolerance_pct,
-    )
-    folder = new_output_folder(out, f"compare-{record.name}")
-    publish(record, folder)
-    finish([record], [folder], as_json)
+    tolerance = Options.tolerance_pct if tolerance_pct is None else tolerance_pct
+    record, parts = compare_results(before, after, Options(pairs, tolerance, unlike))
+    finish([record], [publish_comparison(record, parts, out)], as_json)

@@ -20,16 +20,17 @@ EXIT_STATUS = {"pass": 0, "ungated": 0, "fail": 1, "error": 3}
 
 def finish(records: Sequence[Record], folders: Sequence[Path], as_json: bool) -> NoReturn:
     """With `as_json`, print the record, or a list of them if there are several."""
+    from harness.core.json_data import to_json
     from harness.judge.gates import overall
-    from harness.judge.record import to_json
 
+    records = [record.stored_in(folder) for record, folder in zip(records, folders, strict=True)]
     if as_json:
         data = [record.to_data() for record in records]
         sys.stdout.write(to_json(data[0] if len(data) == 1 else data))
     else:
         from harness.report.terminal import print_records
 
-        print_records(records, folders)
+        print_records(records)
     for record in records:
         if record.error is not None:
             logger.error("%s", record.error)

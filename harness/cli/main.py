@@ -28,6 +28,7 @@ COMMANDS = {
     "margins": "Measure each controller's gain, phase and delay margins.",
     "sweep": "Fly a grid of parameter values and find where the gates fail.",
     "fuzz": "Search a scenario's ranges for single episodes that fail.",
+    "explain": "Fly the worst episode of a stored run again, and report all of it.",
     "compare": "Say which metrics changed between two runs.",
     "log": "Score a real flight log, or fit a digital twin to it.",
     "export": "Turn a policy into ONNX, TensorRT or C, and check it by flying it.",

@@ -11,6 +11,8 @@ from harness.core.errors import RigError
 # An episode or a logged flight diverges once its error has stayed this large for this long.
 DIVERGED_DPS, DIVERGED_MS = 300, 500
 FINAL_MS = 250  # the end of an episode, which `final_error_dps` is about
+# The label of a run's first episode, which is traced so that any two runs have one in common.
+FIRST = "first"
 
 
 def unsaturated(lowest: Any = 0.0, highest: Any = 1.0) -> tuple[Any, Any]:
@@ -34,6 +36,11 @@ class Trace:
     signals: dict[str, Array]
     label: str = ""  # "typical", "worst", or a log's name
     episode: int = 0
+
+    @property
+    def is_notable(self) -> bool:
+        """Whether it was kept for what happened in it, and so deserves a plot."""
+        return self.label not in (FIRST, f"episode {self.episode}")
 
 
 @dataclass
@@ -62,9 +69,14 @@ class Flights:
         """Why an episode was lost; empty if it was not, or if nothing says why."""
         return next((cause for cause, lost in self.causes.items() if lost[position]), "")
 
+    def worst_first(self, cost: Floats) -> Ints:
+        """The episodes' positions by falling cost. Lost and unmeasured ones come before all."""
+        cost = np.where(self.diverged | np.isnan(cost), np.inf, cost)
+        return np.argsort(cost, kind="stable")[::-1]
+
     def typical_and_worst(self, cost: Floats) -> dict[str, Ints]:
         """The episodes' positions, from the median outwards, and from the worst downwards."""
-        order = np.argsort(np.where(self.diverged | np.isnan(cost), np.inf, cost), kind="stable")
+        order = self.worst_first(cost)[::-1]
         from_median = np.abs(np.arange(len(order)) - (len(order) - 1) // 2)
         typical = {"typical": order[from_median.argsort(kind="stable")]}
         return typical | {"worst": order[::-1]} if len(order) > 1 else typical

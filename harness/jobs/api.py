@@ -7,13 +7,16 @@ from typing import Any, Literal, TypeAlias
 from pydantic import JsonValue
 
 from harness.core.errors import InputError
-from harness.jobs.compare.job import compare
+from harness.jobs import explain as explain_job
+from harness.jobs.compare.folders import Result, compare_results, open_result, publish_comparison
+from harness.jobs.compare.job import Options
 from harness.jobs.fuzz import job as fuzz_job
 from harness.jobs.margins import for_margins
 from harness.jobs.run import fly_and_judge, prepare, run_all
 from harness.jobs.sweep import job as sweep_job
 from harness.jobs.train import command as train_command
 from harness.judge.record import Record
+from harness.judge.store import read_record
 from harness.rigs.batches import Traces
 from harness.rigs.choose import choose_rig
 from harness.scenario.common import Scenario
@@ -22,10 +25,12 @@ from harness.scenario.load import changed_by_user, from_data, load_scenario
 __all__ = [
     "Source",
     "compare",
+    "explain",
     "export",
     "fuzz",
     "load",
     "margins",
+    "read_record",
     "run",
     "sweep",
     "train",
@@ -92,6 +97,36 @@ def sweep(
 ) -> tuple[Record, Path]:
     """Fly a grid; gives the record and folder. Options: `out`, `cluster`, `workers`, `resume`."""
     return sweep_job.sweep(opened(scenario, over), over, **options)
+
+
+def compare(
+    before: Result,
+    after: Result,
+    *,
+    pairs: Mapping[str, str] | None = None,
+    tolerance_pct: float = Options.tolerance_pct,
+    unlike: bool = False,
+    out: Path | str | None = None,
+) -> Record:
+    """What changed between two records, results' folders, or folders of several results."""
+    record, parts = compare_results(before, after, Options(pairs, tolerance_pct, unlike))
+    return record if out is None else record.stored_in(publish_comparison(record, parts, Path(out)))
+
+
+def explain(
+    result: Result,
+    episode: int | None = None,
+    *,
+    rig: str | None = None,
+    link: str | None = None,
+    baud: int | None = None,
+    out: Path | str | None = None,
+) -> Record:
+    """Fly one episode of a run again, by default the one that failed worst."""
+    stored = open_result(result)
+    config = explain_job.rig_for(stored, rig, link=link, baud=baud)
+    folder = None if out is None else Path(out)
+    return explain_job.explain(stored, episode, config, folder, write=out is not None)
 
 
 def fuzz(scenario: Source, **options: Any) -> tuple[Record, Path]:

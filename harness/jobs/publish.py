@@ -17,6 +17,7 @@ CSV_MAX_EPISODES = 10_000  # beyond this, printing the numbers would take longer
 
 def publish(record: Record, folder: Path) -> None:
     """Fill a folder from `new_output_folder`. result.json, the mark of a whole record, is last."""
+    record = record.stored_in(folder)
     store.write_arrays(record, folder)
     _write_episodes_csv(record, folder / "episodes.csv")
     try:

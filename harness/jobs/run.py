@@ -12,6 +12,8 @@ from harness.controllers.train import TrainSpec
 from harness.core.errors import InputError, RigError
 from harness.core.files import new_output_folder, unused_folder
 from harness.core.flights import PARTIAL_FLIGHT, Flights
+from harness.core.git import current_commit
+from harness.jobs.investigate import investigate
 from harness.jobs.publish import publish
 from harness.judge.record import Provenance, Record, build_record
 from harness.rigs.base import make_rig, rig_class
@@ -69,6 +71,8 @@ def provenance(scenario: Scenario, rig: str = "builtin") -> Provenance:
             name: digest for name, spec in scenario.controllers.items() if (digest := spec.sha256())
         },
     }
+    if commit := current_commit():
+        found["commit"] = commit
     if sticks := getattr(getattr(scenario, "maneuver", None), "path", None):
         found["sticks_sha256"] = hashlib.sha256(Path(sticks).read_bytes()).hexdigest()
     return found
@@ -105,13 +109,14 @@ def fly_and_judge(
                 except PARTIAL_FLIGHT as error:
                     flights[name] = error.flights
                     raise
+            judged = investigate(record(None), rig, episodes)
     except RigError as error:
         return record(str(error))
     except KeyboardInterrupt:
         if folder is not None:
             publish(record("interrupted"), folder)
         raise
-    return _naming_the_unjudged(record(None), scenario)
+    return _naming_the_unjudged(judged, scenario)
 
 
 def _naming_the_unjudged(record: Record, scenario: Scenario) -> Record:
@@ -133,7 +138,7 @@ def run_all(
     folders: list[Path] = []
     for scenario in prepared:
         folder = top if len(prepared) == 1 else unused_folder(top, scenario.name)
-        records.append(fly_and_judge(scenario, config, folder, traces))
+        records.append(fly_and_judge(scenario, config, folder, traces).stored_in(folder))
         publish(records[-1], folder)
         folders.append(folder)
     return records, folders

@@ -31,6 +31,11 @@ class GateResult:
     verdict: Verdict
     reason: str  # why it did not pass
 
+    def stated(self) -> Gate:
+        """The gate as a scenario would have it."""
+        keys = Gate.model_fields.keys() & vars(self).keys()
+        return Gate(**{key: getattr(self, key) for key in keys})
+
 
 def judge_gates(
     flights: Mapping[str, Flights], gates: Iterable[Gate], catalogue: Catalogue
@@ -99,11 +104,8 @@ def _divergence(flights: Mapping[str, Flights], names: list[str]) -> str:
 
 
 def _crossing(found: Estimate, gate: Gate) -> str:
-    def inside(number: float) -> bool:  # never true of NaN
-        return (gate.max is None or number <= gate.max) and (gate.min is None or number >= gate.min)
-
-    if not inside(found.interval.value):
+    if not gate.allows(found.interval.value):
         return "under the limit" if gate.max is None else "over the limit"
-    if not (inside(found.interval.low) and inside(found.interval.high)):
+    if not (gate.allows(found.interval.low) and gate.allows(found.interval.high)):
         return "the interval crosses the limit; more episodes would narrow it"
     return ""

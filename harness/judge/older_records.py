@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from harness.core.arrays import Array
-from harness.judge.record import JsonObject
+from harness.core.json_data import JsonObject
 from harness.logs.metrics import LOG_METRICS
 from harness.scenario.bench import BENCH_METRICS
 

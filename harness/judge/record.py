@@ -1,31 +1,30 @@
 """The one result of any job, from which every report is made."""
 
-import json
-import math
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import PurePath
-from typing import Any, TypeAlias, TypedDict
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TypedDict
 
 import numpy as np
 
 from harness.core.arrays import Array
 from harness.core.flights import Flights
+from harness.core.json_data import JsonObject, leaves, plain
 from harness.core.metrics import Catalogue, Metric
 from harness.judge.estimates import estimate
+from harness.judge.failures import Failure, find_failures
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
 from harness.judge.losses import LossCounts, count_losses, losses_in_words
+from harness.judge.paths import made_relative
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Gate
 from harness.tasks import DEFAULT_TASK, TASKS
 from harness.tasks.base import Task
 
 FORMAT = 1
-
-# A JSON object whose keys belong to something else: a task's scenario, a job's details.
-JsonObject: TypeAlias = dict[str, Any]
 
 
 class MetricSummary(TypedDict, total=False):
@@ -59,6 +58,7 @@ class Provenance(TypedDict, total=False):
     rig: str
     versions: dict[str, str]
     machine: str
+    commit: str  # of the git repository that it was run in
     policies: dict[str, str]  # the SHA-256 of each controller's policy
     sticks_sha256: str
     cells_resumed: int  # of a sweep
@@ -66,7 +66,7 @@ class Provenance(TypedDict, total=False):
     after: JsonObject
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Record:
     """What a job found. `flights` and `parameters` are stored beside the JSON, not in it."""
 
@@ -85,6 +85,14 @@ class Record:
     flights: Mapping[str, Flights]
     parameters: Mapping[str, Array]
     metrics: tuple[Metric, ...] = ()  # those that the job or the scenario adds to the task's
+    folder: Path | None = None  # where it is stored, if it is
+
+    def __repr__(self) -> str:
+        return f"<Record of {self.kind} {self.name!r}: {self.verdict}. {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows. Reports are built on records, so theirs is looked up by name."""
+        return str(resolve_name("harness.report.html:render_summary")(self))
 
     @property
     def task(self) -> Task:
@@ -97,6 +105,14 @@ class Record:
     @property
     def first_episode(self) -> int:
         return int(self.scenario.get("first_episode", 0))
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        """Why a run failed, episode by episode. Other jobs say that in their `details`."""
+        return find_failures(self) if (self.kind, self.verdict) == ("run", "fail") else []
+
+    def stored_in(self, folder: Path) -> "Record":
+        return self if self.folder == folder else replace(self, folder=folder)
 
     def measured_metrics(self) -> list[str]:
         """The metrics for which some controller has a mean."""
@@ -126,6 +142,14 @@ class Record:
 
     def to_data(self) -> JsonObject:
         """The content of result.json."""
+        scenario, paths = (
+            made_relative(self.scenario, self.folder) if self.folder else (self.scenario, [])
+        )
+        optional = {
+            "failures": plain([asdict(failure) for failure in self.failures]),
+            "metrics": [asdict(metric) for metric in self.metrics],
+            "relative_paths": paths,
+        }
         return {
             "format": FORMAT,
             "name": self.name,
@@ -136,10 +160,10 @@ class Record:
             "created": self.created,
             "controllers": self.controllers,
             "gates": plain([asdict(gate) for gate in self.gates]),
-            **({"metrics": [asdict(metric) for metric in self.metrics]} if self.metrics else {}),
+            **{key: value for key, value in optional.items() if value},
             **self.top_level,
             "details": self.details,
-            "scenario": self.scenario,
+            "scenario": scenario,
             "provenance": self.provenance,
         }
 
@@ -181,7 +205,7 @@ def build_record(
     catalogue = task_of(scenario).catalogue(metrics)
     first_episode = scenario.get("first_episode", 0)
     controllers = {
-        each: _summary(flown, catalogue, first_episode) for each, flown in flights.items()
+        each: summarise_flights(flown, catalogue, first_episode) for each, flown in flights.items()
     }
     lost = {
         each: counts
@@ -203,7 +227,10 @@ def build_record(
     if lost and error is None and (verdict != "fail" or not headline):
         # What the job had to say of a success would mislead here.
         gated = [_headline(results)] if final == "fail" and results else []
-        final, headline = "fail", " ".join([*gated, _loss_headline(lost, kind)])
+        final, headline = (
+            "fail",
+            " ".join([*gated, *(f"{losses_in_words(*each)}." for each in lost.items())]),
+        )
     if error is None and kind != "fit" and (problem := invalid_twin(scenario)):
         results = [replace(g, verdict="fail", reason="the twin is not valid") for g in results]
         final, headline = "fail", problem
@@ -224,33 +251,6 @@ def build_record(
         parameters=dict(parameters or {}),
         metrics=metrics,
     )
-
-
-def plain(value: object) -> Any:
-    """The same data in JSON's own types. A number that is not finite becomes None."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return str(value) if isinstance(value, PurePath) else value
-
-
-def leaves(data: object, path: str = "") -> Iterator[tuple[str, object]]:
-    """Each value inside nested mappings, with its dotted path. A range or a list is one value."""
-    if isinstance(data, Mapping) and not isinstance(data.get("uniform"), list):
-        for key, value in data.items():
-            yield from leaves(value, f"{path}.{key}" if path else key)
-    else:
-        yield path, data
-
-
-def to_json(data: object) -> str:
-    """Strict JSON, which any parser reads."""
-    return json.dumps(data, indent=1, allow_nan=False) + "\n"
 
 
 def summarise_metric(
@@ -276,24 +276,19 @@ def summarise_metric(
     return summary
 
 
-def _summary(flights: Flights, catalogue: Catalogue, first_episode: int) -> ControllerSummary:
+def summarise_flights(
+    flights: Flights, catalogue: Catalogue, first_episode: int
+) -> ControllerSummary:
     return {
         **count_losses(flights, first_episode),
         "metrics": {name: summarise_metric(flights, name, catalogue) for name in flights.metrics},
         "facts": plain(flights.facts),
-        "traces": [
-            {"label": trace.label, "episode": int(trace.episode)} for trace in flights.traces
-        ],
+        "traces": trace_entries(flights),
     }
 
 
-def _loss_headline(lost: Mapping[str, LossCounts], kind: str) -> str:
-    sentences = [f"{losses_in_words(name, counts)}." for name, counts in lost.items()]
-    first = next(iter(lost.values()))
-    if kind == "run" and first["episodes"] > 1:
-        again = f"--set first_episode={first['first_diverged']} --set episodes=1"
-        sentences.append(f"To fly one again, add: {again}")
-    return " ".join(sentences)
+def trace_entries(flights: Flights) -> list[TraceEntry]:
+    return [{"label": trace.label, "episode": int(trace.episode)} for trace in flights.traces]
 
 
 def _headline(gates: list[GateResult]) -> str:

@@ -15,10 +15,12 @@ from harness.core.arrays import Array
 from harness.core.errors import InputError
 from harness.core.files import read_text, replacing, write_whole
 from harness.core.flights import Flights, Trace
+from harness.core.json_data import JsonObject, to_json
 from harness.core.metrics import Metric
 from harness.judge.gates import GateResult
 from harness.judge.older_records import upgrade_record
-from harness.judge.record import FORMAT, JsonObject, Record, task_of, to_json
+from harness.judge.paths import make_absolute
+from harness.judge.record import FORMAT, Record, task_of
 from harness.tasks import DEFAULT_TASK, TASKS
 
 RESULT = "result.json"
@@ -29,7 +31,7 @@ RESULT_LIMIT_MB = 256
 Arrays = dict[tuple[str, ...], Array]
 
 
-def write_arrays(record: Record, folder: Path) -> None:
+def write_arrays(record: Record, folder: Path, *, compressed: bool = False) -> None:
     """Write what is too large for the JSON."""
     episodes: Arrays = {("parameters", path): each for path, each in record.parameters.items()}
     traces: Arrays = {}
@@ -49,12 +51,12 @@ def write_arrays(record: Record, folder: Path) -> None:
                 for key, each in arrays.items()
             }
             with replacing(folder / file) as temporary:
-                np.savez(temporary, **named)
+                (np.savez_compressed if compressed else np.savez)(temporary, **named)
 
 
 def write_result(record: Record, folder: Path) -> None:
     """Write result.json, whose presence says that the folder is complete."""
-    write_whole(folder / RESULT, to_json(record.to_data()))
+    write_whole(folder / RESULT, to_json(record.stored_in(folder).to_data()))
 
 
 def read_record(path: Path | str, *, traces: bool = True) -> Record:
@@ -85,6 +87,8 @@ def _record(data: JsonObject, folder: Path, with_traces: bool) -> Record:
     if (task := data["scenario"].get("task", DEFAULT_TASK)) not in TASKS:
         raise InputError(f"{folder}: install the package that has its task, {task}")
     upgrade_record(data, episodes)
+    make_absolute(data["scenario"], data.pop("relative_paths", ()), folder)
+    data.pop("failures", None)  # which the episodes give again
     signals: dict[tuple[str, ...], dict[str, Array]] = defaultdict(dict)
     if with_traces and any(summary["traces"] for summary in controllers.values()):
         for key, each in _read_arrays(folder / TRACES).items():
@@ -109,6 +113,7 @@ def _record(data: JsonObject, folder: Path, with_traces: bool) -> Record:
         "gates": [_gate(gate) for gate in data.pop("gates")],
         "flights": flights,
         "parameters": parameters,
+        "folder": folder,
         "top_level": data,  # what is left once the record's own keys are taken out
     }
     own = {

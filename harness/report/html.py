@@ -12,7 +12,8 @@ import numpy as np
 from markupsafe import Markup
 
 from harness.core.arrays import Array
-from harness.judge.record import Record, plain
+from harness.core.json_data import plain
+from harness.judge.record import Record
 from harness.report.blocks import Plot, printable
 from harness.report.sections import collect
 
@@ -28,15 +29,7 @@ def render_html(record: Record) -> str:
         figures.append(json.dumps(_encode(figure), separators=(",", ":"), allow_nan=False))
         return len(figures) - 1
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("report.html").render(
+    return _template("report.html").render(
         record=record,
         sections=collect(record, "summary") + collect(record, "figures"),
         add_figure=add_figure,
@@ -46,6 +39,23 @@ def render_html(record: Record) -> str:
         asset=lambda name: Markup((_TEMPLATES / name).read_text(encoding="utf-8")),
         plotly=_plotly,
     )
+
+
+def render_summary(record: Record) -> str:
+    """The terminal's tables as a fragment of HTML, for a notebook."""
+    return _template("summary.html").render(record=record, sections=collect(record, "summary"))
+
+
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(name)
 
 
 def _plotly() -> Markup:

@@ -6,11 +6,13 @@ from harness.judge.gates import Verdict, overall
 from harness.judge.record import Record
 from harness.report import wording
 from harness.report.blocks import Block, Section, Table, Text, number
+from harness.report.sections.failures import explanation
 
 
 def overview(records: Sequence[Record]) -> Section:
     """A row for each record with its first metric, and a line for all that went wrong."""
-    rows, problems = [], []
+    rows = []
+    problems: list[Block] = []
     names = list(dict.fromkeys(name for record in records for name in record.controllers))
     for record in records:
         metric = record.headline_metric()
@@ -22,13 +24,13 @@ def overview(records: Sequence[Record]) -> Section:
         if record.verdict in ("fail", "error"):
             lines = failed + [record.headline] * (not failed or wording.has_losses(record))
             problems += [Text(f"{record.name}: {line}", record.verdict) for line in lines]
+            problems += explanation(record, record.failures)
     blocks: list[Block] = [Table(["Verdict", "Scenario", "Gates", "Metric", *names], rows)]
     return Section("Summary", [*blocks, *problems])
 
 
-def conclusion(records: Sequence[Record]) -> tuple[Verdict, str]:
+def conclusion(verdicts: Sequence[Verdict]) -> tuple[Verdict, str]:
     """The verdict of them all, and the count of each."""
-    verdicts = [record.verdict for record in records]
     words = {"pass": "passed", "fail": "failed", "error": "did not finish", "ungated": "ungated"}
     counts = {word: sum(each == verdict for each in verdicts) for verdict, word in words.items()}
     return overall(verdicts), ", ".join(f"{n} {word}" for word, n in counts.items() if n) + "."

@@ -55,7 +55,7 @@ def over_time(shown: Panels, timeline: Timeline) -> list[Block]:
     if timeline.scored_from_s:
         shapes.append(plots.shade(0, timeline.scored_from_s))
         hint = f"The shaded start is not scored. {hint}"
-    style = {"yref": "paper", "y": 1, "xanchor": "left", "showarrow": False, "bgcolor": "#fffc"}
+    style = {"yref": "paper", "y": 1, "xanchor": "left", "showarrow": False}
     labels = [
         {"x": at_s, "text": name, "yshift": -16 * row, "xshift": 2, **style}
         for row, (name, at_s) in enumerate(timeline.events_s.items())

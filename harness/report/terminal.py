@@ -1,8 +1,8 @@
 """Records in the terminal."""
 
+import io
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import rich.box
 import rich.console
@@ -27,7 +27,7 @@ _STYLES = {
 _LOG_WIDTH = 160  # a file or CI log has no width of its own
 
 
-def print_records(records: Sequence[Record], folders: Sequence[Path]) -> None:
+def print_records(records: Sequence[Record]) -> None:
     """Print one record in full, or one summary of several. The verdict comes last."""
     width = None if sys.stdout.isatty() else _LOG_WIDTH
     console = rich.console.Console(width=width, highlight=False)
@@ -36,12 +36,21 @@ def print_records(records: Sequence[Record], folders: Sequence[Path]) -> None:
         verdict, headline = records[0].verdict, f"{records[0].name}: {records[0].headline}"
     else:
         sections = [overview(records)]
-        verdict, headline = conclusion(records)
+        verdict, headline = conclusion([record.verdict for record in records])
     for section in sections:
         _print_section(console, section)
-    for folder in folders:
+    for folder in (record.folder for record in records if record.folder):
         console.print(_text(Text(f"Report: {folder / 'report.html'}")), soft_wrap=True)
     console.print(_banner(verdict, headline), soft_wrap=True)
+
+
+def as_text(record: Record) -> str:
+    """Its tables, without colour."""
+    text = io.StringIO()
+    console = rich.console.Console(file=text, width=_LOG_WIDTH, color_system=None)
+    for section in collect(record, "summary"):
+        _print_section(console, section)
+    return text.getvalue()
 
 
 def _print_section(console: rich.console.Console, section: Section) -> None:

@@ -8,7 +8,14 @@ from threading import Event
 from typing import Literal, TypeAlias
 
 from harness.core.errors import RigError
-from harness.core.flights import Flights, PartialFlightError, PartialFlightInterrupt, Trace, join
+from harness.core.flights import (
+    FIRST,
+    Flights,
+    PartialFlightError,
+    PartialFlightInterrupt,
+    Trace,
+    join,
+)
 from harness.core.threads import in_threads
 from harness.scenario.draw import Episodes
 from harness.tasks import TASKS
@@ -103,7 +110,7 @@ def one_by_one(
                     [at for at in order.tolist() if at in kept][:_CANDIDATES]
                     for order in task.notable(so_far[0]).values()
                 )
-                kept = {at: kept[at] for each in candidates for at in each}
+                kept = {at: kept[at] for each in (*candidates, {0} & kept.keys()) for at in each}
     return finished()[0]
 
 
@@ -121,6 +128,8 @@ def _labels(
             labels += [
                 (label, int(at)) for at in islice((n for n in order if int(n) in available), 1)
             ]
+    if traces is True and 0 in available and all(position for _, position in labels):
+        labels.append((FIRST, 0))
     if not isinstance(traces, bool):
         notable = {position for _, position in labels}
         for position in available:

@@ -49,6 +49,10 @@ class Gate(Section):
     stat: Literal["mean", "p95", "worst"] = "mean"
     """How the episodes are summed up."""
 
+    def allows(self, value: float) -> bool:
+        """Whether a value is inside the limit. NaN never is."""
+        return (self.max is None or value <= self.max) and (self.min is None or value >= self.min)
+
     @model_validator(mode="after")
     def _one_limit(self) -> "Gate":
         if (self.max is None) == (self.min is None):

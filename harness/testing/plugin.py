@@ -5,6 +5,7 @@ pytest loads this in every project, so it imports the harness only when there is
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from harness.judge.record import Record
 
 _PATTERNS = ["scenarios/*.yaml", "scenarios/*.yml", "*.scenario.yaml", "*.scenario.yml"]
+_BASELINE_OWNERS = pytest.StashKey[dict[str, Path]]()  # the scenario file of each baseline
+_ACCEPT = "To store this run as the baseline, add --harness-update."
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,6 +35,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--harness-out", metavar="FOLDER", type=Path, help="Keep each scenario's report here."
     )
+    parser.addoption(
+        "--harness-baseline",
+        metavar="FOLDER",
+        type=Path,
+        help="Fail a scenario that is worse than its stored result here.",
+    )
+    parser.addoption(
+        "--harness-update", action="store_true", help="Store this run's results as the baselines."
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("--harness-update") and not config.getoption("--harness-baseline"):
+        raise pytest.UsageError("--harness-update needs --harness-baseline FOLDER")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> ScenarioFile | None:
@@ -60,7 +77,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> ScenarioFi
 
 
 class ScenarioFile(pytest.File):
-    def collect(self) -> Iterator[GateTest]:
+    def collect(self) -> Iterator[ScenarioTest]:
         from harness.report.wording import gate_name
         from harness.scenario.load import load_scenario
 
@@ -72,22 +89,29 @@ class ScenarioFile(pytest.File):
             yield GateTest.from_parent(self, name=gate_name(gate), file=self, position=position)
         if not self.scenario.gates:
             yield GateTest.from_parent(self, name="no episode is lost", file=self, position=None)
+        if self.config.getoption("--harness-baseline"):
+            yield BaselineTest.from_parent(self, name="no worse than its baseline", file=self)
 
     @cached_property
     def record(self) -> Record:
         """Flown once, for all of the file's gates."""
         from harness.core.files import unused_folder
+        from harness.jobs.publish import publish
 
         keep = self.config.getoption("--harness-out")
-        return harness.run(self.scenario, out=keep and unused_folder(keep, self.scenario.name))
+        record = harness.run(self.scenario, out=keep and unused_folder(keep, self.scenario.name))
+        if record.verdict != "fail" or keep:
+            return record
+        # A failure's message has a `harness explain` command, which needs a stored record.
+        folder = Path(tempfile.mkdtemp(prefix="harness-"))
+        publish(record, folder)
+        return record.stored_in(folder)
 
 
-class GateTest(pytest.Item):
-    """The gate at `position` or, with None, the flights of a scenario that has no gates."""
-
-    def __init__(self, *, file: ScenarioFile, position: int | None, **arguments: Any) -> None:
+class ScenarioTest(pytest.Item):
+    def __init__(self, *, file: ScenarioFile, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._file, self._position = file, position
+        self._file = file
 
     def setup(self) -> None:
         # Here, a broken rig or file is pytest's "error" and not a failed controller.
@@ -98,18 +122,50 @@ class GateTest(pytest.Item):
         if problem is not None:
             pytest.fail(problem, pytrace=False)
 
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"gate {self.name}"
+
+
+class GateTest(ScenarioTest):
+    """The gate at `position` or, with None, the flights of a scenario that has no gates."""
+
+    def __init__(self, *, position: int | None, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._position = position
+
     def runtest(self) -> None:
-        from harness.report.wording import outcome
+        from harness.report.sections import failures
 
         record = self._file.record
         if self._position is not None and record.gates[self._position].verdict != "pass":
-            pytest.fail(outcome(record.gates[self._position]), pytrace=False)
+            pytest.fail(failures.of_gate(record, self._position), pytrace=False)
         # A failure that no gate carries, such as an ungated controller's lost aircraft.
         if record.verdict == "fail" and all(each.verdict == "pass" for each in record.gates):
-            pytest.fail(record.headline, pytrace=False)
+            pytest.fail(failures.of_record(record), pytrace=False)
 
-    def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, f"gate {self.name}"
+
+class BaselineTest(ScenarioTest):
+    """That `harness compare` would pass, from the stored baseline to this run."""
+
+    def runtest(self) -> None:
+        from harness.core.files import file_name
+        from harness.report.terminal import as_text
+        from harness.testing import baseline
+
+        record = self._file.record
+        folder = self.config.getoption("--harness-baseline") / file_name(record.name, 80)
+        owners = self.config.stash.setdefault(_BASELINE_OWNERS, {})
+        if (owner := owners.setdefault(str(folder).lower(), self.path)) != self.path:
+            pytest.fail(f"{owner} has the same name; give each its own `name`", pytrace=False)
+        if self.config.getoption("--harness-update"):
+            baseline.write_baseline(record, folder)
+            return
+        try:
+            comparison = baseline.compare_with_baseline(record, folder)
+        except harness.InputError as error:
+            raise pytest.fail.Exception(f"{error}\n{_ACCEPT}", pytrace=False) from None
+        if comparison.verdict != "pass":
+            pytest.fail(f"{comparison.headline}\n\n{as_text(comparison)}{_ACCEPT}", pytrace=False)
 
 
 def fly_controller(

@@ -26,7 +26,7 @@ def rivals():
 @pytest.mark.parametrize("gates", [[], [gate(max=100)], [gate(max=0.1)]])
 def test_an_ungated_loss_fails_in_every_report(gates, tmp_path):
     result = record(rivals(), gates, scenario={"task": "rate_tracking", "first_episode": 100})
-    assert result.verdict == "fail" and "--set first_episode=107 " in result.headline
+    assert result.verdict == "fail" and result.failures[0].worst_episode == 171
     publish(result, tmp_path)
     for file in ("junit.xml", "summary.md", "report.html", "result.json"):
         assert WORDS in (tmp_path / file).read_text("utf-8").replace("\\", "")

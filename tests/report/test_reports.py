@@ -193,3 +193,10 @@ def test_thinning_keeps_peaks_and_gaps():
     kept = plots.thin(values)
     assert len(kept) < 4000
     assert {0, 123_456, 123_457, 123_458, 999_999, len(values) - 1} <= set(kept)
+
+
+def test_a_record_is_short_in_a_shell_and_a_table_in_a_notebook(awkward):
+    result = record({"a": flights(errors())}, [gate(max=9)])
+    assert repr(result) == "<Record of run 'example': pass. The gate passed.>"
+    table = awkward._repr_html_()
+    assert "<table>" in table and "<img" not in table and "<script" not in table

@@ -12,8 +12,9 @@ from harness.core.arrays import Floats, Ints
 from harness.core.errors import InputError
 from harness.core.files import file_name, new_output_folder, replacing, write_whole
 from harness.core.flights import Flights
+from harness.core.json_data import plain
 from harness.jobs.cluster.pool import Pool
-from harness.judge.record import Record, plain
+from harness.judge.record import Record
 from harness.judge.store import RESULT, read_record
 from harness.rigs.base import make_rig
 from harness.scenario.common import Scenario

@@ -1,183 +1,152 @@
-"""Say which metrics changed between two stored runs."""
+"""Say what changed between two records."""
 
-import copy
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from harness.core.arrays import Floats
 from harness.core.errors import InputError, suggest
 from harness.core.flights import Flights
-from harness.core.metrics import Catalogue
+from harness.core.json_data import JsonObject
+from harness.jobs.compare import inputs
+from harness.jobs.compare.changes import ROUNDING_PCT, Change, find_changes
 from harness.jobs.compare.regressions import dropped_gates, new_failures
-from harness.judge.changes import mean_changes
 from harness.judge.gates import Verdict
-from harness.judge.intervals import Interval
 from harness.judge.losses import losses_in_words
 from harness.judge.record import Record, build_record
-from harness.judge.store import read_record
+from harness.report.sections.compare import CompareDetails, InputChange
 from harness.report.wording import gate_name
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import MIN_GATED_EPISODES
-from harness.scenario.migrate import upgrade_scenario
 
-ROUNDING_PCT = 0.001  # float32 arithmetic differs by about this much between processors
-# Scenario keys that leave the conditions of flight as they are.
-_FREE_KEYS = {"format", "name", "description", "controllers", "gates", "seed", "first_episode"}
-_DRAW_KEYS = ("seed", "first_episode")
-_DIVERGED = "diverged_pct"
+_MOST_NAMED = 5  # differences in a refusal
 
 
 @dataclass(frozen=True)
-class Change:
-    controller: str
-    metric: str
-    before: float
-    after: float
-    interval: tuple[float, float]  # of after − before
-    outcome: str  # "worse", "better" or "same"
-    tolerated: bool  # it moved beyond noise and rounding, and is "same" only by the tolerance
+class Options:
+    """`pairs` maps controllers of the first record to those of the second; by default, by name."""
+
+    pairs: Mapping[str, str] | None = None
+    tolerance_pct: float = ROUNDING_PCT
+    unlike: bool = False  # compare runs that flew in different conditions
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.tolerance_pct < math.inf:
+            raise InputError("--tolerance-pct is a percentage, from 0")
 
 
-def compare(
-    before: Record | Path | str,
-    after: Record | Path | str,
-    *,
-    pairs: Mapping[str, str] | None = None,
-    tolerance_pct: float = ROUNDING_PCT,
-) -> Record:
-    """Compare two records or result folders; the verdict is `fail` if any metric got worse.
+def compare_records(old: Record, new: Record, options: Options) -> Record:
+    """The verdict is `fail` if any metric got worse.
 
-    `pairs` maps controllers of `before` to those of `after`; by default, names are matched. Two
-    rigs, two logs or two bench checks are shown side by side, with the verdict `ungated`. A lost
-    episode in the second, or a gate that newly fails, fails any comparison.
+    Two rigs, two logs or two bench checks are shown side by side, with the verdict `ungated`. A
+    lost episode in the second, or a gate that newly fails, fails any comparison.
     """
-    if not 0 <= tolerance_pct < math.inf:
-        raise InputError("--tolerance-pct is a percentage, from 0")
-    old, new = _record(before), _record(after)
     _check_comparable(old, new)
-    matched = _match(old, new, pairs)
+    conditions = inputs.changed_conditions(old, new) if old.kind == "run" else []
+    if conditions and not options.unlike:
+        raise _unlike(conditions)
+    matched = _match(old, new, options.pairs)
+    # A baseline may hold only the first episodes of its run.
+    episodes = min(
+        len(each.flights[name].diverged)
+        for each, names in ((old, matched), (new, matched.values()))
+        for name in names
+    )
+    common = slice(episodes)
     flights = {
-        a if a == b else f"{a} to {b}": (old.flights[a], new.flights[b]) for a, b in matched.items()
+        a if a == b else f"{a} to {b}": (
+            old.flights[a].subset(common),
+            new.flights[b].subset(common),
+        )
+        for a, b in matched.items()
     }
-    changes = find_changes(flights, new.catalogue, tolerance_pct)
-    episodes = len(next(iter(flights.values()))[0].diverged)
-    paired = all(old.scenario.get(key) == new.scenario.get(key) for key in _DRAW_KEYS)
+    changes = find_changes(flights, new.catalogue, options.tolerance_pct)
+    paired = all(old.scenario.get(key) == new.scenario.get(key) for key in inputs.DRAW_KEYS)
     sides = ["before", "after"]
     verdict: Verdict = "ungated"
     if old.kind != "run" or (episodes == 1 and not paired):
         sides = [old.name, new.name] if old.name != new.name else sides
         headline = "Single flights, side by side. Nothing tells a change from noise here."
-    elif (rigs := [_rig(old), _rig(new)])[0] != rigs[1]:
+    elif (rigs := [each.provenance.get("rig", "") for each in (old, new)])[0] != rigs[1]:
         sides, headline = rigs, f"The gap between the {rigs[0]} and {rigs[1]} rigs."
     elif 1 < episodes < MIN_GATED_EPISODES:
         raise _refusal(f"{episodes} episodes would hide a change; fly {MIN_GATED_EPISODES} or more")
     else:
-        verdict, headline = _conclude(changes, tolerance_pct)
+        verdict, headline = _conclude(changes, options.tolerance_pct)
     side_by_side = verdict == "ungated"
-    failures = new_failures(old, new, matched, alike=not side_by_side)
+    failures = new_failures(old, new, matched, alike=not (side_by_side or conditions))
+    lost = [
+        losses_in_words(name, each) for name, each in new.controllers.items() if each["diverged"]
+    ]
     if failures:
         more = f" ({len(failures) - 1} more below.)" if len(failures) > 1 else ""
         verdict, headline = "fail", f"{failures[0]}{more} {headline}"
-    elif lost := [
-        losses_in_words(n, each) for n, each in new.controllers.items() if each["diverged"]
-    ]:
-        verdict = "fail"
-        headline = (
-            f"The second result loses the aircraft, as the first did: {'; '.join(lost)}. {headline}"
+    elif lost:
+        verdict, headline = (
+            "fail",
+            f"The second still loses the aircraft: {'; '.join(lost)}. {headline}",
         )
     elif new.verdict == "fail":
         headline += " Both results fail by themselves."
-    shown = {
-        f"{name} ({side})": replace(record.flights[name], traces=record.flights[name].traces[:1])
-        for pair in matched.items()
-        for name, side, record in zip(pair, sides, (old, new), strict=True)
+
+    shown: dict[str, Flights] = {}
+    for a, b in matched.items():
+        names = f"{a} ({sides[0]})", f"{b} ({sides[1]})"
+        pair = _one_trace_each(old.flights[a], new.flights[b], new, paired)
+        shown |= dict(zip(names, pair, strict=True))
+    details: CompareDetails = {
+        "inputs": [
+            *inputs.changed_controllers(old, new, matched),
+            *conditions,
+            *inputs.changed_test(old, new),
+            *inputs.changed_setup(old, new),
+        ],
+        "sides": sides,
+        "side_by_side": side_by_side,
+        "episodes": episodes,
+        "paired": paired and old.kind == "run",
+        "matched": matched,
+        "tolerance_pct": options.tolerance_pct,
+        "changes": [asdict(change) for change in changes],
+        "new_failures": failures,
+        "notes": list(_notes(old, new, matched, paired or episodes == 1, episodes)),
     }
+    alike = details["paired"] and not conditions  # so the second's draws hold for both
     return build_record(
         old.name if old.name == new.name else f"{old.name} and {new.name}",
         "compare",
         shown,
         [],
-        scenario={key: value for key, value in new.scenario.items() if key == "task"},
+        scenario={key: value for key, value in new.scenario.items() if alike or key == "task"},
+        parameters=new.parameters if alike else {},
         metrics=new.metrics,
         provenance={"before": _origin(old), "after": _origin(new)},
-        details={
-            "sides": sides,
-            "side_by_side": side_by_side,
-            "episodes": episodes,
-            "paired": paired,
-            "tolerance_pct": tolerance_pct,
-            "changes": [vars(change) for change in changes],
-            "new_failures": failures,
-            "notes": list(_notes(old, new, matched, paired or episodes == 1)),
-        },
+        details=details,
         verdict=verdict,
         headline=headline,
         only_shown=shown,
     )
 
 
-def find_changes(
-    flights: Mapping[str, tuple[Flights, Flights]],
-    catalogue: Catalogue,
-    tolerance_pct: float = ROUNDING_PCT,
-) -> list[Change]:
-    """Test every metric of every controller's flights, before and after, as one family."""
-    samples = [
-        (name, *sample) for name, pair in flights.items() for sample in _samples(*pair, catalogue)
-    ]
-    differences = [new - old for _, _, old, new, _ in samples]
-    if differences and len(differences[0]) == 1:
-        found = [Interval(*[float(each[0])] * 3) for each in differences]
-    else:
-        found = mean_changes(differences)
-    changes = []
-    for (name, metric, old, new, broke), interval in zip(samples, found, strict=True):
-        both = np.isfinite(old) & np.isfinite(new)
-        means = [_mean(each[both] if both.any() else each) for each in (old, new)]
-        outcome = "same"
-        moved = interval.low > 0 or interval.high < 0
-        if moved and abs(interval.value) > abs(means[0]) * tolerance_pct / 100:
-            rose = interval.value > 0
-            outcome = (
-                "worse" if rose == (catalogue.describe(metric).better == "lower") else "better"
-            )
-        bounds = (interval.low, interval.high)
-        if broke:
-            outcome, bounds = "worse", (-math.inf, math.inf)
-            means = [_mean(old), _mean(new) if metric == _DIVERGED else math.nan]
-        real = moved and abs(interval.value) > abs(means[0]) * ROUNDING_PCT / 100
-        tolerated = bool(real) and outcome == "same"
-        changes.append(Change(name, metric, means[0], means[1], bounds, outcome, tolerated))
-    return changes
+def _one_trace_each(old: Flights, new: Flights, record: Record, paired: bool) -> list[Flights]:
+    """Of the episodes that both traced, the one that changed most; or else each one's first."""
+    shared = {trace.episode for trace in old.traces} & {trace.episode for trace in new.traces}
+    metric = record.headline_metric()
+    if not (paired and shared and metric in old.metrics and metric in new.metrics):
+        return [replace(each, traces=each.traces[:1]) for each in (old, new)]
 
-
-def _samples(
-    old: Flights, new: Flights, catalogue: Catalogue
-) -> Iterator[tuple[str, Floats, Floats, bool]]:
-    """Each metric's values, NaN where they cannot be used, and whether it is worse outright."""
-    if old.diverged.any() or new.diverged.any():
-        a, b = (np.where(each.diverged, 100.0, 0.0) for each in (old, new))
-        yield _DIVERGED, a, b, bool(b.sum() > a.sum())
-    for metric, values in old.metrics.items():
-        a, b = (
-            np.where(np.isfinite(each) & ~flights.diverged, each, np.nan)
-            for each, flights in ((values, old), (new.metrics.get(metric, np.nan), new))
+    def change(episode: int) -> float:
+        at = episode - record.first_episode if len(new.diverged) > 1 else 0
+        return float(
+            np.nan_to_num(abs(new.metrics[metric][at] - old.metrics[metric][at]), nan=np.inf)
         )
-        if np.isnan(a).all():
-            continue
-        lost = np.isnan(b) & ~np.isnan(a) & ~new.diverged
-        conditional = catalogue.describe(metric).kind == "conditional"
-        yield metric, a, b, bool(np.isnan(b).all() or (lost.any() and not conditional))
 
-
-def _mean(values: Floats) -> float:
-    finite = values[np.isfinite(values)]
-    return float(finite.mean()) if len(finite) else math.nan
+    chosen = max(sorted(shared), key=change)
+    return [
+        replace(each, traces=[t for t in each.traces if t.episode == chosen][:1])
+        for each in (old, new)
+    ]
 
 
 def _conclude(changes: list[Change], tolerance_pct: float) -> tuple[Verdict, str]:
@@ -194,16 +163,6 @@ def _conclude(changes: list[Change], tolerance_pct: float) -> tuple[Verdict, str
     return "pass", f"None of {len(changes)} metrics changed beyond noise."
 
 
-def _record(source: Record | Path | str) -> Record:
-    if isinstance(source, Record):
-        return source
-    if Path(source).is_file() and Path(source).suffix.lower() != ".json":
-        raise InputError(
-            f"{source}: not a result; give a folder from `harness run` or `harness log score`"
-        )
-    return read_record(source)
-
-
 def _check_comparable(old: Record, new: Record) -> None:
     for record, which in ((old, "first"), (new, "second")):
         if record.kind not in ("run", "log", "bench"):
@@ -215,29 +174,8 @@ def _check_comparable(old: Record, new: Record) -> None:
             raise InputError(f"the {which} result says nothing about an aircraft. {problem}")
     if old.kind != new.kind:
         raise _refusal(f"the first is a {old.kind} and the second a {new.kind}")
-    if old.kind != "run":
-        return
-    if differences := list(_differences(_conditions(old), _conditions(new), "")):
-        more = f"; and {len(differences) - 5} more" if len(differences) > 5 else ""
-        raise _refusal(f"they flew in different conditions: {'; '.join(differences[:5])}{more}")
-
-
-def _conditions(record: Record) -> dict[str, Any]:
-    scenario = copy.deepcopy(record.scenario)
-    upgrade_scenario(scenario)
-    conditions = {key: value for key, value in scenario.items() if key not in _FREE_KEYS}
-    # A stick file is known by its content, since two checkouts keep it in different places.
-    if digest := record.provenance.get("sticks_sha256"):
-        conditions["maneuver"] = {**conditions["maneuver"], "path": f"a file of hash {digest[:12]}"}
-    return conditions
-
-
-def _differences(old: Any, new: Any, path: str) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            yield from _differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
-    elif old != new and path != "airframe.name":
-        yield f"{path} is {old} in the first and {new} in the second"
+    if old.task is not new.task:
+        raise _refusal("they are of different tasks")
 
 
 def _match(old: Record, new: Record, pairs: Mapping[str, str] | None) -> dict[str, str]:
@@ -250,18 +188,20 @@ def _match(old: Record, new: Record, pairs: Mapping[str, str] | None) -> dict[st
     # A renamed controller would otherwise drop out, and the rest would pass in its place.
     if not pairs and (gone := [name for name in old.flights if name not in matched]):
         raise _refusal(f"the second has no {', '.join(gone)}; say what to compare with --pair")
-    counts = set()
     for pair in matched.items():
         for name, record in zip(pair, (old, new), strict=True):
             if name not in record.flights:
                 raise InputError(f"--pair: no controller '{name}'; {suggest(name, record.flights)}")
-            counts.add(len(record.flights[name].diverged))
-    if len(counts) > 1:
-        raise _refusal(f"they have {min(counts)} and {max(counts)} episodes")
     return matched
 
 
-def _notes(old: Record, new: Record, matched: dict[str, str], paired: bool) -> Iterator[str]:
+def _notes(
+    old: Record, new: Record, matched: dict[str, str], paired: bool, episodes: int
+) -> Iterator[str]:
+    if any(
+        each["episodes"] > episodes for record in (old, new) for each in record.controllers.values()
+    ):
+        yield f"Metrics are compared over the first {episodes:,} episodes, which both hold."
     if not paired:
         yield "The seeds differ, so episodes are not paired and only large changes can show."
     for names, record, which in ((matched, old, "first"), (matched.values(), new, "second")):
@@ -271,13 +211,21 @@ def _notes(old: Record, new: Record, matched: dict[str, str], paired: bool) -> I
         yield f"Gates that only the first has: {'; '.join(map(gate_name, dropped))}."
 
 
-def _rig(record: Record) -> str:
-    return str(record.provenance.get("rig"))
-
-
-def _origin(record: Record) -> dict[str, Any]:
+def _origin(record: Record) -> JsonObject:
     about = {"name": record.name, "created": record.created, "verdict": record.verdict}
-    return about | record.provenance
+    return {**about, **record.provenance}
+
+
+def _unlike(conditions: list[InputChange]) -> InputError:
+    named = [
+        f"{each['input']} is {each['before']} in the first and {each['after']} in the second"
+        for each in conditions[:_MOST_NAMED]
+    ]
+    named += [f"and {len(conditions) - _MOST_NAMED} more"] * (len(conditions) > _MOST_NAMED)
+    return _refusal(
+        f"they flew in different conditions: {'; '.join(named)}. "
+        "`harness compare` takes such runs with --unlike."
+    )
 
 
 def _refusal(reason: str) -> InputError:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from harness.judge.gates import GateResult, judge_gate
 from harness.judge.record import Record
 from harness.report.wording import gate_name
-from harness.scenario.common import Gate
 
 
 def new_failures(old: Record, new: Record, matched: Mapping[str, str], *, alike: bool) -> list[str]:
@@ -16,8 +15,7 @@ def new_failures(old: Record, new: Record, matched: Mapping[str, str], *, alike:
     """
     found = [*_more_lost(old, new, matched), *_newly_failed(old, new, matched)]
     for gate in dropped_gates(old, new, matched) if alike else ():
-        stated = Gate(**{key: getattr(gate, key) for key in Gate.model_fields})
-        again = judge_gate(new.flights, stated, new.catalogue)
+        again = judge_gate(new.flights, gate.stated(), new.catalogue)
         if again.verdict != "pass":
             found.append(
                 f"The second run drops or changes the gate {gate_name(gate)}, "

@@ -25,6 +25,7 @@ from harness.core.arrays import Floats32
 from harness.core.errors import InputError, RigError, require_extra, suggest
 from harness.core.files import new_output_folder, write_whole
 from harness.core.flights import Flights
+from harness.core.json_data import plain
 from harness.core.shipped import locate
 from harness.jobs.export import precision as precisions
 from harness.jobs.export.agreement import Agreement
@@ -32,7 +33,7 @@ from harness.jobs.export.propellers import reverse_yaw
 from harness.jobs.export.trial import EXPORT, ORIGINAL, Trial, default_scenario
 from harness.jobs.publish import publish
 from harness.jobs.run import provenance
-from harness.judge.record import Record, build_record, plain
+from harness.judge.record import Record, build_record
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
 from harness.scenario.load import to_data

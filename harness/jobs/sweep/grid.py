@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.core.errors import InputError
+from harness.core.json_data import plain
 from harness.jobs.cluster.journal import Piece
-from harness.judge.record import plain
 from harness.scenario.common import Scenario
 from harness.scenario.draw import ranges
 from harness.scenario.load import changed, changed_by_user

@@ -16,6 +16,8 @@ from typing import Literal
 from harness.judge.record import Record
 from harness.report.blocks import Section
 
+_LEADING = ("compare", "explain")  # kinds whose own sections matter more than the scores
+
 
 def collect(record: Record, part: Literal["summary", "figures"]) -> list[Section]:
     """The sections that have something to say about this record, in order."""
@@ -24,10 +26,8 @@ def collect(record: Record, part: Literal["summary", "figures"]) -> list[Section
     def modules(*names: str) -> list[object]:
         return [importlib.import_module(f"{__name__}.{name}") for name in names if name in present]
 
-    sources = [
-        *modules("verdicts", "scores", "conditions", record.kind, "flights"),
-        record.task,
-        *modules("spread", "setup"),
-    ]
+    general = ["verdicts", "failures", "scores", "conditions"]
+    first = [record.kind, *general] if record.kind in _LEADING else [*general, record.kind]
+    sources = [*modules(*first, "flights"), record.task, *modules("spread", "setup")]
     found = (getattr(source, part)(record) for source in sources if hasattr(source, part))
     return [section for sections in found for section in sections if section.blocks]

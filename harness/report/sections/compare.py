@@ -1,44 +1,125 @@
-"""What changed between two runs."""
+"""What changed between two runs, or between two folders of them."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TypedDict, cast
 
+from harness.core.json_data import JsonObject
+from harness.judge.gates import Verdict
 from harness.judge.record import Record
-from harness.report.blocks import Block, Section, Table, Text, Tone, interval, number
+from harness.report.blocks import Block, Section, Table, Tabs, Text, Tone, interval, number
+from harness.report.sections.flights import plot_episode
 
 _TONES: dict[str, Tone] = {"worse": "fail", "better": "pass", "tolerated": "", "same": "muted"}
 
 
+class InputChange(TypedDict):
+    input: str
+    before: str
+    after: str
+
+
+class CompareDetails(TypedDict):
+    inputs: list[InputChange]
+    sides: list[str]  # what the two records are called
+    side_by_side: bool  # the metrics are shown, and not judged
+    episodes: int
+    paired: bool  # both flew the same episodes
+    matched: dict[str, str]  # the first's controllers to the second's
+    tolerance_pct: float
+    changes: list[JsonObject]  # the fields of a `Change`
+    new_failures: list[str]
+    notes: list[str]
+
+
+class SuiteRun(TypedDict):
+    """One subfolder of a comparison of folders. It has no details if only one side has it."""
+
+    name: str
+    verdict: Verdict
+    headline: str
+    details: CompareDetails | None
+
+
 def summary(record: Record) -> Iterator[Section]:
-    details = record.details
-    changed = details["changes"]  # without a verdict, the size of every difference is the result
-    if not _side_by_side(record):
-        outcomes = ("worse", "better", "tolerated")
-        changed = [each for outcome in outcomes for each in changed if _outcome(each) == outcome]
-    blocks: list[Block] = [Text(each, "fail") for each in details.get("new_failures", [])[1:]]
-    blocks += [_table(record, changed)] if changed else []
-    if details["episodes"] == 1:
-        blocks.append(Text("Single episodes are compared by value: there is no interval.", "muted"))
-    blocks += [Text(note, "error") for note in details["notes"]]
-    yield Section("Differences" if _side_by_side(record) else "Changes", blocks)
+    if "runs" in record.details:
+        yield from _suite(record.details["runs"])
+        return
+    details = _details(record)
+    yield input_changes(details["inputs"])
+    yield Section("Differences" if details["side_by_side"] else "Changes", _changes(details))
 
 
 def figures(record: Record) -> Iterator[Section]:
-    same = [change for change in record.details["changes"] if _outcome(change) == "same"]
-    if same and not _side_by_side(record):
+    if "runs" in record.details:
+        return
+    details, pages = _details(record), {}
+    before, after = details["sides"]
+    for a, b in details["matched"].items():
+        names = [f"{b} ({after})", f"{a} ({before})"]
+        traces = {name: trace for name in names for trace in record.flights[name].traces}
+        episodes = [trace.episode for trace in traces.values()]
+        if details["paired"] and len(episodes) == 2 and episodes[0] == episodes[1]:
+            pages[f"{b} (episode {episodes[0]})"] = plot_episode(record, traces)
+        else:
+            pages |= {name: plot_episode(record, {name: trace}) for name, trace in traces.items()}
+    title = f"One episode, {before} and {after}" if details["paired"] else "Flights"
+    yield Section(title, [Tabs(pages)] if any(pages.values()) else [])
+    same = [change for change in details["changes"] if _outcome(change) == "same"]
+    if same and not details["side_by_side"]:
         about = "An interval shows how large a change could be and still have gone unseen."
-        yield Section("Within noise", [Text(about, "muted"), _table(record, same)])
+        yield Section("Within noise", [Text(about, "muted"), _table(details, same)])
 
 
-def _side_by_side(record: Record) -> bool:
-    return record.verdict == "ungated" or bool(record.details.get("side_by_side"))
+def input_changes(changes: Sequence[InputChange], title: str = "What differed") -> Section:
+    lines = [Text(_in_words(change)) for change in changes]
+    return Section(title, lines or [Text("Nothing in the inputs that a record holds.", "muted")])
 
 
-def _outcome(change: dict[str, Any]) -> str:
+def _in_words(change: InputChange) -> str:
+    return f"{change['input']} {change['before']} → {change['after']}"
+
+
+def _details(record: Record) -> CompareDetails:
+    older = {"inputs": [], "matched": {}, "side_by_side": record.verdict == "ungated"}
+    return cast(CompareDetails, older | record.details)
+
+
+def _suite(runs: Sequence[SuiteRun]) -> Iterator[Section]:
+    compared = {run["name"]: run["details"] for run in runs if run["details"]}
+    where: dict[str, list[str]] = {}
+    for name, details in compared.items():
+        for change in details["inputs"]:
+            where.setdefault(_in_words(change), []).append(name)
+    lines = [
+        Text(text, aside=", ".join(names) * (len(names) < len(compared)))
+        for text, names in where.items()
+    ]
+    yield Section("What differed", lines) if lines else input_changes([])
+    rows = [
+        [Text(run["verdict"].upper(), run["verdict"]), run["name"], run["headline"]] for run in runs
+    ]
+    yield Section("Scenarios", [Table(["Verdict", "Scenario", "Why"], rows)])
+    for name, details in compared.items():
+        yield Section(f"Changes in {name}", _changes(details))
+
+
+def _changes(details: CompareDetails) -> list[Block]:
+    changed = details["changes"]  # without a verdict, the size of every difference is the result
+    if not details["side_by_side"]:
+        outcomes = ("worse", "better", "tolerated")
+        changed = [each for outcome in outcomes for each in changed if _outcome(each) == outcome]
+    blocks: list[Block] = [Text(each, "fail") for each in details.get("new_failures", [])[1:]]
+    blocks += [_table(details, changed)] if changed else []
+    if details["episodes"] == 1:
+        blocks.append(Text("Single episodes are compared by value: there is no interval.", "muted"))
+    return blocks + [Text(note, "error") for note in details["notes"]]
+
+
+def _outcome(change: JsonObject) -> str:
     return "tolerated" if change.get("tolerated") else str(change["outcome"])
 
 
-def _table(record: Record, changes: list[dict[str, Any]]) -> Table:
+def _table(details: CompareDetails, changes: list[JsonObject]) -> Table:
     rows = []
     for change in changes:
         before, after, outcome = change["before"], change["after"], _outcome(change)
@@ -55,5 +136,5 @@ def _table(record: Record, changes: list[dict[str, Any]]) -> Table:
                 share,
             ]
         )
-    header = ["Change", "Controller", "Metric", *record.details["sides"], "Difference", "Relative"]
+    header = ["Change", "Controller", "Metric", *details["sides"], "Difference", "Relative"]
     return Table(header, rows)

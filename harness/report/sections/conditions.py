@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from harness.judge.record import JsonObject, Record
+from harness.core.json_data import JsonObject
+from harness.judge.record import Record
 from harness.report.blocks import Block, Section, Table, Text, words
 from harness.scenario.common import Scenario
 from harness.scenario.fields import plain
 
 
 def figures(record: Record) -> Iterator[Section]:
-    scenario, always = record.scenario, record.task.key_conditions
+    scenario, always = record.to_data()["scenario"], record.task.key_conditions
     if record.kind not in ("run", "sweep", "fuzz", "explain"):
         return
     defaults = _defaults(record.task.schema)

@@ -9,10 +9,12 @@ from harness.report.blocks import Block, Section, Tabs
 
 
 def figures(record: Record) -> Iterator[Section]:
+    if record.kind == "compare":  # which draws its traces over each other
+        return
     pages: dict[str, Sequence[Block]] = {}
     for name, flights in record.flights.items():
         for trace in flights.traces:
-            if blocks := plot_episode(record, {name: trace}):
+            if trace.is_notable and (blocks := plot_episode(record, {name: trace})):
                 alone = len(flights.diverged) == 1  # and so typical of nothing
                 unlabelled = trace.label in ("", name) or (alone and trace.label == "typical")
                 label = name if unlabelled else f"{name}: {trace.label}"
@@ -28,7 +30,7 @@ def plot_episode(record: Record, traces: Mapping[str, Trace]) -> list[Block]:
     # The traces of other jobs, such as a fuzzer's, did not fly the record's own scenario.
     values = (
         record.numbers(next(iter(traces.values())).episode)
-        if record.kind in ("run", "explain")
+        if record.kind in ("run", "explain", "compare")
         else {}
     )
     colours = plots.colours(record.controllers)

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from harness.judge.record import Record, leaves
+from harness.core.json_data import leaves
+from harness.judge.record import Record
 from harness.report.blocks import Block, Code, Section, Table, Text, words
 
 
@@ -29,7 +30,7 @@ def figures(record: Record) -> Iterator[Section]:
     if provenance := list(_flatten(record.provenance)):
         blocks.append(Table(["Item", "Value"], provenance))
     if record.scenario:
-        text = json.dumps(record.scenario, indent=2, ensure_ascii=False)
+        text = json.dumps(record.to_data()["scenario"], indent=2, ensure_ascii=False)
         blocks.append(Code(text, "The resolved scenario"))
     yield Section("Provenance", blocks)
 

@@ -17,7 +17,7 @@ from harness.core.flights import FINAL_MS, Flights
 from harness.tasks.rate.sticks.maneuver import PILOT_DURATION_S
 
 if TYPE_CHECKING:
-    from harness.judge.record import JsonObject
+    from harness.core.json_data import JsonObject
 
 _AMPLE_S = 360.0
 # Flips about one axis are rarer than flips about either, and these weigh the largest errors most.

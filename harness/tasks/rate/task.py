@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from harness.controllers.base import Interface, RateController
     from harness.core.arrays import Array, Floats
     from harness.core.flights import Flights, Trace
-    from harness.judge.record import JsonObject, Record
+    from harness.core.json_data import JsonObject
+    from harness.judge.record import Record
     from harness.report.blocks import Block, Section
     from harness.report.signals import Timeline
     from harness.rigs.plants import MotorPlant

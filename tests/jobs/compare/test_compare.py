@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from harness.core.errors import InputError
-from harness.jobs.compare.job import compare
+from harness.jobs.api import compare
 from harness.jobs.publish import publish
 from harness.tasks import TASKS
 from tests.judge.flights import errors, flights, gate, record, trace
@@ -17,7 +17,8 @@ NOISE = errors(seed=1) ** 0.02
 def run(values=None, metric="mae_dps", diverged=(), controller="a", scenario=None, **more):
     more.setdefault("metrics", TASKS["delivery"].metrics)
     flown = flights(errors() if values is None else values, metric, diverged, traces=[trace()])
-    return record({controller: flown}, scenario=SCENARIO | (scenario or {}), **more)
+    scenario = SCENARIO | {"episodes": len(flown.diverged)} | (scenario or {})
+    return record({controller: flown}, scenario=scenario, **more)
 
 
 def outcomes(result):
@@ -103,7 +104,7 @@ def test_stick_files_are_known_by_their_content():
     ("other", "message"),
     [
         ({"scenario": {"payload": {"mass_g": 200}}}, "payload.mass_g is 100 in the first and 200"),
-        ({"values": errors(64)}, "64 and 128 episodes"),
+        ({"values": errors(64)}, "episodes is 128 in the first and 64"),
         ({"error": "link lost"}, "second did not finish: link lost"),
         ({"kind": "sweep"}, "from `harness sweep`"),
         ({"kind": "log"}, "a run and the second a log"),

@@ -1,0 +1,53 @@
+"""The paths in a stored scenario, which are relative to the record's folder so that it can move."""
+
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+from harness.core.json_data import JsonObject
+
+_FREE_TEXT = ("name", "description")
+
+
+def made_relative(scenario: JsonObject, folder: Path) -> tuple[JsonObject, list[list[str]]]:
+    """A copy without absolute paths, and the keys that lead to each one that was changed."""
+    scenario, changed = copy.deepcopy(scenario), []
+    for keys in _absolute(scenario, []):
+        section = reduce(getitem, keys[:-1], scenario)
+        with suppress(ValueError):  # no relative path leads to another drive
+            section[keys[-1]] = Path(
+                os.path.relpath(section[keys[-1]], folder.resolve())
+            ).as_posix()
+            changed.append(keys)
+    return scenario, changed
+
+
+def make_absolute(scenario: JsonObject, changed: Sequence[Sequence[str]], folder: Path) -> None:
+    """Undo `made_relative`, in place.
+
+    A folder may have left its project, as a download from CI has. Its files are then looked for
+    from the working directory.
+    """
+    for keys in changed:
+        section = reduce(getitem, keys[:-1], scenario)
+        relative = Path(section[keys[-1]])
+        beside = Path(os.path.normpath(folder.resolve() / relative))
+        here = Path.cwd().joinpath(*(part for part in relative.parts if part != ".."))
+        section[keys[-1]] = str(here if _exists(here) and not _exists(beside) else beside)
+
+
+def _exists(path: Path) -> bool:
+    """A name may follow a file's, as in `indi.py:Indi`."""
+    return path.exists() or (path.parent / path.name.partition(":")[0]).exists()
+
+
+def _absolute(section: JsonObject, keys: list[str]) -> Iterator[list[str]]:
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from _absolute(value, [*keys, key])
+        elif isinstance(value, str) and key not in _FREE_TEXT and Path(value).is_absolute():
+            yield [*keys, key]

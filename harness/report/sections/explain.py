@@ -1,0 +1,76 @@
+"""One episode of a stored run, flown again."""
+
+from collections.abc import Iterator
+from typing import TypedDict, cast
+
+from harness.judge.gates import Verdict
+from harness.judge.record import Record
+from harness.report.blocks import Section, Table, Text, interval, number
+from harness.report.sections.compare import InputChange, input_changes
+from harness.report.sections.flights import plot_episode
+
+
+class DrawnValue(TypedDict):
+    path: str
+    value: float
+    among: list[float] | None  # the least and the greatest draw of the run
+    above_pct: float | None  # the share of the run's episodes that drew less
+    suspect: str  # which of its values go with a failure of the run, if any do
+
+
+class GatedValue(TypedDict):
+    """What one of the run's gates limits, in this episode."""
+
+    subject: str
+    limit: str
+    verdict: Verdict  # of the whole run
+    stored: float | None
+    again: float | None
+
+
+class ExplainDetails(TypedDict):
+    episode: int
+    controller: str  # the one in question
+    drawn: list[DrawnValue]
+    gates: list[GatedValue]
+    changed: list[InputChange]  # since the run
+
+
+def summary(record: Record) -> Iterator[Section]:
+    details = cast(ExplainDetails, record.details)
+    if details["changed"]:
+        yield input_changes(details["changed"], "What has changed since the run")
+    gates = [
+        [
+            each["subject"],
+            each["again"],
+            each["stored"],
+            each["limit"],
+            Text(each["verdict"].upper(), each["verdict"]),
+        ]
+        for each in details["gates"]
+    ]
+    header = ["Gated value", "Flown again", "In the run", "Limit", "The run's verdict"]
+    yield Section("This episode", [Table(header, gates)] if gates else [])
+    drawn = [
+        [
+            Text(each["path"], "best" if each["suspect"] else ""),
+            each["value"],
+            interval(each["among"] or [None, None]),
+            "" if each["above_pct"] is None else f"{each['above_pct']:.0f} %",
+            each["suspect"] and f"{each['suspect']} values",
+        ]
+        for each in sorted(details["drawn"], key=lambda each: not each["suspect"])
+    ]
+    header = ["Parameter", "Value", "The run's draws", "Draws below it", "Goes with failing"]
+    yield Section("Drawn for it", [Table(header, drawn)] if drawn else [])
+    events_s = record.task.timeline(record.numbers(details["episode"])).events_s
+    events = [[number(at_s), name] for name, at_s in sorted(events_s.items(), key=lambda e: e[1])]
+    yield Section("Events", [Table(["Time, s", "Event"], events)] if events else [])
+
+
+def figures(record: Record) -> Iterator[Section]:
+    names = sorted(record.flights, key=lambda name: name != record.details["controller"])
+    traces = {name: trace for name in names for trace in record.flights[name].traces[:1]}
+    if len(traces) > 1:  # one alone is under "Flights"
+        yield Section("Every controller on this episode", plot_episode(record, traces))

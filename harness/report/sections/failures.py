@@ -1,0 +1,79 @@
+"""Why a run failed: the episodes behind each failed gate, and how to look at the worst."""
+
+import math
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from harness.judge.failures import Failure
+from harness.judge.record import Record
+from harness.report import wording
+from harness.report.blocks import Code, Section, Text, number, one_line
+
+_MOST_DRAWN = 16  # values in a line; `explain` shows them all
+
+
+def summary(record: Record) -> Iterator[Section]:
+    yield Section("Why it failed", explanation(record, record.failures))
+
+
+def explanation(record: Record, failures: Iterable[Failure]) -> list[Text | Code]:
+    blocks: list[Text | Code] = []
+    for failure in failures:
+        subject = failure.controller
+        if failure.of_limit:
+            subject = wording.gate_name(record.gates[failure.gates[0]])
+        count = f"{failure.failing:,} of {failure.episodes:,} {failure.what}"
+        blocks += [Text(f"{subject}: {count}.", "fail"), Text(_worst(failure))]
+        if record.parameters and failure.episodes > 1:
+            blocks.append(Text(_suspects(failure)))
+        if record.folder is not None:
+            blocks.append(Code(explain_command(record.folder, failure.worst_episode)))
+    return blocks
+
+
+def of_gate(record: Record, position: int) -> str:
+    """A gate's outcome, and then why it failed, as plain lines."""
+    failures = (failure for failure in record.failures if position in failure.gates)
+    return _lines(wording.outcome(record.gates[position]), explanation(record, failures))
+
+
+def of_record(record: Record) -> str:
+    """Likewise for the headline, and the failures that no gate carries."""
+    failures = (failure for failure in record.failures if not failure.gates)
+    return _lines(record.headline, explanation(record, failures))
+
+
+def explain_command(folder: Path, episode: int) -> str:
+    """The command that flies an episode again, to be typed in the working directory."""
+    if folder.is_relative_to(Path.cwd()):
+        folder = folder.relative_to(Path.cwd())
+    path = f"./{folder}" if str(folder).startswith("-") else str(folder)
+    return shlex.join(["harness", "explain", path, "--episode", str(episode)])
+
+
+def _lines(first: str, blocks: Iterable[Text | Code]) -> str:
+    return "\n".join(map(one_line, [first, *(block.text for block in blocks)]))
+
+
+def _worst(failure: Failure) -> str:
+    text = f"The worst is episode {failure.worst_episode}"
+    if not math.isnan(failure.worst_value):
+        text += f", with {number(failure.worst_value)}"
+    text += f": {failure.cause}." if failure.cause else "."
+    first = [suspect.path for suspect in failure.suspects]
+    paths = [path for path in dict.fromkeys([*first, *failure.drawn]) if path in failure.drawn]
+    values = [f"{path} = {number(failure.drawn[path])}" for path in paths[:_MOST_DRAWN]]
+    more = f", and {len(paths) - _MOST_DRAWN} more" if len(paths) > _MOST_DRAWN else ""
+    return f"{text} Drawn for it: {', '.join(values)}{more}." if values else text
+
+
+def _suspects(failure: Failure) -> str:
+    if not failure.suspects:
+        return "No ranged parameter goes with failing, beyond chance."
+    outcome = "worse values" if failure.by_value else "failing"
+    named = (
+        f"{each.values} {each.path} (correlation {each.correlation:.2f}, p = {each.p_value:g})"
+        for each in failure.suspects
+    )
+    return f"What goes with {outcome}: {'; '.join(named)}."
