@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import FlightOption, new_app
+from harness.cli.options import FlightOption, SetOption, new_app
 from harness.core.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -32,18 +32,34 @@ def replay(
             "--policy", metavar="POLICY", help="A shipped policy, a folder or an ONNX file."
         ),
     ] = None,
+    scenario: Annotated[
+        str | None,
+        typer.Option(
+            "--scenario", metavar="SCENARIO", help="Replay its Python, C or policy controller."
+        ),
+    ] = None,
+    controller: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which, if the scenario has several.")
+    ] = None,
+    sets: SetOption = None,
     flight: FlightOption = None,
 ) -> None:
     """Feed recorded sticks and gyro to a controller, open loop."""
-    if (betaflight is None) == (policy is None):
-        raise InputError("give either --betaflight or --policy")
+    if [betaflight, policy, scenario].count(None) != 2:
+        raise InputError("give either --betaflight or --policy or --scenario")
+    if scenario is None and (controller or sets):
+        raise InputError("--controller and --set need --scenario")
     if csv.exists():
         raise InputError(f"--csv: {csv} exists, and nothing is overwritten; give a new name")
 
-    from harness.jobs.replay.job import replay_betaflight, replay_policy
+    from harness.jobs.replay.job import replay_betaflight, replay_controller, replay_policy
+    from harness.scenario.load import load_scenario
 
-    run = replay_betaflight if policy is None else replay_policy
-    result = run(trace, betaflight or policy or "", flight)
+    if scenario is not None:
+        result = replay_controller(trace, load_scenario(scenario, sets or []), controller, flight)
+    else:
+        run = replay_betaflight if policy is None else replay_policy
+        result = run(trace, betaflight or policy or "", flight)
     result.write(csv.resolve())  # through a link, and not over it
     for note in result.notes:
         logger.warning("note: %s", note)

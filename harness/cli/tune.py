@@ -53,9 +53,11 @@ def tune(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Search for a Betaflight tune for a scenario.
+    """Search for a Betaflight tune, or for your own controller's params.
 
-    By default it starts from the scenario's own tune, moves no gain by more than 30 % and weakens
+    A controller with `bounds` has those params searched, and gets a params.yaml.
+
+    Otherwise it starts from the scenario's own tune, moves no gain by more than 30 % and weakens
     no filter. From an aircraft's own `diff all`, it writes apply.txt and undo.txt for its CLI.
     Exits 1, writing no tune, if it finds none that is stable and within the activity limit.
     """

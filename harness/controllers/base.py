@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
 from harness.controllers.rows import keeps_rows_apart
 from harness.core.arrays import Floats32, Ints
 from harness.core.errors import InputError
@@ -52,7 +54,7 @@ class Controller(ABC):
 
     @abstractmethod
     def step(self, observed: Observed, rows: Ints | None = None) -> Floats32:
-        """The commands for one tick. With `rows`, only those aircraft are observed and flying."""
+        """The commands, which the next step may overwrite. With `rows`, only those aircraft fly."""
 
 
 class RateController(Protocol):
@@ -132,6 +134,7 @@ class LoadedController(ABC):
         self.interface, self.loop_hz = interface, loop_hz
         self.facts: dict[str, object] = {}  # for the record
         self.warnings: list[str] = []
+        self.inputs = tuple(interface.inputs)  # the names of those that it takes
 
     @abstractmethod
     def start(self, episodes: Episodes | None = None) -> Controller:
@@ -141,6 +144,10 @@ class LoadedController(ABC):
         """Fly one batch on the task's own plant."""
         task = TASKS[self.interface.task]
         return task.fly(episodes, self.start(episodes), traced=traced, stop=stop)
+
+    def play(self, recorded: Mapping[str, Floats32]) -> dict[str, Floats32]:
+        """One aircraft's output and extra signals [T, width] for inputs [T, width], open loop."""
+        return played(self.start(), recorded, self.interface.output)
 
     def examine(self, episodes: Episodes) -> Flights | None:
         """Fly the task's further trials, if the scenario asks for any."""
@@ -171,6 +178,21 @@ class LoadedController(ABC):
             "`harness export --scenario` builds into a policy for this aircraft."
         )
         return True
+
+
+def played(
+    controller: Controller, recorded: Mapping[str, Floats32], output: str
+) -> dict[str, Floats32]:
+    results: dict[str, Floats32] = {}
+    ticks = len(next(iter(recorded.values())))
+    controller.reset({name: values[:1] for name, values in recorded.items()})
+    for tick in range(ticks):
+        command = controller.step({name: all[tick : tick + 1] for name, all in recorded.items()})
+        for name, values in {output: command, **controller.extras}.items():
+            if tick == 0:
+                results[name] = np.empty((ticks, values.shape[1]), np.float32)
+            results[name][tick] = values[0]
+    return results
 
 
 def load_controller(scenario: Scenario, name: str) -> LoadedController:

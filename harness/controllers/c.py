@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harness.controllers import worker
-from harness.controllers.base import DEFAULT_LOOP_HZ, Controller, Interface
+from harness.controllers.base import DEFAULT_LOOP_HZ, Controller, Interface, Observed
 from harness.controllers.c_source import HEADER, CFolderKey, Header, read_header
 from harness.controllers.compiler import shared_library
 from harness.controllers.user_code import CodeController, CodeSpec, LoadedCode, Signals
@@ -66,7 +66,7 @@ class LoadedC(LoadedCode):
         self.library = shared_library(files, compiled, [*_FLAGS, f"-I./{folder}"]).read_bytes()
 
     def open(self) -> Callable[[Episodes | None], Controller]:
-        return lambda episodes: _CController(self, episodes)
+        return lambda episodes: _CController(self)
 
 
 def _driver(header: Header) -> bytes:
@@ -95,9 +95,9 @@ class _Batch(ctypes.Structure):
 
 
 class _CController(CodeController):
-    def __init__(self, code: LoadedC, episodes: Episodes | None) -> None:
+    def __init__(self, code: LoadedC) -> None:
         super().__init__(code)
-        self._code, self._episodes = code, episodes
+        self._code = code
 
     def begin(self, count: int) -> None:
         header = self._code.header
@@ -105,6 +105,7 @@ class _CController(CodeController):
         widths = {**header.inputs, **header.outputs}
         self._memory = [np.zeros((count + 1, width), np.float32) for width in widths.values()]
         self._signals = {name: all[:count] for name, all in zip(widths, self._memory, strict=True)}
+        self._inputs = [(name, self._signals[name]) for name in header.inputs]
         self.extras = {name: self._signals[name] for name in list(header.outputs)[1:]}
         self._pointers = np.array([array.ctypes.data for array in self._memory], np.uintp)
         with running_users_code():
@@ -122,17 +123,20 @@ class _CController(CodeController):
             second.harness_reset(self._argument, count, count + 1)
         self._step = library.harness_step
 
+    def copies_of(self, observed: Observed) -> Signals:
+        for name, buffer in self._inputs:
+            buffer[...] = observed[name]
+        return self._signals
+
     def advance(self, observed: Signals) -> Floats32:
-        signals, progress = self._signals, worker.progress
-        for name, values in observed.items():
-            signals[name][:] = values
+        progress = worker.progress
         progress[CALLS] += 1
         is_alike = self._step(self._argument)
         progress[CALLS] += 1
         if not is_alike:
             did = "gave an aircraft other commands in a batch than alone"
             raise CodeFailure(did, self._code.advice)
-        return signals[self._output].copy()
+        return observed[self._output]
 
     def _new_copy(self) -> ctypes.CDLL:
         """The library under a new name, which gives it static variables of its own."""

@@ -65,6 +65,7 @@ class LoadedOnnx(LoadedController):
     def __init__(self, interface: Interface, loop_hz: float, policy: PolicyFile) -> None:
         super().__init__(interface, loop_hz)
         self.policy = policy
+        self.inputs = tuple(name for name in policy.inputs if name != "state")
         self.facts["sha256"] = policy.sha256
         mirrored = self.is_mirrored(policy.yaw_reversed)
         self._run = policy.for_propellers(policy.yaw_reversed != mirrored)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Protocol, cast
 
@@ -129,27 +130,31 @@ class LoadedPython(LoadedCode):
             users_class = cast(Callable[..., _Users], import_afresh(self.folder, self.sources))
         return partial(_PythonController, self, users_class)
 
-    def arguments(self, episodes: Episodes | None, count: int) -> dict[str, object]:
-        """A range is a column, with a row an aircraft. So is each item of a list that has one."""
+    def drawn(self, episodes: Episodes | None, count: int) -> dict[str, Floats]:
+        """The numbers of `params` that differ between episodes, by path, for each aircraft."""
+        if episodes is None:
+            return {}
+        at = f"controllers.{self.name}.params."
+        return {
+            path.removeprefix(at): np.repeat(values, count // len(episodes))
+            for path, values in episodes.drawn.items()
+            if path.startswith(at)
+        }
 
-        def column(value: object, path: str) -> Floats:
-            if episodes is None:
-                return np.full((count, 1), value.at(0.5) if isinstance(value, Uniform) else value)
-            return np.repeat(episodes.value(path), count // len(episodes))[:, None]
+    def arguments(self, drawn: Mapping[str, float | Floats]) -> dict[str, object]:
+        """`params` with these values. A list of numbers with a column in it becomes a matrix."""
 
         def argument(value: object, path: str) -> object:
-            parts = {f"{path}.{key}": item for key, item in children(value).items()}
+            items = {key: argument(item, f"{path}.{key}") for key, item in children(value).items()}
             if isinstance(value, dict):
-                return {key: argument(item, f"{path}.{key}") for key, item in value.items()}
+                return items
             if not isinstance(value, tuple):
-                return column(value, path) if isinstance(value, Uniform) else value
-            kinds = set(map(type, value))
-            if Uniform in kinds and kinds <= {Uniform, int, float}:
-                return np.hstack([column(item, at) for at, item in parts.items()])
-            return [argument(item, at) for at, item in parts.items()]
+                return drawn.get(path, value.at(0.5) if isinstance(value, Uniform) else value)
+            if any(isinstance(drawn.get(f"{path}.{key}"), np.ndarray) for key in items):
+                return np.hstack(np.broadcast_arrays(*map(np.asarray, items.values())))
+            return list(items.values())
 
-        at = f"controllers.{self.name}.params"
-        return {name: argument(value, f"{at}.{name}") for name, value in self.params.items()}
+        return {name: argument(value, name) for name, value in self.params.items()}
 
 
 def _names_in(module: ast.Module) -> set[str]:
@@ -181,55 +186,81 @@ class _PythonController(CodeController):
         self._code, self._class, self._episodes = code, users_class, episodes
 
     def begin(self, count: int) -> None:
-        self._shape = count, self._code.interface.output_width
-        self._signals: set[object] | None = None
-        arguments = self._code.arguments(self._episodes, count)
-        with running_users_code():
-            self._step = self._class(count, self.loop_hz, **arguments).step
+        """Aircraft with other `params` get another instance, unless the class takes columns."""
+        drawn = self._code.drawn(self._episodes, count)
+        groups: list[tuple[int, Mapping[str, float | Floats]]] = []
+        if not drawn or getattr(self._class, "vectorized", False):
+            groups.append((count, {path: values[:, None] for path, values in drawn.items()}))
+        else:
+            for values, alike in groupby(np.column_stack(list(drawn.values())).tolist()):
+                # A whole number is an `int`, as it is when it is written in the scenario.
+                numbers = (int(value) if value.is_integer() else value for value in values)
+                groups.append((len(list(alike)), dict(zip(drawn, numbers, strict=True))))
+        self._instances: list[tuple[slice, Callable[[Signals], object]]] = []
+        self._signals: list[str] = []
+        first = 0
+        for size, values in groups:
+            arguments = self._code.arguments(values)
+            with running_users_code():
+                step = self._class(size, self.loop_hz, **arguments).step
+            self._instances.append((slice(first, first + size), step))
+            first += size
 
     def advance(self, observed: Signals) -> Floats32:
-        progress = worker.progress
+        if len(self._instances) == 1:
+            self.extras = self._outputs(*self._instances[0], observed)
+        else:
+            parts = [
+                self._outputs(rows, step, {name: observed[name][rows] for name in observed})
+                for rows, step in self._instances
+            ]
+            self.extras = {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
+        return self.extras.pop(self._output)
+
+    def _outputs(
+        self, rows: slice, step: Callable[[Signals], object], observed: Signals
+    ) -> Signals:
+        """What one instance returns, checked and copied."""
+        progress, count = worker.progress, rows.stop - rows.start
         progress[CALLS] += 1  # as `running_users_code` does, but in a tenth of its time
         try:
-            result = self._step(observed)
+            result = step(observed)
         except BaseException as error:
             raise users_exception(error) from None
         finally:
             progress[CALLS] += 1
-        if type(result) is not np.ndarray or self._signals:
-            result = self._without_extras(result)
-        commands = _numbers_in(result, self._output)
-        if commands.shape != self._shape:
-            raise self._misshapen(self._output, commands, f"{list(self._shape)}")
-        return commands
+        returned = result if isinstance(result, dict) else {self._output: result}
+        if list(returned) != self._signals:
+            self._check_names(list(returned))
+        outputs = {name: _numbers_in(value, name) for name, value in returned.items()}
+        for name, array in outputs.items():
+            if name == self._output:
+                if array.shape != (wanted := (count, self._code.interface.output_width)):
+                    raise _misshapen(name, array, count, f"{list(wanted)}")
+            elif array.shape[:1] != (count,) or array.ndim > 2:
+                raise _misshapen(name, array, count, f"[{count}] or [{count}, width]")
+            elif array.ndim == 1:
+                outputs[name] = array[:, None]
+        return outputs
 
-    def _without_extras(self, result: object) -> object:
-        signals = dict(result) if isinstance(result, Mapping) else {self._output: result}
-        if self._output not in signals:
-            raise CodeFailure(f"returned no '{self._output}' among {list(signals)}")
-        self._signals = self._signals or set(signals)
-        if self._signals != set(signals):
-            raise CodeFailure("returned other signals than in its first step")
-        commands, count = signals.pop(self._output), self._shape[0]
-        for name, value in signals.items():
-            array = _numbers_in(value, name)
-            if array.shape[:1] != (count,) or array.ndim > 2:
-                raise self._misshapen(name, array, f"[{count}] or [{count}, width]")
-            self.extras[str(name)] = array.reshape(count, -1)
-        return commands
+    def _check_names(self, names: list[str]) -> None:
+        if self._output not in names:
+            raise CodeFailure(f"returned no '{self._output}' among {names}")
+        if self._signals and set(names) != set(self._signals):
+            raise CodeFailure(f"returned {names}, where its first step gave {self._signals},")
+        self._signals = names
 
-    def _misshapen(self, name: str, found: Floats32, wanted: str) -> CodeFailure:
-        return CodeFailure(
-            f"returned {name} of shape {list(found.shape)}, where {self._shape[0]} aircraft need "
-            f"{wanted},"
-        )
+
+def _misshapen(name: str, found: Floats32, count: int, wanted: str) -> CodeFailure:
+    shape = list(found.shape)
+    return CodeFailure(f"returned {name} of shape {shape}, where {count} aircraft need {wanted},")
 
 
 def _numbers_in(value: object, name: str) -> Floats32:
     """A copy, which the user's code cannot change later."""
     try:
-        if value is not None and not np.iscomplexobj(value):  # type: ignore[arg-type]
-            return np.array(value, np.float32, order="C")
+        if (array := np.asarray(value)).dtype.kind in "fiub":
+            return array.astype(np.float32, order="C")
     except (TypeError, ValueError, RuntimeError):
         pass
     raise CodeFailure(f"returned {repr(value)[:60]} as {name}, which is not an array of numbers,")

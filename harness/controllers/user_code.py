@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import weakref
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import numpy as np
 
 from harness.controllers import worker
-from harness.controllers.base import Controller, Interface, LoadedController, Observed
+from harness.controllers.base import Controller, Interface, LoadedController, Observed, played
 from harness.controllers.rows import keeps_rows_apart
 from harness.controllers.worker import ROW, TICK, UNKNOWN, CodeFailure, give_back, take_worker
 from harness.core.arrays import Floats32, Ints
@@ -55,8 +55,6 @@ class CodeSpec(ControllerSpec):
 class LoadedCode(LoadedController):
     """It is sent to a worker whole, so it must be picklable."""
 
-    inputs: tuple[str, ...]  # the names of those that the code takes
-
     def __init__(
         self, interface: Interface, loop_hz: float, spec: CodeSpec, sources: Packed, props_out: bool
     ) -> None:
@@ -83,6 +81,12 @@ class LoadedCode(LoadedController):
             raise self.error(*_narrowed(failure, episodes, attempt)) from None
         self.check()  # afterwards, since a failure in a real episode is easier to understand
         return flights
+
+    def play(self, recorded: Mapping[str, Floats32]) -> Signals:
+        try:
+            return self._call(partial(_play, self, recorded))
+        except CodeFailure as failure:
+            raise self.error(failure, None) from None
 
     def check_on_loading(self) -> None:
         """Loading runs none of a user's code, so the check waits for the first flight."""
@@ -142,6 +146,10 @@ def _fly(code: LoadedCode, episodes: Episodes, traced: bool) -> Flights:
     return TASKS[code.interface.task].fly(episodes, _opened(code)(episodes), traced=traced)
 
 
+def _play(code: LoadedCode, recorded: Mapping[str, Floats32]) -> Signals:
+    return played(_opened(code)(None), recorded, code.interface.output)
+
+
 def _keeps_rows_apart(code: LoadedCode) -> bool:
     return keeps_rows_apart(partial(_opened(code), None), code.interface, _SAME)
 
@@ -162,6 +170,9 @@ class CodeController(Controller):
     def advance(self, observed: Signals) -> Floats32:
         """The commands of all of them."""
 
+    def copies_of(self, observed: Observed) -> Signals:
+        return {name: observed[name].copy() for name in self._names}
+
     def reset(self, observed: Observed) -> None:
         self._latest = {name: observed[name].copy() for name in self._names}
         self._tick = 0
@@ -172,7 +183,7 @@ class CodeController(Controller):
             for name, latest in self._latest.items():
                 latest[rows] = observed[name]
             observed = self._latest
-        copies = {name: observed[name].copy() for name in self._names}
+        copies = self.copies_of(observed)
         for name in self._negated:
             copies[name][:, 2] *= -1
         worker.progress[TICK] = self._tick

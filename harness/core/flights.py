@@ -29,7 +29,7 @@ class Trace:
     forward-left-up axes, and leaves out what it lacks: `setpoint_dps`, `rate_dps` (the true or
     best known rate), `gyro_dps` (unfiltered) and `sticks` (−1 to 1), each [T, 3]; `motors` (0 to
     1) and `rpm`, each [T, 4]; `throttle` (0 to 1) and `disturbance_nm`, each [T]. A policy's
-    extra ONNX outputs are `policy.NAME`.
+    a controller's extra outputs are `policy.NAME`.
     """
 
     t_s: Floats

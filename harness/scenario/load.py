@@ -89,7 +89,7 @@ def _still_open(scenario: Scenario, changes: Iterable[str]) -> set[str]:
 def _with(scenario: Scenario, changes: Mapping[str, Any], without: Iterable[str] = ()) -> Keys:
     data: Keys = _as_keys(scenario)
     mark_stored(data)
-    for path in (*without, *scenario.outdated_by([".".join(_parts(path)) for path in changes])):
+    for path in (*without, *scenario.outdated_by([*map(canonical_path, changes)])):
         *parents, key = path.split(".")
         del _at(data, parents)[key]
     for path, value in changes.items():
@@ -182,6 +182,11 @@ def _replaces(old: Keys, new: Keys, at: Location) -> bool:
     if is_whole_airframe(new):
         return True
     return str(new.get("kind", "")).lower() not in ("", str(old.get("kind", "pilot")).lower())
+
+
+def canonical_path(path: str) -> str:
+    """A dotted path in the letter case that the scenario has."""
+    return ".".join(_parts(path))
 
 
 def _parts(path: str) -> tuple[str, ...]:

@@ -100,7 +100,8 @@ def test_python_and_c_fly_a_task_that_knows_nothing_of_them(tmp_path):
     (tmp_path / "ahead.py").write_text(
         "class Ahead:\n"
         "    def __init__(self, count, loop_hz, speed): self.speed = speed\n"
-        "    def step(self, observed): return self.speed * [1, 0, 0]\n"
+        "    def step(self, observed):\n"
+        "        return [[self.speed, 0, 0]] * len(observed['observation'])\n"
     )
     (tmp_path / "policy.h").write_text(
         "#include <stdbool.h>\ntypedef struct { int unused; } policy_t;\n"

@@ -40,13 +40,19 @@ def test_parameters_keep_their_case_and_type_and_have_dotted_paths(tmp_path):
         "  it: {python: pi.py:Pi, params: {Kp: 1e-3, name: 2, on: true, Ki: [1, 2], a: {B: x}}}\n"
     )
     scenario = load_scenario(tmp_path / "s.yaml", ["controllers.it.params.Ki.1={uniform: [3, 3]}"])
-    arguments = load_controller(scenario, "it").arguments(draw(scenario, [0, 1]), 2)
-    assert arguments.pop("Ki").tolist() == [[1, 3], [1, 3]]
+    loaded = load_controller(scenario, "it")
+    assert loaded.arguments({"Ki.1": np.array([[2], [4]])})["Ki"].tolist() == [[1, 2], [1, 4]]
+    arguments = loaded.arguments({})
+    assert arguments.pop("Ki") == [1, 3]
     assert repr(arguments) == "{'Kp': 0.001, 'name': 2, 'on': True, 'a': {'B': 'x'}}"
 
 
-def test_a_range_gives_each_episode_its_own_value(tmp_path):
-    ranged = python_pi(tmp_path, params={"Kp": {"uniform": [0.0005, 0.002]}})
+@pytest.mark.parametrize(("vectorized", "shape"), [(False, ()), (True, (4, 1))])
+def test_a_range_gives_each_episode_its_own_value(vectorized, shape, tmp_path):
+    check = f"assert np.shape(self.kp) in ({shape}, ())"
+    ranged = python_pi(tmp_path, check, params={"Kp": {"uniform": [0.0005, 0.002]}})
+    with (tmp_path / "pi.py").open("a") as file:
+        file.write(f"Pi.vectorized = {vectorized}\n")
     gain = draw(short(ranged)).value("controllers.it.params.Kp")[2]
     errors, fixed = error_dps(ranged), error_dps(python_pi(tmp_path, params={"Kp": gain}))
     assert np.isclose(errors, fixed, rtol=1e-4).tolist() == [False, False, True, False]
@@ -76,7 +82,7 @@ def test_extra_signals_are_kept_in_traces(tmp_path):
 def test_an_exception_shows_the_users_traceback_with_the_episode_and_time(tmp_path):
     entry = python_pi(tmp_path, params={"Kp": {"uniform": [0.0005, 0.002]}})
     gains = draw(short(entry)).value("controllers.it.params.Kp")
-    python_pi(tmp_path, f"if self.ticks > 250 and self.kp.max() > {np.sort(gains)[2]}: 1 / 0")
+    python_pi(tmp_path, f"if self.ticks > 250 and self.kp > {np.sort(gains)[2]}: 1 / 0")
     said = failure(entry)
     assert f"controllers.it raised an exception in episode {gains.argmax()} at 0.5 s" in said
     assert re.findall(r'File "(.*)", line (\d+)', said) == [(str(tmp_path / "pi.py"), "16")]

@@ -1,11 +1,14 @@
 """Feed recorded sticks and gyro to a controller, open loop, and write what it computes."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from harness.controllers.base import load_controller
 from harness.controllers.betaflight.configure import throttle_curve
 from harness.controllers.betaflight.playback import COLUMNS, play, read_sticks
 from harness.controllers.betaflight.rc import LOWEST_CHANNEL_US
@@ -14,7 +17,7 @@ from harness.core.betaflight import Settings, load_tune
 from harness.core.betaflight.settings import AXES
 from harness.core.betaflight.unmodelled import LAYOUT
 from harness.core.csv_file import write_columns
-from harness.core.errors import InputError
+from harness.core.errors import InputError, suggest
 from harness.core.flights import Trace
 from harness.core.rates import STICK_US
 from harness.core.shipped import locate
@@ -31,6 +34,7 @@ from harness.logs.blackbox.header import header_loop_hz, header_rates
 from harness.logs.blackbox.tune import flown_tune
 from harness.logs.log import Log
 from harness.logs.read import is_log, pick_flight, pick_log, read_log, require_sticks
+from harness.scenario.common import Scenario
 
 if TYPE_CHECKING:
     from firmware_bridge.policy.file import PolicyFile
@@ -41,6 +45,7 @@ _NO_GYRO_FILTERS = {
     "dshot_bidir": "OFF",
 }
 _OF_STICKS = ("sticks", "off_curve")
+Signals = dict[str, Floats32]
 _POLICY_INPUTS = ("setpoint_dps", "gyro_dps", "throttle", "state")
 
 
@@ -120,7 +125,6 @@ def replay_betaflight(path: Path, reference: str, flight: int | None = None) -> 
 
 
 def replay_policy(path: Path, reference: str, flight: int | None = None) -> Replay:
-    """The setpoint is a log's own, and a trace's sticks go through the default rates."""
     from firmware_bridge.policy.file import open_policy
 
     policy = open_policy(locate("policy", reference))
@@ -129,6 +133,32 @@ def replay_policy(path: Path, reference: str, flight: int | None = None) -> Repl
             f"{policy.path}: replay gives a policy {', '.join(_POLICY_INPUTS)}, but this "
             f"{policy.task} policy takes {', '.join(policy.inputs)}"
         )
+    return _replay_law(
+        path, flight, policy.loop_hz, _POLICY_INPUTS[:3], partial(_play_policy, policy)
+    )
+
+
+def replay_controller(
+    path: Path, scenario: Scenario, name: str | None, flight: int | None = None
+) -> Replay:
+    """One of a scenario's controllers, with its `params`, for that scenario's propellers."""
+    able = [each for each, spec in scenario.controllers.items() if spec.any_task and spec.loads]
+    if name is None and len(able) != 1:
+        raise InputError(f"say which with --controller: {' or '.join(able) or 'none can'}")
+    if (name := name or able[0]) not in able:
+        raise InputError(f"--controller: no Python, C or policy '{name}'; {suggest(name, able)}")
+    loaded = load_controller(scenario, name)
+    return _replay_law(path, flight, loaded.loop_hz, loaded.inputs, loaded.play)
+
+
+def _replay_law(
+    path: Path,
+    flight: int | None,
+    own_hz: float | None,
+    inputs: Sequence[str],
+    play_law: Callable[[Signals], Signals],
+) -> Replay:
+    """The setpoint is a log's own, and a trace's sticks go through the default rates."""
     settings, logged = Settings(), _logged(path, flight)
     rates = None
     if logged:
@@ -141,14 +171,14 @@ def replay_policy(path: Path, reference: str, flight: int | None = None) -> Repl
             logged = log, replace(trace, signals=signals)
         rates = None if unknown else header_rates(log.header)
         curve = rates or settings.rate_curve()
-        recording = from_log(path, *logged, settings, curve, policy.loop_hz)
+        recording = from_log(path, *logged, settings, curve, own_hz)
     else:
         recording = read_trace(path)
-    loop_hz = policy.loop_hz or recording.sample_hz
+    loop_hz = own_hz or recording.sample_hz
     every = round(recording.sample_hz / loop_hz)
     if abs(every * loop_hz / recording.sample_hz - 1) > 0.01:
         raise InputError(
-            f"{path}: {recording.sample_hz:g} Hz is not a multiple of the policy's {loop_hz:g} Hz"
+            f"{path}: {recording.sample_hz:g} Hz is not a multiple of the loop's {loop_hz:g} Hz"
         )
     sticks_us, setpoint_dps = read_sticks(settings, recording.channels_us[:, :3])
     if rates:
@@ -159,19 +189,31 @@ def replay_policy(path: Path, reference: str, flight: int | None = None) -> Repl
     command = throttle_curve(settings)[channel - LOWEST_CHANNEL_US]
 
     rows = len(command)
-    sensed = np.column_stack([setpoint_dps, recording.gyro_dps, command / 1000 - 1])[::every]
-    held = 1000 + 1000 * _play_policy(policy, sensed).astype(np.float64)[np.arange(rows) // every]
+    sensed = {
+        "setpoint_dps": setpoint_dps,
+        "gyro_dps": recording.gyro_dps,
+        "throttle": command[:, None] / 1000 - 1,
+        **({} if recording.rpm is None else {"rotor_rpm": recording.rpm}),
+    }
+    if missing := [name for name in inputs if name not in sensed]:
+        raise InputError(f"{path} has no {' or '.join(missing)}, which this controller takes")
+    results = play_law({name: sensed[name][::every].astype(np.float32) for name in inputs})
+    held = {
+        name: each.astype(np.float64)[np.arange(rows) // every] for name, each in results.items()
+    }
+    motors_us = 1000 + 1000 * held.pop("motors")
     outputs = {
         "pid_ran": np.arange(rows) % every == 0,
         **{f"setpoint_{axis}": setpoint_dps[:, a] for a, axis in enumerate(AXES)},
         "throttle_cmd": command,
-        **{f"motor_{m + 1}": held[:, m] for m in range(4)},
+        **{f"motor_{m + 1}": motors_us[:, m] for m in range(4)},
+        **{f"policy.{name}.{i}": each for name in held for i, each in enumerate(held[name].T)},
     }
     return Replay(recording, loop_hz, outputs, recording.notes)
 
 
-def _play_policy(policy: "PolicyFile", sensed: Array) -> Floats32:
-    """The motors [T, 4] for each row of setpoint, gyro and throttle [T, 7].
+def _play_policy(policy: "PolicyFile", inputs: Signals) -> Signals:
+    """The motors [T, 4] for each row of setpoint, gyro and throttle.
 
     One tick is so little work that making its tensors would take a third of the time. They are
     bound once to these two buffers instead.
@@ -185,12 +227,13 @@ def _play_policy(policy: "PolicyFile", sensed: Array) -> Floats32:
         for name, part in zip(names, parts, strict=True):
             bind(name, "cpu", 0, np.float32, (1, len(part)), part.ctypes.data)
     now, state, command, next_state = given[:7], given[7:], answer[:4], answer[4:]
+    sensed = np.hstack(list(inputs.values()))
     motors = np.empty((len(sensed), 4), np.float32)
-    for tick, row in enumerate(sensed.astype(np.float32)):
+    for tick, row in enumerate(sensed):
         now[:] = row
         policy.session.run_with_iobinding(binding)
         motors[tick], state[:] = command, next_state
-    return motors
+    return {"motors": motors}
 
 
 def _why_rates_are_unknown(log: Log) -> str:

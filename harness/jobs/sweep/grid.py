@@ -13,7 +13,7 @@ from harness.core.json_data import plain
 from harness.jobs.cluster.journal import Piece
 from harness.scenario.common import Scenario
 from harness.scenario.draw import ranges
-from harness.scenario.load import changed, changed_by_user
+from harness.scenario.load import canonical_path, changed, changed_by_user
 from harness.scenario.reading import parse_yaml
 
 MAX_AXES = 6
@@ -150,7 +150,9 @@ def plan_batches(scenario: Scenario, axes: Axes) -> list[Batch]:
         size = max(1, PIECE_EPISODES // ranged.episodes)
         for start in range(0, len(members), size):
             some = members[start : start + size]
-            numbers = {path.lower(): [float(cells[i][path]) for i in some] for path in spans}
+            numbers = {
+                canonical_path(path): [float(cells[i][path]) for i in some] for path in spans
+            }
             batches.append(Batch(ranged, some, numbers))
     return batches
 
@@ -166,7 +168,7 @@ def _varies_by_episode(scenario: Scenario, path: str, values: Sequence[Value]) -
         )
     except InputError:
         return False
-    return path.lower() in ranges(ranged)
+    return canonical_path(path) in ranges(ranged)
 
 
 def _at(scenario: Scenario, values: Mapping[str, object]) -> Scenario:

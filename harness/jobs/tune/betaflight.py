@@ -1,6 +1,8 @@
 """Betaflight's side of a search: the tune to start from, and the files that come of it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from harness.controllers.betaflight.controller import BetaflightController
 from harness.controllers.betaflight.kind import DEFAULTS, BetaflightSpec, load_betaflight
@@ -8,15 +10,18 @@ from harness.core.arrays import Floats
 from harness.core.betaflight import Tune, load_tune
 from harness.core.betaflight.header import MAIN_SETTINGS
 from harness.core.errors import InputError, suggest
+from harness.core.flights import Flights
 from harness.core.shipped import shipped
 from harness.jobs.tune.options import Options
 from harness.jobs.tune.space import Space
 from harness.jobs.tune.texts import is_listing, tune_files, without_sliders
-from harness.jobs.tune.tunable import Tunable
+from harness.jobs.tune.tunable import Tunable, with_only
 from harness.jobs.twin.scenario import CONTROLLER as FLOWN
+from harness.rigs.builtin import fly_controller
 from harness.scenario.common import Scenario
-from harness.scenario.load import changed, to_data
-from harness.scenario.margins import HasMargins
+from harness.scenario.draw import Episodes
+from harness.scenario.load import to_data
+from harness.tasks import TASKS
 
 _NOTHING_TO_PASTE = (
     "There is nothing to paste, since it did not start from what an aircraft holds:"
@@ -32,8 +37,7 @@ class BetaflightTunable(Tunable[Tune]):
         other = {"betaflight": options.start, "loop_hz": chosen.loop_hz}
         # Alone in the scenario, the starting tune decides all that a tune may, such as the rates.
         only = {"start": other if options.start else chosen}
-        unmeasured = {"margins": None} if isinstance(scenario, HasMargins) else {}
-        self.scenario = changed(scenario, {"gates": [], "controllers": only, **unmeasured})
+        self.scenario = with_only(scenario, only)
         spec = self.scenario.controllers["start"]
         assert isinstance(spec, BetaflightSpec)
         self.start, self.defaults = spec.tune(), Tune()
@@ -61,7 +65,14 @@ class BetaflightTunable(Tunable[Tune]):
     def is_default(self, candidate: Tune) -> bool:
         return not candidate.settings.differences(self.defaults.settings)
 
-    def controller(self, candidate: Tune) -> BetaflightController:
+    def fly(self, episodes: Episodes, candidate: Tune, *, traces: bool = False) -> Flights:
+        return fly_controller(episodes, partial(self._controller, candidate), traces=traces)
+
+    def fly_each(self, episodes: Episodes, candidates: Sequence[Tune]) -> Flights:
+        makers = [partial(self._controller, each) for each in candidates]
+        return TASKS[self.scenario.task].fly_each(episodes, makers)
+
+    def _controller(self, candidate: Tune) -> BetaflightController:
         interface = self._loaded.interface
         # The airframe, not the tune, says which way the propellers turn.
         settings = candidate.settings.changed({"yaw_motors_reversed": interface.yaw_reversed})

@@ -17,13 +17,13 @@ from harness.jobs.publish import publish
 from harness.jobs.run import provenance
 from harness.jobs.tune.betaflight import BetaflightTunable
 from harness.jobs.tune.options import Options
+from harness.jobs.tune.params import ParamsTunable, controller_with_bounds
 from harness.jobs.tune.rules import Rules
 from harness.jobs.tune.search import Generation, choose, generations
 from harness.jobs.tune.trials import Trials
 from harness.jobs.tune.tunable import Candidate, Tunable
 from harness.judge.gates import GateResult, judge_gates, overall
 from harness.judge.record import Record, build_record
-from harness.rigs.builtin import fly_controller
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Scenario
 from harness.scenario.load import to_data
@@ -42,6 +42,8 @@ def tune(
     """The record and its folder. Tune files are written only if the verdict is `pass`."""
     if problem := invalid_twin(to_data(scenario)):
         raise InputError(f"{scenario.name}: {problem}")
+    if name := controller_with_bounds(scenario, options):
+        return optimise(ParamsTunable(scenario, name, options), options, out, progress)
     return optimise(BetaflightTunable(scenario, options), options, out, progress)
 
 
@@ -158,14 +160,13 @@ def _fly_for_verdict(rules: Rules[Candidate], tuned: Candidate) -> dict[str, Fli
     trials, tunable = rules.trials, rules.trials.tunable
     indices, flights = np.arange(JUDGED_EPISODES), {}
     candidates = {"tuned": tuned, **rules.baselines}
-    makers = {name: partial(tunable.controller, each) for name, each in candidates.items()}
     for name, candidate in candidates.items():
-        flights[name] = fly_controller(trials.episodes(indices), makers[name], traces=True)
+        flights[name] = tunable.fly(trials.episodes(indices), candidate, traces=True)
         flights[name].facts = tunable.facts(candidate, is_result=name == "tuned")
     for case, loaded in trials.late_cases.items():
         late = trials.episodes(indices, rules.extra_ms, loaded)
         for name in ("tuned", *{rule.baseline for rule in rules.all if rule.case == case}):
-            flights[name + case] = fly_controller(late, makers[name])
+            flights[name + case] = tunable.fly(late, candidates[name])
             flights[name + case].facts = {"loop_hz": flights[name].facts["loop_hz"]}
     return flights
 

@@ -80,12 +80,16 @@ class Rules(Generic[Candidate]):
             self.extra_ms = next(onsets, EXTRA_LATENCY_MS)
 
         self.all = [Rule("", activity, "defaults", activity_limit)]
-        if "start" in self.baselines and not full:
+        same_law = trials.tunable.same_law
+        if "start" in self.baselines and same_law and not full:
             # Under vibration the defaults, with no notches, are busy enough to allow anything.
             self.all.append(Rule("", activity, "start", OVER_START_ACTIVITY))
+        # Another law may never track as the defaults do, or may be allowed to be busier than they.
+        error_baseline = late_baseline if same_law else list(self.baselines)[-1]
+        late_activity = LATE_ACTIVITY * (1 if same_law else max(1, activity_limit))
         for case in trials.late_cases:
-            self.all.append(Rule(case, error, late_baseline, LATE_ERROR))
-            self.all.append(Rule(case, activity, late_baseline, LATE_ACTIVITY))
+            self.all.append(Rule(case, error, error_baseline, LATE_ERROR))
+            self.all.append(Rule(case, activity, late_baseline, late_activity))
 
     def gates(self) -> list[Gate]:
         """Ratios alone would pass a tune that oscillates, as long as its baseline does too."""

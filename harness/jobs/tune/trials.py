@@ -1,7 +1,6 @@
 """Flying candidates on training episodes."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Generic
 
 import numpy as np
@@ -51,8 +50,7 @@ class Trials(Generic[Candidate]):
         # Loaded and unloaded episodes take turns, so that one batch flies both cases.
         cases = self.late_cases if extra_ms else {"": True}
         loaded = np.resize(list(cases.values()), len(indices))
-        makers = [partial(self.tunable.controller, each) for each in candidates]
-        flights = self._task.fly_each(self.episodes(indices, extra_ms, loaded), makers)
+        flights = self.tunable.fly_each(self.episodes(indices, extra_ms, loaded), candidates)
         metrics = {
             name: np.nan_to_num(flights.metrics[name], nan=1e4).clip(1e-6, 1e4)
             for name in (self.goals.error, self.goals.activity)

@@ -1,11 +1,15 @@
 """What a search needs from a kind of controller."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Generic, TypeVar
 
 from harness.core.arrays import Floats
+from harness.core.flights import Flights
 from harness.scenario.common import Scenario
+from harness.scenario.draw import Episodes
+from harness.scenario.load import changed
+from harness.scenario.margins import HasMargins
 
 Candidate = TypeVar("Candidate")  # one choice of all of a controller's settings
 
@@ -13,10 +17,11 @@ Candidate = TypeVar("Candidate")  # one choice of all of a controller's settings
 class Tunable(ABC, Generic[Candidate]):
     """A controller whose settings are a point with each coordinate from 0 to 1."""
 
-    scenario: Scenario  # with no gates, and no other controller
+    scenario: Scenario  # as `with_only` gives it
     start: Candidate
     defaults: Candidate  # the baseline of the limits on activity and stability
     step: float  # the search's first standard deviation
+    same_law = True  # whether the defaults are settings of this very controller
     details: Mapping[str, object] = {}  # for the record
 
     @abstractmethod
@@ -33,8 +38,11 @@ class Tunable(ABC, Generic[Candidate]):
     def is_default(self, candidate: Candidate) -> bool: ...
 
     @abstractmethod
-    def controller(self, candidate: Candidate) -> object:
-        """A new controller with these settings, for one batch of episodes."""
+    def fly(self, episodes: Episodes, candidate: Candidate, *, traces: bool = False) -> Flights: ...
+
+    @abstractmethod
+    def fly_each(self, episodes: Episodes, candidates: Sequence[Candidate]) -> Flights:
+        """The same episodes with each candidate, one candidate's after another's."""
 
     @abstractmethod
     def facts(self, candidate: Candidate, *, is_result: bool) -> dict[str, object]:
@@ -51,3 +59,9 @@ class Tunable(ABC, Generic[Candidate]):
     def advice(self, result: Candidate) -> str:
         """A sentence for the headline, on what a passing result may be used for."""
         return ""
+
+
+def with_only(scenario: Scenario, controllers: Mapping[str, object]) -> Scenario:
+    """The scenario with these controllers, and with nothing that a search does not measure."""
+    unmeasured = {"margins": None} if isinstance(scenario, HasMargins) else {}
+    return changed(scenario, {"gates": [], "controllers": controllers, **unmeasured})

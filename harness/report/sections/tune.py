@@ -9,6 +9,7 @@ from harness.report.blocks import Block, Code, Section, Table, Text
 _FILES = {
     "apply.txt": "Paste apply.txt into the aircraft's CLI; undo.txt puts it back.",
     "tune.txt": "Fly tune.txt in a scenario as `betaflight:`.",
+    "params.yaml": "Copy the `params` in params.yaml into the scenario.",
 }
 
 
@@ -21,7 +22,8 @@ def summary(record: Record) -> Iterator[Section]:
         blocks.append(Text("These settings did not pass. Do not fly them.", "fail"))
     elif details["full"]:
         blocks.append(Text("For simulation only: it may burn a real aircraft's motors.", "fail"))
-    yield Section(f"Settings, for Betaflight {details['version']}", blocks)
+    subject = details.get("controller") or f"Betaflight {details['version']}"
+    yield Section(f"Settings, for {subject}", blocks)
 
 
 def figures(record: Record) -> Iterator[Section]:

@@ -1,5 +1,7 @@
 import gzip
+import json
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from harness.core.betaflight import load_tune
+from tests.controllers.own_code import onnx_pi, python_pi
 
 DATA = Path(__file__).parents[2] / "data" / "betaflight"
 TRACE, TUNE = DATA / "03_custom_tune_2k.csv.gz", DATA / "03_custom_tune_2k.cli.txt"
@@ -136,3 +139,19 @@ def test_a_tune_for_another_layout_is_refused(cli, line):
     Path("tune.txt").write_text(f"# Betaflight / STM32F405 4.5.1\n{line}\n")
     done = cli("replay", TRACE, "--betaflight", "tune.txt", "--csv", "out.csv")
     assert (done.returncode, "only a quad X" in done.stderr) == (2, True)
+
+
+def test_a_scenarios_own_code_replays_as_the_same_law_in_onnx(cli, tmp_path):
+    kinds = {
+        "onnx": onnx_pi(tmp_path),
+        "python": python_pi(tmp_path, "return {'motors': motors, 'error': error}"),
+    }
+    Path("s.yaml").write_text(json.dumps({"airframe": "nf1", "controllers": kinds, "gates": []}))
+    replay = partial(cli, "replay", TRACE, "--scenario", "s.yaml", "--csv")
+    assert "onnx or python" in replay("out.csv").stderr
+    assert [replay(f"{name}.csv", "--controller", name).returncode for name in kinds] == [0, 0]
+    ours, theirs = read("python.csv"), read("onnx.csv")
+    assert ours["motor_2"] == pytest.approx(theirs["motor_2"], abs=0.01)
+    assert ours["policyerror0"].any()
+    python_pi(tmp_path, "observed['accel_mps2']")
+    assert "has no accel_mps2" in replay("out.csv", "--controller", "python").stderr
