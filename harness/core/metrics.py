@@ -20,6 +20,7 @@ class Metric:
     kind: Literal["value", "outcome", "conditional"] = "value"
     fails: str = ""  # for an outcome that is a way to fail: the outcome that counts the successes
     any_rig: bool = True  # if not, it takes `Task.examine`, which only the built-in rig calls
+    absent: str = ""  # why an episode may have no value, as a clause
 
     @property
     def sign(self) -> int:

@@ -52,7 +52,8 @@ def estimate(
     if n == 0:
         return no_estimate("applies to no episode" if flown else "no episode was flown")
     if missing := int((~np.isfinite(sample)).any(axis=0).sum()):
-        return no_estimate(f"not measured in {missing} of {flown} episodes", n)
+        why = f": {metric.absent}" if metric.absent else ""
+        return no_estimate(f"not measured in {missing} of {flown} episodes{why}", n)
     values, baseline = sample[0], None if baseline is None else sample[1]
     if baseline is not None and (problem := _baseline_problem(baseline, stat)):
         return no_estimate(problem, n)

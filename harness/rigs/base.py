@@ -50,7 +50,8 @@ class Rig(ABC):
 
     def measures(self, controller: str) -> set[str]:
         """The metrics that this controller's gates may limit here: by default, the task's own."""
-        return {metric.name for metric in self.task.metrics if metric.any_rig}
+        metrics = (*self.task.metrics, *self.scenario.own_metrics())
+        return {metric.name for metric in metrics if metric.any_rig}
 
     @abstractmethod
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:

@@ -14,7 +14,7 @@ from harness.tasks import TASKS
 
 class BuiltinRig(Rig):
     def measures(self, controller: str) -> set[str]:
-        return {metric.name for metric in self.task.metrics}
+        return {metric.name for metric in (*self.task.metrics, *self.scenario.own_metrics())}
 
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         loaded = self.controllers[controller]

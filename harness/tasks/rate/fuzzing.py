@@ -6,8 +6,8 @@ from dataclasses import replace
 from harness.scenario.draw import lookup
 from harness.scenario.fields import Uniform, bounds
 from harness.tasks.base import InputSearch, Invariant
-from harness.tasks.rate.metrics import STEP_METRICS
-from harness.tasks.rate.scenario import STEPS_DURATION_S, RateScenario
+from harness.tasks.rate.metrics import STEP_METRICS, sized_step_metrics
+from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.sticks.maneuver import Move
 
 OSCILLATION_DPS = 30.0
@@ -36,7 +36,7 @@ def without_late_events(scenario: RateScenario, fixed: Mapping[str, float]) -> d
 
     end_s = fixed.get("maneuver.duration_s", scenario.duration_bounds_s()[0])
     if scenario.maneuver.kind == "steps":
-        end_s = value("settle_s") + STEPS_DURATION_S
+        end_s = value("settle_s") + scenario.maneuver.steps_s
     late = {path for path in scenario.event_paths() if value(path) >= end_s}
     changes: dict[str, object] = {
         path.removesuffix(".start_s"): {} for path in late if path.startswith("faults.")
@@ -84,9 +84,10 @@ def stick_search(scenario: RateScenario) -> InputSearch:
     maneuver = {"kind": "moves", "duration_s": duration_s, "moves": moves}
     nominal = {f"maneuver.moves.{move}.over_s": _MOVE_S for move in range(_MOVES)}
     nominal |= {f"maneuver.moves.{move}.throttle": _CRUISE_THROTTLE for move in range(_MOVES)}
+    of_steps = STEP_METRICS + sized_step_metrics(scenario.maneuver.sizes_dps or ())
     return InputSearch(
         changes={**events, "maneuver": maneuver},
         nominal=nominal,
         invariants=[Invariant("does not settle", "final_error_dps", UNSETTLED_DPS)],
-        unmeasured={metric.name for metric in STEP_METRICS},
+        unmeasured={metric.name for metric in of_steps},
     )

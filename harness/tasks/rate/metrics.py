@@ -1,6 +1,10 @@
 """Metrics of rate tracking. Error is setpoint − true rate, scored after `settle_s`."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 from harness.core.metrics import Metric
+from harness.scenario.margins import AXES, of_axis
 
 # Means over the scored time. Each needs only its line here and its term in loop/score.py: in
 # `score` for the first group, and in `score_commands` for the second.
@@ -15,11 +19,25 @@ COMMAND_MEANS = (
     Metric("throttle_error_pct", "avoidable gap between the motors' mean and the throttle"),
 )
 
-STEP_METRICS = (
-    Metric("rise_time_ms", "`steps` only: from 10 % to 90 % of the largest axis's step"),
-    Metric("overshoot_pct", "`steps` only: peak beyond that step, as a share of it"),
-    Metric("settling_time_ms", "`steps` only: until that axis stays within 5 % (at least 1 deg/s)"),
+_UNREACHED = "a step was never reached"
+# Of the largest axis of GymFC's step, or the worst over steps of chosen sizes.
+STEP_RESPONSE = (
+    Metric("rise_time_ms", "`steps` only: from 10 % to 90 % of a step", absent=_UNREACHED),
+    Metric("overshoot_pct", "`steps` only: peak beyond it, as a share of it", absent=_UNREACHED),
+    Metric(
+        "settling_time_ms",
+        "`steps` only: until the rate stays within 5 % of it (at least 1 deg/s)",
+        absent="a step never settled",
+    ),
 )
+AXIS_STEP_METRICS = tuple(
+    replace(
+        each, name=of_axis(each.name, axis), meaning=f"with `sizes_dps`: {axis}'s `{each.name}`"
+    )
+    for each in STEP_RESPONSE
+    for axis in AXES
+)
+STEP_METRICS = STEP_RESPONSE + AXIS_STEP_METRICS
 
 METRICS = (
     Metric("mae_dps", "mean absolute error, averaged over the axes"),
@@ -36,3 +54,21 @@ METRICS = (
     Metric("out_of_range_pct", "time with a motor command outside 0 to 1, settling included"),
     *STEP_METRICS,
 )
+
+
+def of_step(name: str, axis: str, size_dps: float) -> str:
+    """`overshoot_pct` becomes `overshoot_roll_10dps_pct`."""
+    return of_axis(name, f"{axis}_{size_dps:g}dps")
+
+
+def sized_step_metrics(sizes_dps: Iterable[float]) -> tuple[Metric, ...]:
+    return tuple(
+        replace(
+            metric,
+            name=of_step(metric.name, axis, size),
+            meaning=f"`{metric.name}` of the {axis} steps of {size:g} deg/s",
+        )
+        for size in sizes_dps
+        for metric in STEP_RESPONSE
+        for axis in AXES
+    )

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from harness.core.errors import InputError
 from harness.core.flights import DIVERGED_MS
+from harness.core.metrics import Metric
 from harness.core.rates import RateCurve, RatesType
 from harness.scenario.airframe import Airframe
 from harness.scenario.draw import lookup
@@ -24,11 +25,9 @@ from harness.scenario.fields import (
 from harness.scenario.files import FileKey
 from harness.scenario.margins import HasMargins
 from harness.scenario.sensors import OptionalSensors
-from harness.tasks.rate.metrics import STEP_METRICS
+from harness.tasks.rate.metrics import AXIS_STEP_METRICS, STEP_METRICS, sized_step_metrics
 from harness.tasks.rate.sticks.maneuver import Maneuver
 
-# GymFC's step task: rest, one target, rest.
-STEP_START_S, STEP_END_S, STEPS_DURATION_S = 0.512, 2.56, 4.608
 MAX_FLIGHT_HOURS = 5000  # per controller, over all episodes
 RATES, PROPELLERS = "rates", "airframe.yaw_reversed"  # which a tune may decide
 
@@ -115,6 +114,8 @@ class RateScenario(HasMargins):
         for index, gate in enumerate(self.gates):
             if self.maneuver.kind != "steps" and gate.metric in {m.name for m in STEP_METRICS}:
                 raise KeyProblem(("gates", index, "metric"), "only `steps` measures this")
+            if not self.maneuver.sizes_dps and gate.metric in {m.name for m in AXIS_STEP_METRICS}:
+                raise KeyProblem(("gates", index, "metric"), "this needs `maneuver.sizes_dps`")
         self._check_aircraft()
         self._check_duration()
         self._check_events()
@@ -122,6 +123,9 @@ class RateScenario(HasMargins):
         if self.gates and self.episodes > 1:
             self._check_all_is_scored()
         return self
+
+    def own_metrics(self) -> tuple[Metric, ...]:
+        return sized_step_metrics(self.maneuver.sizes_dps or ()) + super().own_metrics()
 
     def inferring(self, keys: Collection[str]) -> "RateScenario":
         from harness.tasks.rate.tunes import following_tunes  # which imports this module
@@ -257,7 +261,7 @@ class RateScenario(HasMargins):
         maneuver = self.maneuver
         if maneuver.kind == "steps":
             least, most = bounds(self.settle_s)
-            return least + STEPS_DURATION_S, most + STEPS_DURATION_S
+            return least + maneuver.steps_s, most + maneuver.steps_s
         if maneuver.kind == "sticks":
             length_s = sticks_length_s(maneuver, self.rates)
             if maneuver.duration_s is None:

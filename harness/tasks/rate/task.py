@@ -57,9 +57,10 @@ class RateTask(Task):
         return report.scores(record)
 
     def summary(self, record: Record) -> Iterable[Section]:
+        from harness.tasks.rate import step_report
         from harness.tasks.rate.margins import report as margins
 
-        return margins.summary(record)
+        return [*step_report.summary(record), *margins.summary(record)]
 
     def figures(self, record: Record) -> Iterable[Section]:
         from harness.tasks.rate import report
@@ -142,6 +143,10 @@ class RateTask(Task):
 
         assert isinstance(scenario, RateScenario)
         return interface(scenario)
+
+    def check(self, scenario: Scenario) -> None:
+        assert isinstance(scenario, RateScenario)
+        scenario.maneuver.step_sticks(scenario.rates.curve)  # by now, a tune has had its say
 
     def greatest_tilt_deg(self, episodes: Episodes) -> float:
         from harness.tasks.rate.loop import stepped

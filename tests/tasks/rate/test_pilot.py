@@ -34,8 +34,8 @@ def test_steps_are_gymfcs_task_after_settling():
     on = np.flatnonzero(np.abs(trace.signals["setpoint_dps"]).sum(1))
     assert (len(trace.t_s), on[0], len(on)) == (5608, 1512, 2048)
     assert trace.signals["throttle"] == pytest.approx(0.271, abs=1e-3)
-    targets = RateWorld(draw(small(maneuver={"kind": "steps"}, episodes=2000)), 1000).plan.step_dps
-    assert targets.std(0) == pytest.approx([100] * 3, rel=0.06)
+    targets = RateWorld(draw(small(maneuver={"kind": "steps"}, episodes=2000)), 1000).plan.steps.dps
+    assert targets[:, 0].std(0) == pytest.approx([100] * 3, rel=0.06)
 
 
 def test_sticks_are_whole_microseconds_held_between_frames():

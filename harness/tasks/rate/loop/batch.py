@@ -15,6 +15,7 @@ from harness.sim.model import set_up_aircraft
 from harness.sim.motors import set_up_motors
 from harness.sim.sensors import switch_on
 from harness.tasks.rate.loop.score import read_scores, set_up_score
+from harness.tasks.rate.loop.steps import read_steps
 from harness.tasks.rate.loop.tick import BLOCK, TRACE_COLUMNS, TRACE_WIDTH
 from harness.tasks.rate.sticks.plan import StickPlan
 from harness.tasks.rate.sticks.radio import set_up_radio
@@ -69,7 +70,9 @@ class Batch:
     def flights(self) -> Flights:
         """The scores so far, and the traces if they were asked for."""
         flights = read_scores(self.blocks, len(self.episodes))
-        if self.episodes.scenario.maneuver.kind == "pilot":
+        maneuver = self.episodes.scenario.maneuver
+        flights.metrics |= read_steps(self.blocks, len(self.episodes), maneuver)
+        if maneuver.kind == "pilot":
             flights.pilot_s = self.plan.duration_s - self.episodes.value("settle_s")
         for lane, rows in enumerate(self.trace):
             t_s = np.arange(len(rows)) * self.trace_every_ms / 1000

@@ -14,8 +14,9 @@ from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, 
 from harness.core.flights import FINAL_MS, Flights, unsaturated
 from harness.core.loss import CAUSES, NOT_FINITE, REVIEW_MS, follow, lose, review_turns
 from harness.sim.body import DPS_PER_RAD_S
-from harness.sim.clock import NEVER_MS, whole_ms
+from harness.sim.clock import whole_ms
 from harness.tasks.rate.loop.lift_guard import review_lift
+from harness.tasks.rate.loop.steps import score_steps, set_up_steps
 from harness.tasks.rate.loop.throttle_guard import (
     allow_throttle_curve,
     avoidable_gap,
@@ -24,12 +25,10 @@ from harness.tasks.rate.loop.throttle_guard import (
     sum_commands,
 )
 from harness.tasks.rate.metrics import COMMAND_MEANS, METRICS, RATE_MEANS
-from harness.tasks.rate.scenario import STEP_END_S, STEP_START_S
 from harness.tasks.rate.sticks.plan import StickPlan
 
 _SLOW_HZ = 4  # error below this is tracking; above it, oscillation
 _WINDOW_MS, _WINDOWS = 100, 8
-_STEP_MS = round(1000 * (STEP_END_S - STEP_START_S))
 
 # The rows of `sums`, by name. A mean's row sums its term, which for `_pct` is a fraction.
 _MEANS = [metric.name for metric in RATE_MEANS + COMMAND_MEANS]
@@ -57,15 +56,7 @@ LAYOUT: Layout = {
     "faulty_ticks": per_lane(dtype=np.int32),
     "bin": per_lane(dtype=np.int32),
     "histogram": per_lane(_BINS + 1, dtype=np.int32),  # the last bin takes what is not scored
-    "step_ms": per_lane(dtype=np.int32),
-    "step_weight": per_lane(3),  # makes the largest axis's step run from 0 to 1
-    "step_band": per_lane(),
-    "step_10_ms": per_lane(dtype=np.int32),
-    "step_90_ms": per_lane(dtype=np.int32),
-    "step_unsettled_ms": per_lane(dtype=np.int32),
-    "step_peak": per_lane(),
     # Shared by a block's episodes
-    "has_steps": np.bool_,
     "window": np.int64,
     "unsaturated": (np.float32, 2),
 }
@@ -78,15 +69,7 @@ def set_up_score(blocks: Array, plan: StickPlan) -> None:
     blocks["unsaturated"] = unsaturated(F(0), F(1))
     blocks["top_command"] = 1
     set_up_throttle_guard(blocks, plan.first_throttle)
-    if plan.step_dps is not None:
-        size = np.abs(plan.step_dps)
-        largest = np.maximum(size.max(1), 1e-3)
-        chosen = size.argmax(1)[:, None] == np.arange(3)
-        put(blocks, "step_weight", chosen * np.sign(plan.step_dps) / largest[:, None])
-        put(blocks, "step_band", np.maximum(0.05, 1 / largest))
-        put(blocks, "step_ms", whole_ms(settle_s + STEP_START_S))
-        blocks["step_10_ms"] = blocks["step_90_ms"] = NEVER_MS
-        blocks["has_steps"] = True
+    set_up_steps(blocks, plan)
 
 
 def score_as_firmware(blocks: Array, lowest: ArrayLike, highest: ArrayLike) -> None:
@@ -112,25 +95,6 @@ def check_commands(b: Block) -> None:
             faulty |= not abs(u - F(0.5)) <= F(0.500001)
             b.command[m, i] = clip(u, F(0), F(1)) if finite else F(0)
         b.faulty_ticks[i] += np.int32(faulty & flying)
-
-
-@scalar
-def _score_step(b: Block) -> None:
-    ms = b.ms
-    for i in range(LANES):
-        since = np.int32(ms - b.step_ms[i])
-        during = (since >= 0) & (since < _STEP_MS)
-        share = DPS_PER_RAD_S * (
-            b.step_weight[0, i] * b.rate[0, i]
-            + b.step_weight[1, i] * b.rate[1, i]
-            + b.step_weight[2, i] * b.rate[2, i]
-        )
-        never = np.int32(NEVER_MS)
-        b.step_10_ms[i] = min(b.step_10_ms[i], since if during & (share >= F(0.1)) else never)
-        b.step_90_ms[i] = min(b.step_90_ms[i], since if during & (share >= F(0.9)) else never)
-        b.step_peak[i] = max(b.step_peak[i], share * F(during))
-        unsettled = during & (abs(share - F(1)) > b.step_band[i])
-        b.step_unsettled_ms[i] = np.int32(since + 1) if unsettled else b.step_unsettled_ms[i]
 
 
 @scalar
@@ -199,8 +163,8 @@ def score(b: Block) -> None:
 
     for i in range(LANES):
         b.histogram[np.uint32(b.bin[i]), i] += 1
-    if b.has_steps:
-        _score_step(b)
+    if b.step_count:
+        score_steps(b)
     due = ms - b.reviewed_ms >= REVIEW_MS
     if due or ending:
         review_turns(b, ms, next_ms, due)
@@ -260,14 +224,6 @@ def read_scores(blocks: Array, episodes: int) -> Flights:
         }
     too_short = field("end_ms") - field("settle_ms") < (_WINDOWS + 1) * _WINDOW_MS
     metrics["oscillation_dps"][too_short] = np.nan
-    if blocks["has_steps"][0]:
-        # A step that is never reached, or never settles, counts as its whole length.
-        reached = field("step_90_ms") < NEVER_MS
-        metrics["rise_time_ms"] = np.where(
-            reached, field("step_90_ms") - field("step_10_ms"), _STEP_MS
-        )
-        metrics["overshoot_pct"] = 100 * np.maximum(field("step_peak") - 1, 0)
-        metrics["settling_time_ms"] = field("step_unsettled_ms")
     in_order = {metric.name: metrics[metric.name] for metric in METRICS if metric.name in metrics}
     flights = Flights(in_order, np.zeros(episodes, bool))
     for number, cause in enumerate(CAUSES, 1):

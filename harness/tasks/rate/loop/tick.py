@@ -14,7 +14,7 @@ from harness.sim.clock import next_tick
 from harness.sim.gyro import sample_gyro
 from harness.sim.motors import drive_motors
 from harness.sim.sensors import sample_sensors
-from harness.tasks.rate.loop import lift_guard, throttle_guard
+from harness.tasks.rate.loop import lift_guard, steps, throttle_guard
 from harness.tasks.rate.loop import score as scoring
 from harness.tasks.rate.loop.score import check_commands, score, score_commands
 from harness.tasks.rate.sticks import pilot, radio
@@ -22,7 +22,7 @@ from harness.tasks.rate.sticks import plan as maneuvers
 from harness.tasks.rate.sticks.radio import run_radio
 
 _AIRCRAFT = (model, motors, gyro, sensors)
-_TASK = (radio, pilot, maneuvers, scoring, loss, throttle_guard, lift_guard)
+_TASK = (radio, pilot, maneuvers, scoring, steps, loss, throttle_guard, lift_guard)
 BLOCK = block_dtype(*(part.LAYOUT for part in _AIRCRAFT + _TASK))
 
 # The columns of a trace's row.

@@ -1,13 +1,15 @@
 """Where the sticks are at each moment, for each kind of maneuver."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from harness.core.arrays import Array, Floats, Floats32, Ints
 from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, stage
 from harness.scenario.draw import Episodes, standard_normal, uniform
 from harness.sim.aircraft import hover_throttle
-from harness.tasks.rate.scenario import STEP_END_S, STEP_START_S, STEPS_DURATION_S
-from harness.tasks.rate.sticks.maneuver import MAX_MOVES, PILOT_DURATION_S
+from harness.sim.clock import whole_ms
+from harness.tasks.rate.sticks.maneuver import MAX_MOVES, PILOT_DURATION_S, STEP_END_S, STEP_START_S
 from harness.tasks.rate.sticks.pilot import FIRST_THROTTLE, move_sticks, set_up_pilot
 
 STEP_SPREAD_DPS = 100
@@ -17,7 +19,7 @@ _SHORTEST_TRAINING_S = 3  # after settling; less than this is too little to lear
 LAYOUT: Layout = {
     "stick": per_lane(4),  # roll, pitch, yaw, throttle, before the radio rounds them
     "first_row": per_lane(dtype=np.int32),
-    "first_stick": per_lane(4),
+    "first_stick": per_lane(4),  # to which the moves, or the recording, are added
     "move_start_s": per_lane(MAX_MOVES, dtype=np.float64),
     "move_per_s": per_lane(MAX_MOVES),
     "move_by": per_lane(MAX_MOVES, 4),
@@ -27,19 +29,30 @@ LAYOUT: Layout = {
 }
 
 
+@dataclass(frozen=True)
+class Steps:
+    """Each step is held, and followed by an equally long rest."""
+
+    dps: Floats  # [episodes, steps, 3]
+    first_s: Floats
+    hold_ms: int
+
+
 class StickPlan:
     """What the pilots of a batch will do."""
 
     def __init__(self, episodes: Episodes) -> None:
         self.episodes = episodes
         self.recording: Floats32 = np.zeros((1, 4), np.float32)
-        self.step_dps: Floats | None = None  # the step task's targets
+        self.steps: Steps | None = None
         self._source = _PILOT
         self.first_throttle: Floats = np.full(len(episodes), FIRST_THROTTLE)
         self.duration_s = episodes.value("maneuver.duration_s", PILOT_DURATION_S)
         kind = episodes.scenario.maneuver.kind
-        if kind == "steps":
-            self._plan_steps()
+        if episodes.scenario.maneuver.sizes_dps:
+            self._plan_sized_steps()
+        elif kind == "steps":
+            self._plan_random_step()
         elif kind == "moves":
             self._plan_moves()
         elif kind == "sticks":
@@ -53,6 +66,8 @@ class StickPlan:
             set_up_pilot(blocks, self.episodes, self.first_throttle)
         elif self._source == _RECORDED:
             put(blocks, "first_row", self._first_row)
+            if self.steps is not None:
+                put(blocks, "first_stick", self.first_throttle[:, None] * [0, 0, 0, 1])
         else:
             places, unused = self._places, (0, MAX_MOVES - self._at_s.shape[1])
             blocks["move_count"] = self._at_s.shape[1]
@@ -62,13 +77,27 @@ class StickPlan:
             put(blocks, "move_start_s", np.pad(self._at_s - 1e-6, ((0, 0), unused)))
             put(blocks, "move_per_s", np.pad(1 / np.maximum(self._over_s, 1e-7), ((0, 0), unused)))
 
-    def _plan_steps(self) -> None:
-        episodes = self.episodes
+    def _plan_sized_steps(self) -> None:
+        episodes, maneuver = self.episodes, self.episodes.scenario.maneuver
+        settle_s, curve = episodes.value("settle_s"), episodes.scenario.rates.curve
+        sticks, settle_ms = maneuver.step_sticks(curve), whole_ms(settle_s)
+        dps = np.broadcast_to(curve.setpoint_dps(sticks), (len(episodes), *sticks.shape))
+        self.steps = Steps(dps, settle_s, maneuver.hold_ms)
+        self.duration_s = settle_s + maneuver.steps_s
+        self.first_throttle = hover_throttle(episodes)
+        with_rests = np.stack([sticks, np.zeros_like(sticks)], 1).reshape(-1, 3)
+        rows = np.pad(with_rests.repeat(maneuver.hold_ms, 0), ((settle_ms.max(), 0), (0, 1)))
+        self._source, self.recording = _RECORDED, rows.astype(np.float32)
+        self._first_row: Ints = settle_ms.max() - settle_ms
+
+    def _plan_random_step(self) -> None:
+        episodes, maneuver = self.episodes, self.episodes.scenario.maneuver
         settle_s, curve = episodes.value("settle_s"), episodes.scenario.rates.curve
         wanted = np.stack([standard_normal(episodes.key, f"step {axis}") for axis in range(3)], 1)
         sticks = curve.nearest_sticks(STEP_SPREAD_DPS * wanted)
-        self.step_dps = curve.setpoint_dps(sticks)
-        self.duration_s = settle_s + STEPS_DURATION_S
+        dps = curve.setpoint_dps(sticks)[:, None]
+        self.steps = Steps(dps, settle_s + STEP_START_S, maneuver.hold_ms)
+        self.duration_s = settle_s + maneuver.steps_s
         self._start_moves(2)
         self._at_s[:] = settle_s[:, None] + [STEP_START_S, STEP_END_S]
         self._places[:, 1, :3] = sticks
@@ -121,7 +150,7 @@ def position_sticks(b: Block, recording: Floats32) -> None:
         for i in range(LANES):
             row = min(b.first_row[i] + b.ms, len(recording) - 1)
             for stick in range(4):
-                b.stick[stick, i] = recording[row, stick]
+                b.stick[stick, i] = b.first_stick[stick, i] + recording[row, stick]
     else:
         for stick in range(4):
             for i in range(LANES):
