@@ -67,8 +67,11 @@ def episode_values(flights: Mapping[str, Flights], gate: GateResult) -> Floats |
     if not all(name in flights and gate.metric in flights[name].metrics for name in names):
         return None
     values, *baseline = (flights[name].metrics[gate.metric] for name in names)
+    if not baseline:
+        return values
+    divisor = gate.stated().divisor(baseline[0])
     with np.errstate(divide="ignore", invalid="ignore"):
-        return values / np.where(baseline[0] < 0, np.nan, baseline[0]) if baseline else values
+        return values / np.where(divisor < 0, np.nan, divisor)
 
 
 def _losses(record: Record, failed: dict[int, GateResult]) -> Iterator[Failure]:

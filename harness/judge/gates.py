@@ -30,6 +30,7 @@ class GateResult:
     method: str
     verdict: Verdict
     reason: str  # why it did not pass
+    always_allow: float | None = None
 
     def stated(self) -> Gate:
         """The gate as a scenario would have it."""
@@ -73,6 +74,7 @@ def judge_gate(flights: Mapping[str, Flights], gate: Gate, catalogue: Catalogue)
         method=found.method,
         verdict="fail" if reason else "pass",
         reason=reason,
+        always_allow=gate.always_allow,
     )
 
 
@@ -91,7 +93,7 @@ def _estimate(
             return no_estimate(f"not measured for {name}")
     values, *baseline = (flights[name].metrics[gate.metric] for name in names)
     side: Side = "min" if gate.max is None else "max"
-    paired = baseline[0] if baseline else None
+    paired = gate.divisor(baseline[0]) if baseline else None
     wider = catalogue.widening(flights[gate.controller], gate.metric)
     return estimate(catalogue.describe(gate.metric), values, paired, gate.stat, side, wider)
 

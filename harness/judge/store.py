@@ -128,7 +128,8 @@ def _gate(data: JsonObject) -> GateResult:
         "value": math.nan if data["value"] is None else data["value"],
         "ci95": (-math.inf if low is None else low, math.inf if high is None else high),
     }
-    return GateResult(**{field.name: (data | numbers)[field.name] for field in fields(GateResult)})
+    keys = {field.name for field in fields(GateResult)} & data.keys()
+    return GateResult(**{key: (data | numbers)[key] for key in keys})
 
 
 def _read_arrays(file: Path) -> Arrays:

@@ -6,11 +6,18 @@ from harness.report.blocks import Text, interval, number
 from harness.scenario.common import Gate
 
 
+def quantity(gate: Gate | GateResult) -> str:
+    """What a gate limits in each episode, as in "overshoot_pct / max(betaflight, 30)"."""
+    baseline = gate.relative_to
+    if gate.always_allow and (ratio := gate.max or gate.min):
+        baseline = f"{'max' if gate.max else 'min'}({baseline}, {gate.always_allow / ratio:.6g})"
+    return gate.metric if baseline is None else f"{gate.metric} / {baseline}"
+
+
 def subject(gate: Gate | GateResult) -> str:
     """What a gate measures, as in "raearl p95 mae_dps / betaflight"."""
     stat = "" if gate.stat == "mean" else f" {gate.stat}"
-    ratio = "" if gate.relative_to is None else f" / {gate.relative_to}"
-    return f"{gate.controller}{stat} {gate.metric}{ratio}"
+    return f"{gate.controller}{stat} {quantity(gate)}"
 
 
 def limit(gate: Gate | GateResult) -> str:

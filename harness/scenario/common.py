@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterator
 from functools import reduce
 from typing import Annotated, ClassVar, Literal, TypeVar
 
+import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
+from harness.core.arrays import Floats
 from harness.core.errors import suggest
 from harness.core.metrics import Catalogue, Metric
 from harness.scenario.controllers import AnyKind
@@ -46,6 +48,8 @@ class Gate(Section):
     """The lower limit."""
     relative_to: str | None = None
     """Limit the ratio to this other controller's value."""
+    always_allow: Annotated[float | None, Field(gt=0)] = None
+    """With `relative_to`: a value that is allowed even where the ratio would ask for better."""
     stat: Literal["mean", "p95", "worst"] = "mean"
     """How the episodes are summed up."""
 
@@ -53,12 +57,26 @@ class Gate(Section):
         """Whether a value is inside the limit. NaN never is."""
         return (self.max is None or value <= self.max) and (self.min is None or value >= self.min)
 
+    def divisor(self, baseline: Floats) -> Floats:
+        """What each episode's value is a ratio to, given those of `relative_to`.
+
+        Where the baseline has no value, `always_allow` alone is allowed, which asks the most.
+        """
+        if self.always_allow is None:
+            return baseline
+        if self.max is not None:
+            return np.fmax(baseline, self.always_allow / self.max)
+        assert self.min is not None
+        return np.fmin(baseline, self.always_allow / self.min)
+
     @model_validator(mode="after")
     def _one_limit(self) -> "Gate":
         if (self.max is None) == (self.min is None):
             raise ValueError("a gate has either `max` or `min`; write two gates for both")
         if self.relative_to == self.controller:
             raise KeyProblem(("relative_to",), "a controller cannot be its own baseline")
+        if self.always_allow and (self.relative_to is None or (self.max or self.min or 0) <= 0):
+            raise KeyProblem(("always_allow",), "this needs `relative_to`, and a ratio above 0")
         return self
 
 
@@ -160,6 +178,9 @@ class Scenario(Section):
                 if (word := getattr(gate, key)) is not None and word not in valid:
                     message = f"unknown name '{word}'; {suggest(word, valid)}"
                     raise KeyProblem(("gates", index, key), message)
+            if gate.always_allow and metrics[gate.metric].kind == "outcome":
+                message = "this applies to each episode, so not to a percentage of episodes"
+                raise KeyProblem(("gates", index, "always_allow"), message)
             if gate.stat == "p95" and 1 < self.episodes < MIN_P95_EPISODES:
                 message = f"bounding a 95th percentile takes at least {MIN_P95_EPISODES} episodes"
                 raise KeyProblem(("gates", index, "stat"), message)

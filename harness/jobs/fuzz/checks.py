@@ -8,6 +8,7 @@ import numpy as np
 from harness.core.arrays import Floats
 from harness.core.flights import Flights
 from harness.judge.failed_episodes import unlimited_failures
+from harness.report.wording import quantity
 from harness.scenario.common import Gate, Scenario
 from harness.tasks import TASKS
 from harness.tasks.base import Invariant
@@ -43,6 +44,7 @@ class Check:
             # Nothing measures how near divergence was, but large errors lead there.
             return np.where(lost, 1, -1 / (1 + np.nan_to_num(np.abs(values))))
         if gate.relative_to is not None:
+            measured[1] = gate.divisor(measured[1])
             with np.errstate(divide="ignore", invalid="ignore"):
                 values = values / np.where(measured[1] < 0, np.nan, measured[1])
         excess = (gate.min or 0) - values if gate.max is None else values - gate.max
@@ -54,11 +56,10 @@ class Check:
 
 def gate_check(scenario: Scenario, gate: Gate) -> Check:
     """A gate's limit, held for each episode."""
-    ratio = "" if gate.relative_to is None else f" / {gate.relative_to}"
     side = f"under {gate.min:.12g}" if gate.max is None else f"over {gate.max:.12g}"
     each = gate.model_copy(update={"stat": "worst"})
     conditional = scenario.catalogue()[gate.metric].kind == "conditional"
-    return Check(f"{gate.metric}{ratio} {side}", each, conditional)
+    return Check(f"{quantity(gate)} {side}", each, conditional)
 
 
 def loss_check(scenario: Scenario, controller: str) -> Check:

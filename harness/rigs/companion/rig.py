@@ -75,7 +75,7 @@ class CompanionRig(BuiltinRig):
         if controller not in self._served:
             return super().measures(controller)
         timing = TIMING_METRICS if self.config.realtime else ()
-        return {metric.name for metric in (*self.task.metrics, *timing) if metric.any_rig}
+        return super().measures(controller) | {metric.name for metric in timing}
 
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         if controller not in self._served:

@@ -123,7 +123,7 @@ class Maneuver(Section):
                 f"maneuver.sizes_dps: no stick asks for {wanted[size, axis]:g} deg/s of "
                 f"{AXES[axis]}; the nearest is {given[size, axis]:.4g}. Change the size, or `rates`"
             )
-        return np.einsum("sa,w,ab->sawb", sticks, [1.0, -1.0], np.eye(3)).reshape(-1, 3)
+        return np.asarray(np.einsum("sa,w,ab->sawb", sticks, [1, -1], np.eye(3))).reshape(-1, 3)
 
     def sticks(self, rates: RateCurve) -> Sticks:
         """All of the stick file."""
