@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 # Command `NAME` is `app` in `harness.cli.NAME`.
 COMMANDS = {
+    "init": "Start a project with your own aircraft and controller.",
     "run": "Fly scenarios, judge their gates and write reports.",
     "check": "Validate scenarios without flying.",
     "schema": "Print the JSON Schema of scenario files, for editors.",
