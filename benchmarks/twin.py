@@ -1,91 +1,93 @@
-"""How well `harness log fit` recovers simulated aircraft, or reproduces the logs named.
+"""Twins of real flights: whether they are valid, and whether they predict another flight's tune.
 
-python -m benchmarks.twin [LOG[:FLIGHT]…]
+python -m benchmarks.twin FLIGHTS…            a row for each twin
+python -m benchmarks.twin --series FLIGHTS    each flight's twin under every other flight's tune
+
+FLIGHTS is one aircraft's, as in `a.bbl`, `a.bbl:2` for its second log, or `a.bbl:2+b.bbl:1`.
 """
 
 import sys
 import tempfile
-from itertools import product
+import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from harness.core.arrays import Floats
+from harness.jobs.twin.airframe import STAND_IN
+from harness.jobs.twin.fitting import Part, fit_twins
+from harness.jobs.twin.flying import BlockFlier
 from harness.jobs.twin.job import fit_twin
-from tests.logs import flights
-from tests.logs.encoder import write_log
-
-AIRCRAFT: list[dict[str, Any]] = [
-    {},
-    {"rotor": {"lag_ms": 20, "delay_ms": 2}, "imbalance_pct": [8, -5, 0, -3]},
-    {
-        "mass_g": 800,
-        "inertia_kg_m2": [2.5e-3, 2.5e-3, 4.5e-3],
-        "rotor": {"lag_ms": 60},
-        "yaw_reversed": True,
-    },
-]
-FLIGHTS = 3  # each with other sticks and turbulence, and the aircraft in turn
-RECOVERED = ("roll_authority_dps2", "pitch_authority_dps2", "yaw_authority_dps2", "motor_lag_ms")
+from harness.jobs.twin.source import read_sources
+from harness.jobs.twin.trials import fly_trial
+from harness.jobs.twin.validation import behaviour, mean_behaviour
+from harness.judge.record import Record
 
 
-def recovery(folder: Path) -> None:
-    errors: dict[str, list[Any]] = {}
-    covered = []
-    for flying, seed in product(("wobble", "freestyle"), range(FLIGHTS)):
-        maneuver = {"kind": "pilot", "duration_s": 90}
-        if flying == "wobble":
-            maneuver = flights.wobble(folder / f"{seed}.csv", 30, seed)
-        scenario = flights.simulated_scenario(maneuver, seed, **AIRCRAFT[seed % len(AIRCRAFT)])
-        signals = flights.simulated_flight(scenario)
-        for way in ("with eRPM", "without"):
-            log = folder / f"{flying} {way} {seed}.bbl"
-            fields = {k: v for k, v in signals.items() if k != "eRPM" or way == "with eRPM"}
-            log.write_bytes(write_log(fields, flights.DEFAULT_TUNE))
-            details = fit_twin(log, out=log.with_suffix(""))[0].details
-            authority = flights.true_authority_dps2(scenario, details["hover_command"])
-            truth = np.r_[authority, scenario.airframe.rotor.lag_ms]
-            fitted = [details["parameters"][name] for name in RECOVERED]
-            errors.setdefault(f"{flying}, {way}", []).append(
-                [e["value"] for e in fitted] / truth - 1
-            )
-            pairs = zip(fitted, truth, strict=True)
-            covered += [e["ci95"][0] <= x <= e["ci95"][1] for e, x in pairs if not e["determined"]]
-    print("Error in % of roll, pitch and yaw authority, and of lag: median, and worst")
-    for name, found in errors.items():
-        sizes = 100 * np.abs(found)
-        print(f"{name:22}", np.median(sizes, axis=0).round(1), sizes.max(axis=0).round(1))
-    print(f"{sum(covered)} of {len(covered)} intervals that became ranges hold the true value")
+def parsed(flights: str) -> tuple[list[Path], list[int]]:
+    parts = [each.partition(":") for each in flights.split("+")]
+    return [Path(path) for path, _, _ in parts], [int(index) for _, _, index in parts if index]
 
 
-def reproduction(folder: Path, logs: list[str]) -> None:
+def pairs(record: Record, criterion: str) -> Floats:
+    """The twin's and the flight's values [2, checks], on each axis or for the whole."""
+    checks = [
+        (check["twin"], check["flight"])
+        for check in record.details["checks"]
+        if check["criterion"].startswith(criterion) and ":" not in check["where"]
+    ]
+    return np.array(checks, np.float64).T
+
+
+def table(folder: Path, arguments: list[str]) -> None:
     print(
-        "Lag in ms; held-out mae_dps of flight, twin and `run`; ratio with and without turbulence;"
+        "| Flights | s | V | Roll authority | Lag, ms | Error ÷ flight's | Activity ÷ flight's "
+        "| Peak − flight's | Bands ÷ flight's | CPU-s | Valid |\n" + "|---" * 11 + "|"
     )
-    print("error 50 ms ahead of twin and of no change, always and in maneuvers")
-    for number, argument in enumerate(logs):
-        path, _, flight = argument.partition(":")
-        index = int(flight) if flight else None
-        record = fit_twin(Path(path), flight=index, out=folder / str(number))[0]
-        checks = record.details["validation"]
-        ahead = checks["gyro_50ms_ahead_dps"]
-        figures = [
-            record.details["parameters"]["motor_lag_ms"]["value"],
-            *(np.mean(checks[f"{who}_mae_dps"]) for who in ("flight", "twin", "twin_as_run")),
-            *(checks[key] for key in ("ratio", "ratio_without_turbulence")),
-            *(np.mean(ahead[b + a]) for a, b in product(("", "_in_maneuvers"), ("twin", "steady"))),
+    for number, flights in enumerate(arguments):
+        paths, indices = parsed(flights)
+        started = time.process_time()
+        record = fit_twin(paths, flights=indices, out=folder / str(number))[0]
+        details, bands = record.details, np.divide(*pairs(record, "error at"))
+        low, high = details["parameters"]["roll_authority_dps2"]["ci95"]
+        cells = [
+            " + ".join(f"{Path(each['file']).stem}" for each in details["flights"]),
+            f"{sum(each['seconds'] for each in details['flights']):.0f}",
+            f"{details['battery_v']:.1f}" if details["battery_v"] else "-",
+            f"{low / 1000:.0f} to {high / 1000:.0f}",
+            f"{details['parameters']['motor_lag_ms']['value']:.0f}",
+            ", ".join(f"{each:.2f}" for each in np.divide(*pairs(record, "mean error"))),
+            f"{np.divide(*pairs(record, 'motor activity'))[0]:.2f}",
+            ", ".join(f"{each:+.2f}" for each in np.subtract(*pairs(record, "step response"))),
+            f"{bands.min():.2f} to {bands.max():.2f}",
+            f"{time.process_time() - started:.0f}",
+            "yes" if record.verdict == "pass" else "**no**",
         ]
-        print(f"{Path(argument).name:26}", *(f"{each:6.2f}" for each in figures), record.verdict)
-        ratios = np.divide(checks["twin_mae_dps"], checks["flight_mae_dps"])
-        against = np.divide(ahead["twin_in_maneuvers"], ahead["steady_in_maneuvers"])
+        print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def series(folder: Path, flights: str) -> None:
+    sources = read_sources(*parsed(flights), None)
+    fliers = [BlockFlier(each, None, folder / str(n)) for n, each in enumerate(sources)]
+    print("Error and motor activity of each flight, and what the twin of one flight predicts")
+    for flier in fliers:
+        real, gains = behaviour(flier.source.samples), flier.source.tune.settings.axes("p_{}")
         print(
-            "  by axis: ratio", ratios.round(2), "twin / no change in maneuvers", against.round(2)
+            f"{flier.source.name}, P {gains}: {real.mae_dps.mean():.2f} {real.motor_activity:.1f}"
         )
+    for fitted in fliers:
+        (twin,) = fit_twins([fitted], [Part([fitted.source.blocks])], STAND_IN.arm_m)
+        cells = []
+        for flier in fliers:
+            (traces,) = fly_trial([flier], [twin], [Part([flier.source.blocks])]).flown
+            flown = mean_behaviour([behaviour(trace) for trace in traces])
+            cells.append(f"{flown.mae_dps.mean():.2f} {flown.motor_activity:.1f}")
+        print(f"twin of {fitted.source.name}:", " | ".join(cells), flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        if sys.argv[1:]:
-            reproduction(Path(scratch), sys.argv[1:])
+        if sys.argv[1:2] == ["--series"]:
+            series(Path(scratch), sys.argv[2])
         else:
-            recovery(Path(scratch))
+            table(Path(scratch), sys.argv[1:])

@@ -71,8 +71,19 @@ def score(
 
 @app.command()
 def fit(
-    file: LogArgument,
-    flight: FlightOption = None,
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="LOG...", help="Betaflight blackbox logs of one aircraft."),
+    ],
+    flights: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--flight",
+            metavar="N",
+            help="Which log: repeat it for several of one file, or once for each file. "
+            "Default: every flight.",
+        ),
+    ] = None,
     mass_g: Annotated[
         float | None, typer.Option("--mass-g", help="As it flew, with its battery.")
     ] = None,
@@ -90,7 +101,7 @@ def fit(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Fit a digital twin to a Betaflight log, and exit 1 if it fails on held-out time.
+    """Fit a digital twin to Betaflight logs, and exit 1 if it fails on held-out time.
 
     This writes airframe.yaml, and a scenario.yaml for `tune`, `train` and `run`. Without the mass
     and size, the twin refuses a payload.
@@ -99,5 +110,7 @@ def fit(
     from harness.jobs.twin.job import fit_twin
 
     scale = given_scale(mass_g, size_mm)
-    record, folder = fit_twin(file, flight=flight, scale=scale, betaflight=betaflight, out=out)
+    record, folder = fit_twin(
+        files, flights=flights or (), scale=scale, betaflight=betaflight, out=out
+    )
     finish([record], [folder], as_json)

@@ -27,6 +27,7 @@ __all__ = [
     "compare",
     "explain",
     "export",
+    "fit",
     "fuzz",
     "load",
     "margins",
@@ -186,6 +187,27 @@ def tune(scenario: Source, *, out: Path | str | None = None, **options: Any) -> 
     from harness.jobs.tune.options import Options
 
     return job.tune(load(scenario), Options(**options), None if out is None else Path(out))
+
+
+def fit(
+    *logs: Path | str,
+    flights: Sequence[int] = (),
+    mass_g: float | None = None,
+    size_mm: float | None = None,
+    betaflight: Path | str | None = None,
+    out: Path | str | None = None,
+) -> tuple[Record, Path]:
+    """Fit a digital twin to blackbox logs of one aircraft; gives the record and folder."""
+    from harness.jobs.twin.airframe import given_scale
+    from harness.jobs.twin.job import fit_twin
+
+    return fit_twin(
+        [Path(log) for log in logs],
+        flights=flights,
+        scale=given_scale(mass_g, size_mm),
+        betaflight=None if betaflight is None else str(betaflight),
+        out=None if out is None else Path(out),
+    )
 
 
 def export(

@@ -67,6 +67,8 @@ class Rotor(Section):
     """Time constant of its speed."""
     delay_ms: Annotated[Number, Within(0, 50)] = 0.0
     """Dead time of the ESC, added to the scenario's `latency_ms`."""
+    esc_lag_ms: Annotated[Number, Within(0, 50)] = 0.0
+    """Time constant of the ESC. Unlike dead time, it is not rounded to whole ticks."""
     max_rise_rad_s2: Annotated[Number, Within(1, 1e9)] = _ESTIMATED
     """The fastest that it can speed up."""
     max_fall_rad_s2: Annotated[Number, Within(1, 1e9)] = _ESTIMATED
@@ -93,6 +95,20 @@ class Turbulence(Section):
     """RMS angular acceleration that it gives the bare airframe."""
     corner_hz: Annotated[Levels, Within(0.01, 200), Needs()] = 5.0
     """Its bandwidth."""
+    follows_thrust_pct: Annotated[Number, Within(0, 100), Needs()] = 0.0
+    """The part of it that is in proportion to thrust, and has the stated size at hover."""
+    wash_pct: Annotated[Number, Within(0, 10_000), Needs()] = 0.0
+    """Propeller wash: this much more of it on coming back to hover after a fall without thrust."""
+
+
+class FrameNoise(Section):
+    """Random shaking that the gyro picks up, in proportion to the rotors' speed."""
+
+    broadband_dps: Annotated[Levels, Within(0, 500)] = 0.0
+    """RMS at hover, spread evenly up to 500 Hz."""
+    resonance_dps: Annotated[Levels, Within(0, 500)] = 0.0
+    """RMS at hover of a resonance, whose width is a third of its frequency."""
+    resonance_hz: Annotated[Number, Within(30, 450), Needs("resonance_dps")] = 200.0
 
 
 class Airframe(Section):
@@ -132,6 +148,7 @@ class Airframe(Section):
     One range is drawn for each motor.
     """
     turbulence: Turbulence = Field(default_factory=Turbulence)
+    frame_noise: FrameNoise = Field(default_factory=FrameNoise)
     scale_known: bool = True
     """False for a twin fitted without mass and size, which then refuses a payload."""
     validated: bool | None = None

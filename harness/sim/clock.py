@@ -37,6 +37,7 @@ class Stream(IntEnum):
     ROTOR_RPM = 512
     ACCEL = 576
     GYRO_DROPOUT = 640
+    FRAME = 704
 
 
 def physics_hz(loop_hz: float) -> float:

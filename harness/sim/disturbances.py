@@ -11,6 +11,7 @@ from harness.sim.body import put_mass, to_body
 from harness.sim.clock import NEVER_MS, Stream, whole_ms
 from harness.sim.faults import active
 from harness.sim.random import normal, salt
+from harness.sim.rotor_effects import follow_wash
 
 GUST, TURBULENCE, PUSH = range(3)
 _STREAMS = (int(Stream.GUST), int(Stream.TURBULENCE), int(Stream.PUSH))
@@ -144,6 +145,9 @@ def disturb(b: Block) -> None:
                 kick = b.coloured_kick[kind, a, i] * normal(b.key[i], salted)
                 b.coloured[kind, a, i] = b.coloured[kind, a, i] * b.coloured_keep[kind, a, i] + kick
 
+    if b.has_wash:
+        follow_wash(b)
+
     if b.has_battery:
         for i in range(LANES):
             u0, u1, u2, u3 = b.applied[0, i], b.applied[1, i], b.applied[2, i], b.applied[3, i]
@@ -166,5 +170,5 @@ def disturb(b: Block) -> None:
             phase = since - np.floor(since / b.push_period_ms[i]) * b.push_period_ms[i]
             pushing = active(b.push_ms, i, ms) * F(phase < b.push_on_ms[i])
             b.push_torque[a, i] = b.coloured[PUSH, a, i] * pushing
-            natural = b.push_torque[a, i] + b.coloured[TURBULENCE, a, i]
+            natural = b.push_torque[a, i] + b.coloured[TURBULENCE, a, i] * b.turbulence_size[i]
             b.outside_torque[a, i] = natural + b.adversary_torque[a, i]

@@ -11,6 +11,7 @@ from harness.sim.body import DPS_PER_RAD_S
 from harness.sim.clock import Stream
 from harness.sim.faults import active
 from harness.sim.random import normal, salt, uniform
+from harness.sim.rotor_effects import shake_frame
 
 _GYRO, _DROPOUT = int(Stream.GYRO), int(Stream.GYRO_DROPOUT)
 _DAMPING = 2**0.5  # of a second-order Butterworth filter
@@ -57,6 +58,12 @@ def sample_gyro(b: Block) -> None:
             bias = b.gyro_bias_rate_dps[a, i] * active(b.gyro_bias_ms, i, ms)
             error = b.gyro_noise[a, i] * normal(b.key[i], salted) + bias
             b.gyro_dps[a, i] = b.rate[a, i] * DPS_PER_RAD_S + error
+
+    if b.has_frame_noise and b.on_grid:
+        shake_frame(b)
+    for a in range(3 if b.has_frame_noise else 0):
+        for i in range(LANES):
+            b.gyro_dps[a, i] += b.frame_noise_dps[a, i]
 
     turns_per_rad = F(b.divider) * b.dt * F(0.5 / np.pi)
     for m in range(4 if b.has_vibration else 0):

@@ -7,7 +7,7 @@ A task adds its own layouts to `LAYOUT`, calls `set_up_aircraft`, and then, in e
 from harness.core.arrays import Array, Floats
 from harness.core.compiled import Block, Layout, put, scalar
 from harness.scenario.draw import Episodes
-from harness.sim import body, clock, disturbances, faults, translation
+from harness.sim import body, clock, disturbances, faults, rotor_effects, translation
 from harness.sim.body import move_body, turn_attitude
 from harness.sim.disturbances import disturb
 from harness.sim.translation import translate
@@ -18,6 +18,7 @@ LAYOUT: Layout = {
     **translation.LAYOUT,
     **faults.LAYOUT,
     **disturbances.LAYOUT,
+    **rotor_effects.LAYOUT,
 }
 
 
@@ -42,6 +43,7 @@ def set_up_aircraft(
     if disturbed:
         faults.set_up_faults(blocks, episodes)
         disturbances.set_up_disturbances(blocks, episodes)
+        rotor_effects.set_up_rotor_effects(blocks, episodes, throttle)
     else:
         blocks["next_event_ms"] = clock.NEVER_MS
 

@@ -7,6 +7,7 @@ from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, 
 from harness.scenario.draw import Episodes
 from harness.sim.clock import Stream
 from harness.sim.random import salt, uniform
+from harness.sim.rotor_effects import lag_escs
 
 _MOTOR = int(Stream.MOTOR)
 
@@ -60,3 +61,5 @@ def drive_motors(b: Block, line: Floats32) -> None:
     for i in range(LANES):
         for m in range(4):
             b.applied[m, i] = clip(b.applied[m, i] + b.adversary_motors[m, i], F(0), F(1))
+    if b.has_esc_lag:
+        lag_escs(b)

@@ -1,12 +1,12 @@
-"""Fit a twin on the first part of a flight, and validate it on the rest."""
+"""Fit a twin to flights of one aircraft, validate it, and write its files."""
 
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from harness.core.arrays import Array, Floats
 from harness.core.betaflight.settings import AXES
 from harness.core.errors import InputError
 from harness.core.files import file_name, new_output_folder
@@ -15,127 +15,103 @@ from harness.jobs.publish import publish
 from harness.jobs.run import provenance
 from harness.jobs.twin import scenario as files
 from harness.jobs.twin.airframe import DETERMINED_WITHIN, STAND_IN, Scale, twin_airframe
-from harness.jobs.twin.flying import Flown, busiest_motors, fly_twin
-from harness.jobs.twin.probe import probe_tune
-from harness.jobs.twin.source import SETTLE_MS, Source, read_source
+from harness.jobs.twin.flying import BlockFlier
+from harness.jobs.twin.model import Twin
+from harness.jobs.twin.source import Source, read_sources
+from harness.jobs.twin.trials import Trial, cross_validate, widest_reach
+from harness.jobs.twin.validation import behaviour
+from harness.jobs.twin.verdict import next_step, verdict_sentence
 from harness.judge.record import Record, build_record
-from harness.logs.blackbox.tune import with_propellers
-from harness.logs.twin.dynamics import DELAY, LAG, PITCH, ROLL, SPIN_UP, YAW, Dynamics, fit_dynamics
+from harness.logs.twin.dynamics import DELAY, LAG, PITCH, ROLL, SPIN_UP, YAW, Dynamics
 from harness.logs.twin.flight import HZ
-from harness.logs.twin.residual import fit_turbulence, prediction_error_dps
-from harness.scenario.airframe import Airframe
-from harness.scenario.load import from_data, load_scenario, to_data
-from harness.scenario.reading import validate
-from harness.tasks.rate.scenario import RateScenario
+from harness.scenario.load import load_scenario, to_data
 
-TOLERANCE = 0.3  # of the flight's error, on each axis
-_REACHES = (1.0, 0.6, 0.3, 0.0, -0.3, -0.6, -1.0)
-_OSCILLATING = 1.5  # times the motor activity of the steadiest corner of the ranges
+
+@dataclass(frozen=True)
+class FittedValue:
+    value: float
+    ci95: tuple[float, float]
+    determined: bool
 
 
 def fit_twin(
-    path: Path,
+    paths: Sequence[Path],
     *,
-    flight: int | None = None,
+    flights: Sequence[int] = (),
     scale: Scale | None = None,
     betaflight: str | None = None,
     out: Path | None = None,
 ) -> tuple[Record, Path]:
     """Write an airframe, a scenario and a record into a new folder, whether or not it validates."""
-    source = read_source(path, flight, betaflight)
-    fitted = source.fitted
-    try:
-        dynamics = fit_dynamics(fitted, (scale or STAND_IN).arm_m)
-        turbulence = fit_turbulence(dynamics, fitted)
-        probe = probe_tune(source.tune.settings, dynamics.hover, dynamics.hover_rpm)
-        loop_ms = probe.delay_ms + source.slower_derivative_ms
-        airframes = {
-            reach: twin_airframe(dynamics, turbulence, fitted, loop_ms, scale, reach)
-            for reach in _REACHES
-        }
-        for airframe in airframes.values():
-            validate(Airframe, airframe)
-    except InputError as error:
-        raise InputError(f"{path}: log {source.log.index}: no twin fits: {error}") from None
-
-    source = replace(source, tune=with_propellers(source.tune, dynamics.yaw_reversed))
-    name = f"{file_name(path.stem)}_twin"
+    sources = read_sources(paths, flights, betaflight)
+    with TemporaryDirectory() as scratch:
+        try:
+            fliers = [BlockFlier(s, scale, Path(scratch, str(n))) for n, s in enumerate(sources)]
+            twin, held_out = cross_validate(fliers, (scale or STAND_IN).arm_m)
+            reach, as_written = (1.0, held_out) if held_out.failed else widest_reach(fliers, twin)
+        except InputError as error:
+            raise InputError(f"{sources[0].name}: no twin fits: {error}") from None
+    decisive = as_written if as_written.failed else held_out
+    name = f"{file_name(paths[0].stem)}_twin"
     folder = new_output_folder(out, name)
-    files.write_inputs(source, probe, folder)
-    data = files.twin_scenario(name, source, probe)
-    reach = _stable_reach(data, airframes, folder)
-    airframe = airframes[reach]
-    trial = _scenario({**data, "airframe": airframe}, folder)
-    scored = np.r_[np.zeros(SETTLE_MS, bool), source.whole.valid[source.split :]]
-    flown = fly_twin(trial, files.CONTROLLER, scored)
-    checks = _validation(source, flown)
-    checks["gyro_50ms_ahead_dps"] = prediction_error_dps(
-        dynamics, turbulence, source.whole, source.split
-    )
-    problem = _problem(checks)
+    # The longest flight gives the scenario its tune and its sticks.
+    main = max(sources, key=lambda source: source.flight.valid.sum())
+    airframe = twin_airframe(twin, scale, reach) | {"validated": not decisive.failed}
+    _write_files(folder, name, twin, airframe, main)
 
-    comment = "A digital twin from `harness log fit`. Ranges are what the flight did not determine."
-    if scale is None:
-        comment += "\nMass and size are stand-ins: only their ratios to the inertias were measured."
-    files.write_yaml(folder / files.AIRFRAME_FILE, comment, {**airframe, "validated": not problem})
-    comment = "`run` scores the held-out end of the flight; `tune` and `train` use what is before."
-    files.write_yaml(folder / files.SCENARIO_FILE, comment, data)
-    scenario = load_scenario(folder / files.SCENARIO_FILE)
+    scenario, battery = load_scenario(folder / files.SCENARIO_FILE), twin.dynamics.battery
     record = build_record(
         name,
         "fit",
-        _as_flights(source, flown),
+        _as_flights(sources, main, decisive),
         [],
         scenario=to_data(scenario),
         provenance=provenance(scenario),
         details={
-            "file": path.name,
-            "log": source.log.index,
+            "flights": [
+                {"file": s.path.name, "log": s.log.index, "seconds": s.flight.valid.sum() / HZ}
+                for s in sources
+            ],
+            "scenario_from": main.name,
             "scenario_file": folder / files.SCENARIO_FILE,
-            "parameters": _parameters(dynamics),
-            "hover_command": dynamics.hover,
-            "lag_from": "eRPM" if dynamics.from_erpm else "gyro",
+            "parameters": {key: asdict(each) for key, each in _parameters(twin.dynamics).items()},
+            "hover_command": twin.dynamics.hover,
+            "battery_v": battery.volts or None,
+            "lag_from": "eRPM" if twin.dynamics.from_erpm else "gyro",
             "range_reach": reach,
-            "gyro_filter_delay_ms": probe.delay_ms,
-            "turbulence": asdict(turbulence),
-            "validation": checks,
+            "gyro_filter_delay_ms": twin.filter_delay_ms,
+            "turbulence": asdict(twin.turbulence),
+            "held_out": decisive is held_out,
+            "checks": [asdict(check) | {"passed": check.passed} for check in decisive.checks],
+            "next_step": next_step(decisive.failed),
         },
-        verdict="fail" if problem else "pass",
-        headline=problem or f"On held-out time its error is {checks['ratio']:.2f} of the flight's.",
+        verdict="fail" if decisive.failed else "pass",
+        headline=verdict_sentence(decisive.failed, held_out=decisive is held_out),
     )
     publish(record, folder)
     return record, folder
 
 
-def _scenario(data: dict[str, Any], folder: Path) -> RateScenario:
-    scenario = from_data(data, folder)
-    assert isinstance(scenario, RateScenario)
-    return scenario
+def _write_files(
+    folder: Path, name: str, twin: Twin, airframe: dict[str, object], source: Source
+) -> None:
+    comment = "A digital twin from `harness log fit`. Ranges are what the flight did not determine,"
+    comment += "\nand `linear_rpm` ranges over the battery's charge."
+    if not airframe["scale_known"]:
+        comment += "\nMass and size are stand-ins: only their ratios to the inertias were measured."
+    files.write_yaml(folder / files.AIRFRAME_FILE, comment, airframe)
+    files.write_tune(source, folder)
+    files.write_sticks(folder / files.STICKS_FILE, files.four_sticks(source), source.link_hz)
+    data = {"name": name, **files.twin_scenario(twin, source)}
+    data["maneuver"] = files.twin_maneuver(source)
+    comment = "`run` scores sticks that `tune` and `train` do not use."
+    files.write_yaml(folder / files.SCENARIO_FILE, comment, data)
 
 
-def _stable_reach(
-    data: dict[str, Any], airframes: dict[float, dict[str, Any]], folder: Path
-) -> float:
-    """How far the ranges can reach before a draw oscillates on the fitted time.
-
-    Ranges are drawn independently, so their corners pair the most authority with the least lag and
-    the most delay. The aircraft cannot be one that its own tune would have shaken.
-    """
-    window = {**data["maneuver"], "from_s": 0, "to_s": data["maneuver"]["from_s"]}
-
-    def activity(reach: float) -> float:
-        twin = _scenario({**data, "airframe": airframes[reach], "maneuver": window}, folder)
-        return busiest_motors(twin, files.CONTROLLER)
-
-    most = _OSCILLATING * activity(_REACHES[-1])
-    return next((reach for reach in _REACHES[:-1] if activity(reach) <= most), _REACHES[-1])
-
-
-def _parameters(dynamics: Dynamics) -> dict[str, Any]:
-    def entry(which: int, value: float | None = None) -> dict[str, Any]:
-        value, factor = value or dynamics.values[which], dynamics.spread[which]
-        interval = [value / factor, value * factor]
-        return {"value": value, "ci95": interval, "determined": factor <= DETERMINED_WITHIN}
+def _parameters(dynamics: Dynamics) -> dict[str, FittedValue]:
+    def entry(which: int, value: float | None = None) -> FittedValue:
+        value, factor = value or dynamics.values[which], float(dynamics.spread[which])
+        return FittedValue(value, (value / factor, value * factor), factor <= DETERMINED_WITHIN)
 
     return {
         "roll_authority_dps2": entry(ROLL),
@@ -147,77 +123,20 @@ def _parameters(dynamics: Dynamics) -> dict[str, Any]:
     }
 
 
-def _flight_mae_dps(source: Source) -> Floats:
-    rows, signals = source.logged(source.split, len(source.whole)), source.trace.signals
-    error = signals["setpoint_dps"][rows] - signals["rate_dps"][rows]
-    return np.asarray(np.abs(error).mean(axis=0, dtype=np.float64))
+def _as_flights(sources: Sequence[Source], main: Source, trial: Trial) -> dict[str, Flights]:
+    """The flight that the scenario is made of, and the twin's repetitions of it."""
 
+    def measured(traces: Sequence[Trace], facts: dict[str, object]) -> Flights:
+        each = [behaviour(trace) for trace in traces]
+        mae_dps = np.array([one.mae_dps for one in each])
+        metrics = {f"mae_{axis}_dps": values for axis, values in zip(AXES, mae_dps.T, strict=True)}
+        metrics = {"mae_dps": mae_dps.mean(axis=1), **metrics}
+        metrics["motor_activity"] = np.array([one.motor_activity for one in each])
+        shown = {name: traces[0].signals[name] for name in ("setpoint_dps", "rate_dps", "motors")}
+        return Flights(metrics, np.zeros(len(each), bool), [Trace(traces[0].t_s, shown)], facts)
 
-def _validation(source: Source, flown: Flown) -> dict[str, Any]:
-    flight = _flight_mae_dps(source)
-    twin, calm = flown.mae_dps.mean(axis=1)
-    least = max(float(flight.mean()), 1e-9)
+    log_facts = {"firmware": main.log.firmware, "warnings": list(main.log.notes.values())}
     return {
-        "fitted_s": source.take_off_s + np.array([0, source.split]) / HZ,
-        "held_out_s": source.take_off_s + np.array([source.split, len(source.whole)]) / HZ,
-        "flight_mae_dps": flight,
-        "twin_mae_dps": twin,
-        "twin_without_turbulence_mae_dps": calm,
-        "twin_as_run_mae_dps": flown.stick_mae_dps[0].mean(axis=0),
-        "ratio": twin.mean() / least,
-        "ratio_without_turbulence": calm.mean() / least,
-        "diverged": int(flown.diverged.any(axis=0).sum()),
-    }
-
-
-def _problem(checks: dict[str, Any]) -> str:
-    """Why the twin must not be tuned on, or nothing."""
-    ahead = checks["gyro_50ms_ahead_dps"]
-    if checks["diverged"]:
-        return "The twin is not valid: it diverged under the tune that the aircraft flew with."
-    ratios = checks["twin_mae_dps"] / np.maximum(checks["flight_mae_dps"], 1e-9)
-    problems = []
-    # A tune sets each axis's gains on their own, so one axis cannot make up for another.
-    for index, axis in enumerate(AXES):
-        if not abs(ratios[index] - 1) <= TOLERANCE:
-            problems.append(
-                f"its {axis} error is {ratios[index]:.2f} of the flight's, and must be from "
-                f"{1 - TOLERANCE:g} to {1 + TOLERANCE:g}"
-            )
-        # Turbulence alone could give the right error to a twin that has the wrong dynamics.
-        if not ahead["twin_in_maneuvers"][index] < ahead["steady_in_maneuvers"][index]:
-            problems.append(f"it predicts {axis} maneuvers no better than assuming no change")
-    if not problems:
-        return ""
-    return (
-        f"The twin is not valid: on held-out time {'; '.join(problems)}. "
-        "Log 30 s or more, with quick stick movements on all three axes to the end."
-    )
-
-
-def _as_flights(source: Source, flown: Flown) -> dict[str, Flights]:
-    def metrics(mae_dps: Array) -> dict[str, Floats]:
-        axes = {f"mae_{axis}_dps": each for axis, each in zip(AXES, mae_dps.T, strict=True)}
-        return {"mae_dps": mae_dps.mean(axis=1), **axes}
-
-    held_out = source.whole.part(
-        source.split, source.split + len(flown.signals["motors"]) - SETTLE_MS
-    )
-    t_s = source.take_off_s + (source.split + np.arange(len(held_out))) / HZ
-    logged = {
-        name: np.where(held_out.valid[:, None], held_out[name], np.nan) for name in flown.signals
-    }
-    twin = {name: values[SETTLE_MS:] for name, values in flown.signals.items()}
-    log_facts = {"firmware": source.log.firmware, "warnings": list(source.log.notes.values())}
-    return {
-        "flight": Flights(
-            metrics(_flight_mae_dps(source)[None]),
-            np.zeros(1, bool),
-            [Trace(t_s, logged)],
-            log_facts,
-        ),
-        "twin": Flights(
-            metrics(flown.mae_dps[0]), flown.diverged[0], [Trace(t_s, twin)], source.tune.facts()
-        ),
-        "twin without turbulence": Flights(metrics(flown.mae_dps[1]), flown.diverged[1]),
+        "flight": measured([main.samples], dict(log_facts)),
+        "twin": measured(trial.flown[sources.index(main)], main.tune.facts()),
     }

@@ -4,20 +4,25 @@ The controller answers every gust with the motors, so least squares of accelerat
 mostly finds the inverse of the controller. The sticks know nothing of gusts. So the model is
 chosen to leave a residual that is unrelated to the setpoint in each band of frequency: the method
 of instrumental variables, which needs no model of the controller.
+
+Sticks are too slow to show how near the loop is to oscillating. But the gusts and the noise have
+smooth spectra, so a peak in the gyro's is the loop's own, and the model must also explain that.
 """
 
 from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, nnls
 
 from harness.core.arrays import Array, Floats
 from harness.core.compiled import kernel
 from harness.core.errors import InputError
-from harness.logs.twin.flight import HZ, Flight, slope, spectra
-from harness.logs.twin.propellers import MIX, yaw_reversed
-from harness.logs.twin.rotors import Rotor, drive, measure_rotor
+from harness.logs.airborne import moving_mean
+from harness.logs.twin.battery import LoggedBattery, fit_battery
+from harness.logs.twin.flight import HZ, TOP_HZ, Flight, slope, spectra
+from harness.logs.twin.propellers import MIX
+from harness.logs.twin.rotors import Rotor, measure_rotor
 
 BAND_EDGES_HZ = np.array([1, 2, 3, 5, 8, 12, 18, 26])
 FEWEST_WINDOWS = 6
@@ -29,10 +34,15 @@ ROLL, PITCH, YAW, SPIN_UP, DAMPING, BEND, LAG, RISE, FALL, DELAY = range(10)
 # For small quads in general: the middle, and the factor either way that is one standard
 # deviation. This is what is left where the flight says nothing.
 _TYPICAL = np.array([8e4, 7e4, 1e4, 1.5e3, 1.0, *astuple(Rotor())[2:]])
-_TYPICAL_SPREAD = np.log([2.0, 2.0, 2.0, 2.0, 2.0, 1.5, 1.7, 2.0, 2.0, 1.7])
+_TYPICAL_SPREAD = np.log([2.0, 2.0, 2.0, 2.0, 2.0, 1.5, 1.7, 1.35, 1.35, 1.7])
 _MEASURED_SPREAD = 1e-3
+_THRUST_LAG_SPREAD = 0.2  # around that of eRPM, as rotors speed up more quickly than they slow down
+_GENTLE_DPS2 = 500.0
 _LEAST_SPREAD = 0.02  # of a moment, as a share of its size: no model is exact
 _OVERLAP = 0.6  # a moment's real part has half its variance, and more as windows overlap
+_SMOOTH_EDGES_HZ = np.array([6, 8, 10, 13, 16, 20, 24, 28, 32, 36, 41, 46, 51, 56, 62, 70])
+_SMOOTH_WITHIN = 0.1  # of a band's power
+_SAMPLES_A_PERIOD = 6
 
 
 @dataclass(frozen=True)
@@ -51,10 +61,11 @@ class Dynamics:
     curve: Rotor  # for its idle and linear speeds
     from_erpm: bool
     arm_m: float  # each rotor's distance from the middle, both along and across
-    volts: float
+    battery: LoggedBattery
     hover: float  # the flight's median motor command
     thrust_share: Floats  # each motor's thrust at a given command, over the mean
     yaw_reversed: bool
+    hover_load: float = 1.0  # thrust over weight at `hover`
 
     @property
     def rotor(self) -> Rotor:
@@ -70,42 +81,59 @@ class Dynamics:
         return float(np.hypot(self.values[YAW], 2 * np.pi * YAW_AT_HZ * self.values[SPIN_UP]))
 
     def rpm(self, flight: Flight) -> Floats:
-        return self.rotor.rpm(drive(flight, self.volts))
+        return self.rotor.rpm(self.battery.drive(flight))
+
+    def load(self, flight: Flight) -> Floats:
+        """Thrust over weight [T]."""
+        thrust = np.mean((self.rpm(flight) / self.hover_rpm) ** 2, axis=1)
+        return np.asarray(self.hover_load * thrust)
 
     def accel_dps2(self, flight: Flight) -> Floats:
         """The angular acceleration [T, 3] that the logged commands give."""
-        return _combine(self.values, _efforts(self, flight))
+        return _combine(self.values, _efforts(self, flight, self.battery.drive(flight)))
 
 
-def fit_dynamics(flight: Flight, arm_m: float) -> Dynamics:
+def fit_dynamics(flight: Flight, arm_m: float, yaw_reversed: bool) -> Dynamics:
     starts = flight.windows()
     if len(starts) < FEWEST_WINDOWS:
         raise InputError("too little of the flight is free of gaps and impacts")
-    volts = float(np.median(flight["battery_v"])) if "battery_v" in flight.signals else 0.0
-    commands = drive(flight, volts)
+    battery = fit_battery(flight)
+    commands = battery.drive(flight)
     hover = float(np.median(commands[flight.valid].mean(axis=1)))
     measured = measure_rotor(flight, commands)
-    rotor = measured.rotor if measured else Rotor()
+    rotor = measured or Rotor()
     # Over a flight the torques cancel, so a motor that was driven harder is a weaker one.
     share = 1 / np.mean(rotor.rpm(commands)[flight.valid] ** 2, axis=0)
     typical, spread = _TYPICAL.copy(), _TYPICAL_SPREAD.copy()
     if measured:  # all but the delay, which in eRPM includes that of the telemetry
         typical[BEND:DELAY] = np.maximum(astuple(rotor)[2:-1], 1e-3)
         spread[BEND:DELAY] = _MEASURED_SPREAD
-    share, reverse = share / share.mean(), yaw_reversed(flight)
-    start = Dynamics(typical, spread, rotor, bool(measured), arm_m, volts, hover, share, reverse)
+        spread[LAG] = _THRUST_LAG_SPREAD
+    share /= share.mean()
+    start = Dynamics(
+        typical, spread, rotor, bool(measured), arm_m, battery, hover, share, yaw_reversed
+    )
     values, spread = _solve(start, flight, starts)
-    if measured:
-        spread[LAG] = measured.lag_spread
-    return replace(start, values=values, spread=spread)
+    fitted = replace(start, values=values, spread=spread)
+    return replace(fitted, hover_load=_hover_load(fitted, flight))
 
 
-def _efforts(model: Dynamics, flight: Flight) -> Floats:
+def _hover_load(model: Dynamics, flight: Flight) -> float:
+    """From the accelerometer; without one, the median command is taken to hover."""
+    if "accel_g" not in flight.signals:
+        return 1.0
+    thrust = model.load(flight)
+    usual = flight.valid & (np.abs(thrust - 1) < 0.3)
+    load = np.median(flight["accel_g"][usual, 2] / thrust[usual]) if usual.any() else 1.0
+    return float(load) if 0.5 < load < 3 else 1.0
+
+
+def _efforts(model: Dynamics, flight: Flight, commands: Floats) -> Floats:
     """[T, 10]: what ROLL to DAMPING multiply, and then the causes of gyroscopic torques."""
     rpm_a_command = model.rotor.rpm_a_command(model.hover)
     mix = MIX * [1, 1, -1 if model.yaw_reversed else 1] / 4
     per_rpm2 = model.thrust_share / (2 * model.hover_rpm * rpm_a_command)
-    rpm, rate_dps = model.rpm(flight), flight["rate_dps"]
+    rpm, rate_dps = model.rotor.rpm(commands), flight["rate_dps"]
     return _each_effort(rpm, rate_dps, mix, per_rpm2, rpm_a_command, model.arm_m)
 
 
@@ -148,50 +176,78 @@ def _combine(values: Floats, efforts: Array) -> Array:
     return np.asarray(efforts @ weights)
 
 
+def _instrument(flight: Flight) -> Floats:
+    """The setpoint's slope, scaled down in sharp maneuvers, where a model's errors are largest."""
+    asked = slope(flight["setpoint_dps"])
+    sizes = moving_mean(moving_mean(np.abs(moving_mean(asked, 20)), 150), 150)
+    return np.asarray(asked / (1 + sizes.max(axis=1, keepdims=True) / _GENTLE_DPS2) ** 2)
+
+
+def _roughness(residual: Array, weights: Floats, top_hz: float) -> Floats:
+    """How far each band of a residual's spectrum is from a smooth curve, in standard deviations.
+
+    The curve is turbulence, which falls with frequency, and gyro noise, whose slope rises with it.
+    """
+    edges = _SMOOTH_EDGES_HZ[top_hz >= _SMOOTH_EDGES_HZ]
+    hz, widths = (edges[:-1] + edges[1:] - 1) / 2, np.diff(edges)
+    sizes = np.einsum("wfa,wa->fa", np.abs(residual[:, : edges[-1]]), weights)
+    power = (np.add.reduceat(sizes, edges[:-1]) / widths[:, None]) ** 2 + 1e-9
+    deviation = np.sqrt(_SMOOTH_WITHIN**2 + 2 / (len(residual) * widths))
+    shapes = (hz[:, None] / 20) ** [-2, 0, 2]
+    distances = []
+    for measured in power.T:
+        scaled = shapes / (measured * deviation)[:, None]
+        smooth = shapes @ nnls(scaled, 1 / deviation)[0]
+        distances.append(np.log(measured / smooth) / deviation)
+    return np.concatenate(distances)
+
+
 def _solve(start: Dynamics, flight: Flight, starts: Array) -> tuple[Floats, Floats]:
     """The most probable values, and the factor of each one's 95 % interval."""
-    asked = np.conj(spectra(slope(flight["setpoint_dps"]), starts))
-    accel = spectra(slope(flight["rate_dps"]), starts)
+    below = slice(BAND_EDGES_HZ[-1])
+    asked = np.conj(spectra(_instrument(flight), starts))[:, below]
+    accel, commands = spectra(slope(flight["rate_dps"]), starts), start.battery.drive(flight)
+    # A slow log folds the rotors' noise down into its upper frequencies.
+    top_hz = min(TOP_HZ, flight.sample_hz / _SAMPLES_A_PERIOD)
 
     def moments(spectrum: Array) -> Array:
         """[windows, bands, axes]: how much of a spectrum goes with the setpoint."""
-        return np.asarray(np.add.reduceat(asked * spectrum, BAND_EDGES_HZ, axis=1)[:, :-1])
+        return np.asarray(np.add.reduceat(asked * spectrum[:, below], BAND_EDGES_HZ[:-1], axis=1))
 
     @lru_cache(maxsize=8)
     def efforts(*rotor: float) -> Array:
         model = replace(start, values=np.r_[start.values[:BEND], rotor])
-        return spectra(_efforts(model, flight), starts)
+        return np.ascontiguousarray(spectra(_efforts(model, flight, commands), starts))
 
     def left_over(logs: Floats) -> Array:
         values = np.exp(logs)
-        return moments(accel - _combine(values, efforts(*values[BEND:])))
+        return np.asarray(accel - _combine(values, efforts(*values[BEND:])))
 
     def noise(by_window: Array) -> Floats:
         scatter = np.sqrt(_OVERLAP * np.sum(np.abs(by_window) ** 2, axis=0))
         return np.asarray(np.hypot(scatter, least))
 
     def misfit(logs: Floats, known_noise: Floats, following: bool = False) -> Floats:
-        by_window = left_over(logs)
+        residual = left_over(logs)
+        by_window = moments(residual)
         # The cap keeps a worse model from looking better by making more noise.
         scale = np.minimum(noise(by_window), 1.2 * known_noise) if following else known_noise
         total = by_window.sum(axis=0) / scale
         prior = (logs - np.log(start.values)) / start.spread
-        return np.concatenate([total.real.ravel(), total.imag.ravel(), prior])
+        rough = _roughness(residual, calmness, top_hz)
+        return np.concatenate([total.real.ravel(), total.imag.ravel(), rough, prior])
 
     least = _LEAST_SPREAD * np.abs(moments(accel).sum(axis=0)) + 1e-9
+    # So that a few flips, in which any model is poor, do not make the whole spectrum.
+    sizes = np.abs(accel[:, below]).mean(axis=1)
+    calmness = 1 / (sizes + np.median(sizes, axis=0) + 1e-9)
     logs = np.log(start.values)
     low, high = logs - 4 * _TYPICAL_SPREAD, logs + 4 * _TYPICAL_SPREAD
     high[BEND] = np.log(0.501)  # or the speed would fall towards full command
     options = {"bounds": (low, high), "x_scale": start.spread, "ftol": 2e-3, "max_nfev": 30}
-    # A limit on the rotors is found only from below, where it has an effect; and there may be none.
-    limited = logs - np.isin(range(len(logs)), [RISE, FALL])
-    rough = noise(left_over(logs))
-    firsts = [logs] if start.from_erpm else [logs, limited]
-    tries = [least_squares(misfit, first, args=(rough,), **options).x for first in firsts]
-    known = np.min([noise(left_over(each)) for each in tries], axis=0)
-    best = min(tries, key=lambda each: np.sum(misfit(each, known) ** 2))
+    first = least_squares(misfit, logs, args=(noise(moments(left_over(logs))),), **options).x
     # Noise that follows the estimate avoids a bias after gentle flying.
-    found = least_squares(misfit, best, args=(known, True), **options)
+    found = least_squares(misfit, first, args=(noise(moments(left_over(first))), True), **options)
     worse_than_noise = max(2 * found.cost / (len(found.fun) - len(logs)), 1)
     deviation = np.sqrt(worse_than_noise * np.diag(np.linalg.inv(found.jac.T @ found.jac)))
     return np.exp(found.x), np.exp(2 * np.minimum(deviation, _TYPICAL_SPREAD))

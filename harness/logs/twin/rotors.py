@@ -25,8 +25,8 @@ class Rotor:
     linear_rpm: float = 38_000.0
     bend: float = 0.25
     lag_ms: float = 28.0
-    rise_rpm_s: float = 200_000.0  # the fastest that it speeds up
-    fall_rpm_s: float = 200_000.0
+    rise_rpm_s: float = 400_000.0  # the fastest that it speeds up
+    fall_rpm_s: float = 400_000.0
     delay_ms: float = 4.0
 
     def settled_rpm(self, command: Array | float) -> Floats:
@@ -41,12 +41,6 @@ class Rotor:
         """For commands [T, motors], starting settled."""
         limits = self.rise_rpm_s / HZ, self.fall_rpm_s / HZ
         return follow(self.settled_rpm(commands), float(self.lag_ms), float(self.delay_ms), *limits)
-
-
-@dataclass(frozen=True)
-class MeasuredRotor:
-    rotor: Rotor
-    lag_spread: float  # the factor either way that covers the four motors' own lags
 
 
 @kernel
@@ -65,14 +59,7 @@ def follow(target: Floats, lag_ms: float, delay_ms: float, rise: float, fall: fl
     return out
 
 
-def drive(flight: Flight, volts: float) -> Floats:
-    """The commands that would give the same motor voltage from a battery at `volts`."""
-    if "battery_v" not in flight.signals or volts <= 0:
-        return flight["motors"]
-    return np.asarray(flight["motors"] * np.clip(flight["battery_v"] / volts, 0.7, 1.3)[:, None])
-
-
-def measure_rotor(flight: Flight, commands: Floats) -> MeasuredRotor | None:
+def measure_rotor(flight: Flight, commands: Floats) -> Rotor | None:
     """The rotor that best follows the eRPM of all four motors, if that was logged and is sound."""
     rows = np.flatnonzero(flight.valid)[::_EVERY]
     if "rpm" not in flight.signals or not (np.ptp(flight["rpm"][rows], axis=0) > 0).all():
@@ -83,24 +70,12 @@ def measure_rotor(flight: Flight, commands: Floats) -> MeasuredRotor | None:
     start = np.array([1500 * size, 38_000 * size, 0.25, 30, 80_000 * size, 80_000 * size, 2.5])
     low, high = start * [0, 0.1, 0, 0.1, 0.1, 0.1, 0], start * [5, 5, 2, 10, 100, 100, 8]
 
-    def misfit(values: Floats, motors: slice) -> Floats:
-        modelled, logged = Rotor(*values).rpm(commands[:, motors].copy())[rows], rpm[:, motors]
+    def misfit(values: Floats) -> Floats:
+        modelled = Rotor(*values).rpm(commands)[rows]
         # Motors differ a little in speed a volt, which is fitted later as imbalance.
-        gains = logged.mean(axis=0) / modelled.mean(axis=0)
-        return np.asarray(modelled * gains / gains.mean() - logged).ravel()
+        gains = rpm.mean(axis=0) / modelled.mean(axis=0)
+        return np.asarray(modelled * gains / gains.mean() - rpm).ravel()
 
-    options = {"x_scale": start, "ftol": 1e-4, "max_nfev": 30}
-    common = least_squares(misfit, start, bounds=(low, high), args=(slice(4),), **options)
-    if np.var(common.fun) > (1 - _LEAST_EXPLAINED) * np.var(rpm):
-        return None
-
-    def own_lag_ms(motor: int) -> float:
-        def with_lag(lag_ms: Floats) -> Floats:
-            values = np.r_[common.x[:3], lag_ms, common.x[4:]]
-            error = misfit(values, slice(motor, motor + 1))
-            return np.asarray(error - error.mean())
-
-        return float(least_squares(with_lag, common.x[3], bounds=(low[3], high[3]), ftol=1e-4).x[0])
-
-    lags_ms = [own_lag_ms(motor) for motor in range(4)]
-    return MeasuredRotor(Rotor(*common.x.tolist()), (max(lags_ms) / min(lags_ms)) ** 0.5)
+    found = least_squares(misfit, start, bounds=(low, high), x_scale=start, ftol=1e-4, max_nfev=30)
+    explained = 1 - np.var(found.fun) / np.var(rpm)
+    return Rotor(*found.x.tolist()) if explained >= _LEAST_EXPLAINED else None

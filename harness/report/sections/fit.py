@@ -1,7 +1,8 @@
-"""A digital twin: what was fitted, and how it did on held-out time."""
+"""A digital twin: how it did on held-out time, what to do next, and what was fitted."""
 
 import shlex
 from collections.abc import Iterator
+from itertools import groupby
 
 from harness.judge.record import Record
 from harness.report.blocks import Block, Code, Section, Table, Text, interval, number
@@ -14,61 +15,56 @@ _WORDS = {
     "motor_lag_ms": "Motor lag, ms",
     "delay_ms": "Delay from command to filtered gyro, ms",
 }
-_PREDICTIONS = {
-    "twin": "Gyro 50 ms ahead, error in deg/s",
-    "steady": "… assuming no change",
-    "twin_in_maneuvers": "The same in the sharpest maneuvers",
-    "steady_in_maneuvers": "… assuming no change",
-}
+_COLUMNS = {"roll": "Roll", "pitch": "Pitch", "yaw": "Yaw", "": "All"}
 # A policy trained at one latency comes to rely on it.
 _TRAIN = "--algorithm backprop --init raearl_nf1 --steps 1e7 --set 'latency_ms={uniform: [0, 3]}'"
 
 
 def summary(record: Record) -> Iterator[Section]:
-    details, checks = record.details, record.details["validation"]
+    yield _checks(record)
+    details = record.details
+    scenario = shlex.quote(details["scenario_file"])
+    commands = (
+        f"harness tune {scenario} --from YOUR_DIFF_ALL.txt\nharness train {scenario} {_TRAIN}"
+    )
+    yield Section("Next", [Text(details["next_step"]) if details["next_step"] else Code(commands)])
+
     rows = [
         [
-            _WORDS[name] + (f", from {details['lag_from']}" if name == "motor_lag_ms" else ""),
+            _WORDS[name] + (f", with {details['lag_from']}" if name == "motor_lag_ms" else ""),
             Text(number(each["value"]), aside=interval(each["ci95"])),
         ]
         for name, each in details["parameters"].items()
     ]
-    table = Table(["", "Value (95 % interval)"], rows)
-    yield Section(f"Fitted on {_span(checks['fitted_s'])} of log {details['log']}", [table])
+    flights, volts = details["flights"], details["battery_v"]
+    note = f"Authorities hold at a motor command of {number(details['hover_command'], 2)}"
+    note += f", with {number(volts)} V at rest." if volts else "."
+    if len(flights) > 1:
+        note += f" The scenario has the tune and sticks of {details['scenario_from']}."
+    seconds = sum(flight["seconds"] for flight in flights)
+    title = f"Fitted to {seconds:.0f} s" + (f" of {len(flights)} flights" if flights[1:] else "")
+    yield Section(title, [Table(["", "Value (95 % interval)"], rows), Text(note, "muted")])
 
-    ahead = checks["gyro_50ms_ahead_dps"]
-    comparison = [
-        ["Twin's error over the flight's", *_ratios(checks, "twin_mae_dps"), checks["ratio"]],
-        [
-            "… without turbulence",
-            *_ratios(checks, "twin_without_turbulence_mae_dps"),
-            checks["ratio_without_turbulence"],
-        ],
-        *([words, *ahead[key], _mean(ahead[key])] for key, words in _PREDICTIONS.items()),
-    ]
-    blocks: list[Block] = [Table(["", "Roll", "Pitch", "Yaw", "All axes"], comparison)]
+
+def _checks(record: Record) -> Section:
+    def row_name(check: dict[str, str]) -> str:
+        flight = "" if check["where"] in _COLUMNS else f" in {check['where']}"
+        return check["criterion"][0].upper() + check["criterion"][1:] + flight
+
+    rows = []
+    for name, checks in groupby(record.details["checks"], row_name):
+        cells = dict.fromkeys(_COLUMNS, Text(""))
+        for check in checks:
+            twin, real = number(check["twin"]), f"({number(check['flight'])})"
+            cell = Text(twin, aside=real) if check["passed"] else Text(f"FAIL {twin}", "fail", real)
+            cells[check["where"] if check["where"] in cells else ""] = cell
+        rows.append([name, *cells.values()])
     note = (
-        "As in a log, error here is measured from the smoothed setpoint. `harness run` measures it "
-        f"from the sticks, and will give {number(_mean(checks['twin_as_run_mae_dps']))} deg/s."
+        "Errors are in deg/s, and are measured as in a log, from the smoothed setpoint; `harness "
+        "run` measures from the sticks. The twin's error must be within 30 % of the flight's, its "
+        "motor activity within a factor of 1.5, its peak within 0.15 and each band within a factor "
+        "of 2. In maneuvers it must predict better than no change, whose error is in brackets."
     )
-    blocks.append(Text(note, "muted"))
-    yield Section(f"Validated on {_span(checks['held_out_s'])}, which the fit did not see", blocks)
-    if record.verdict == "pass":
-        scenario = shlex.quote(details["scenario_file"])
-        commands = (
-            f"harness tune {scenario} --from YOUR_DIFF_ALL.txt\nharness train {scenario} {_TRAIN}"
-        )
-        yield Section("Next", [Code(commands)])
-
-
-def _span(seconds: list[float]) -> str:
-    return f"{seconds[0]:.1f} to {seconds[1]:.1f} s"
-
-
-def _mean(values: list[float | None]) -> float:
-    return sum(float("nan") if value is None else value for value in values) / len(values)
-
-
-def _ratios(checks: dict[str, list[float | None]], key: str) -> list[float | None]:
-    pairs = zip(checks[key], checks["flight_mae_dps"], strict=True)
-    return [twin / flight if twin is not None and flight else None for twin, flight in pairs]
+    blocks: list[Block] = [Table(["", *_COLUMNS.values()], rows), Text(note, "muted")]
+    when = "held-out time" if record.details["held_out"] else "all the time"
+    return Section(f"The twin (and the flight) on {when}", blocks)

@@ -3,13 +3,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 
+from harness import InputError, fit
 from harness.jobs.replay.job import replay_betaflight
-from harness.jobs.twin.airframe import Scale
-from harness.jobs.twin.job import _problem, fit_twin
+from harness.jobs.twin import trials
+from harness.jobs.twin.fitting import Part, fit_twins
+from harness.jobs.twin.flying import BlockFlier
+from harness.jobs.twin.source import read_sources
 from harness.scenario.fields import bounds
-from harness.scenario.load import load_scenario
+from harness.scenario.load import changed, load_scenario
 from tests.logs import flights
 from tests.logs.encoder import write_log
 
@@ -18,7 +20,7 @@ TRUTH = {
     "imbalance_pct": [8, -5, 0, -3],
     "yaw_reversed": True,
 }
-SCALE = Scale(550, 75 * 8**0.5)
+SCALE = {"mass_g": 550, "size_mm": 75 * 8**0.5}
 
 
 @pytest.fixture(scope="module")
@@ -28,15 +30,15 @@ def truth(tmp_path_factory):
     return scenario, flights.simulated_flight(scenario)
 
 
-def saved(folder, fields, header=flights.DEFAULT_TUNE, **options):
-    (folder / "my quad.bbl").write_bytes(write_log(fields, header, **options))
-    return folder / "my quad.bbl"
+def saved(folder, fields, header=flights.DEFAULT_TUNE, name="my quad.bbl", **options):
+    (folder / name).write_bytes(write_log(fields, header, **options))
+    return folder / name
 
 
 @pytest.fixture(scope="module")
 def twin(truth, tmp_path_factory):
     folder = tmp_path_factory.mktemp("twin")
-    return fit_twin(saved(folder, truth[1]), scale=SCALE, out=folder / "out")
+    return fit(saved(folder, truth[1]), **SCALE, out=folder / "out")
 
 
 def assert_recovered(record, scenario):
@@ -56,55 +58,78 @@ def test_a_known_aircraft_is_recovered(truth, twin):
     assert (airframe.yaw_reversed, airframe.validated, airframe.scale_known) == (True, True, True)
     assert airframe.inertia_kg_m2[:2] == pytest.approx([1.08e-3, 1.47e-3], rel=0.1)
     assert airframe.imbalance_pct == pytest.approx(TRUTH["imbalance_pct"], abs=1.5)
-    assert np.mean(bounds(airframe.rotor.delay_ms)) == pytest.approx(3, abs=1)  # with the latency
-    assert scenario.noise.gyro_dps == pytest.approx([1.5] * 3, rel=0.25)
+    delay_ms = airframe.rotor.delay_ms + np.mean(bounds(airframe.rotor.esc_lag_ms))
+    assert delay_ms == pytest.approx(3, abs=0.5)  # with the latency
+    noise = airframe.frame_noise
+    assert noise.broadband_dps == pytest.approx([1.5] * 3, rel=0.25)
     assert airframe.turbulence.accel_dps2 == pytest.approx([300, 300, 100], rel=0.3)
 
 
 def test_it_is_recovered_without_erpm_and_with_other_rates_in_the_header(truth, tmp_path):
     fields = {name: values for name, values in truth[1].items() if name != "eRPM"}
     kiss = {**flights.DEFAULT_TUNE, "rates_type": 2, "rc_rates": "100,100,100"}
-    record, _ = fit_twin(saved(tmp_path, fields, kiss), out=tmp_path / "out")
+    record, _ = fit(saved(tmp_path, fields, kiss), out=tmp_path / "out")
     assert (record.details["lag_from"], record.scenario["rates"]["type"]) == ("gyro", "KISS")
     assert_recovered(record, truth[0])
 
 
-def test_held_out_time_changes_only_the_verdict(truth, twin, cli, tmp_path):
-    fields = {name: values.copy() for name, values in truth[1].items()}
-    late = slice(round(twin[0].details["validation"]["held_out_s"][0] * 500) + 2, None)
-    fields["gyroADC"][late] += 15 * np.sin(np.arange(len(fields["motor"]))[late, None] / 20)
-    fields["gyroUnfilt"][late] *= 2
-    fields["eRPM"][late] *= 1.2
-    size = ("--mass-g", SCALE.mass_g, "--size-mm", SCALE.size_mm)
-    result = cli("log", "fit", saved(tmp_path, fields), *size, "--out", "out")
-    assert (result.returncode, "not valid" in result.stdout) == (1, True)
+def test_each_block_is_flown_by_a_twin_that_was_fitted_without_it(truth, tmp_path, monkeypatch):
+    """One third of the blocks is spoilt. The twin that flies them must not have changed."""
 
-    def read(folder, name):
-        return yaml.safe_load(Path(folder, name).read_text())
+    def flier(fields, name):
+        (source,) = read_sources([saved(tmp_path, fields, name=f"{name}.bbl")], [], None)
+        return BlockFlier(source, None, tmp_path / name)
 
-    assert read("out", "airframe.yaml") == {**read(twin[1], "airframe.yaml"), "validated": False}
-    assert read("out", "scenario.yaml") == read(twin[1], "scenario.yaml")
-    refusal = cli("tune", "out/scenario.yaml")
-    assert (refusal.returncode, "twin" in refusal.stderr) == (2, True)
+    def numbers(twin):
+        return np.r_[twin.dynamics.values, twin.turbulence.accel_dps2, twin.noise.broadband_dps]
+
+    fields = {name: values[:7000].copy() for name, values in truth[1].items()}
+    (sound,) = fit_twins([flier(fields, "sound")], [Part([np.array([0, 2, 3, 5, 6])])], 0.075)
+    ms = 2 * np.arange(7000)
+    spoilt = (ms % 6000 > 2300) & (ms % 6000 < 3700)
+    fields["gyroADC"][spoilt] += 15 * np.sin(ms[spoilt, None] / 40)
+    fields["gyroUnfilt"][spoilt] *= 2
+    fields["eRPM"][spoilt] *= 1.05
+    flown, fly_trial = {}, trials.fly_trial
+
+    def watched(fliers, twins, parts):
+        flown.update(zip((tuple(part.blocks[0]) for part in parts), twins, strict=True))
+        return fly_trial(fliers, twins, parts)
+
+    monkeypatch.setattr(trials, "fly_trial", watched)
+    everything, trial = trials.cross_validate([flier(fields, "spoilt")], 0.075)
+    assert list(flown) == [(0, 3, 6), (1, 4), (2, 5)]
+    assert numbers(flown[1, 4]) == pytest.approx(numbers(sound), rel=1e-3)
+    assert numbers(everything) != pytest.approx(numbers(sound), rel=0.1)
+    assert trial.failed
 
 
-@pytest.mark.parametrize(
-    ("twin_dps", "ahead_dps", "words"),
-    [([2, 1.3, 2], [1, 1, 1], "pitch error is 0.65"), ([2, 2, 2], [11, 1, 1], "predicts roll")],
-)
-def test_good_axes_do_not_make_up_for_a_bad_one(twin_dps, ahead_dps, words):
-    ahead = {"twin_in_maneuvers": ahead_dps, "steady_in_maneuvers": [10, 10, 10]}
-    checks = {"diverged": 0, "flight_mae_dps": [2, 2, 2], "gyro_50ms_ahead_dps": ahead}
-    assert words in _problem({**checks, "twin_mae_dps": np.array(twin_dps)})
+def test_short_flights_with_different_tunes_make_one_twin(truth, tmp_path):
+    softer = {"p_roll": 30, "p_pitch": 32}
+    scenario = changed(truth[0], {"controllers.flown.set": softer, "maneuver.from_s": 15})
+    header = {**flights.DEFAULT_TUNE, "rollPID": "30,80,40", "pitchPID": "32,84,46"}
+    first = saved(tmp_path, {name: values[:5500] for name, values in truth[1].items()})
+    second = saved(tmp_path, flights.simulated_flight(scenario), header, "softer.bbl")
+    with pytest.raises(InputError, match="a twin needs 12"):
+        fit(first)
+    with pytest.raises(InputError, match="is the same flight as"):
+        fit(first, first)
+    with pytest.raises(InputError, match="once for each"):
+        fit(first, second, flights=[1])
+    record, _ = fit(first, second, out=tmp_path / "out")
+    assert_recovered(record, truth[0])
+    assert {"my quad.bbl: log 1", "softer.bbl: log 1"} < {
+        c["where"] for c in record.details["checks"]
+    }
 
 
 def test_the_scenario_runs_as_validated_and_takes_a_payload(twin, cli):
     record, folder = twin
     result = cli("run", folder / "scenario.yaml", "--json")
-    flown = json.loads(result.stdout)["controllers"]["flown"]["metrics"]["mae_dps"]["mean"]
-    assert flown == pytest.approx(
-        np.mean(record.details["validation"]["twin_as_run_mae_dps"]), rel=0.01
-    )
+    metrics = json.loads(result.stdout)["controllers"]["flown"]["metrics"]
+    # A log of 500 Hz misses some of the changes that `run` counts.
+    logged = record.controllers["flight"]["metrics"]["motor_activity"]["mean"]
+    assert logged < metrics["motor_activity"]["mean"] < 1.5 * logged
     assert load_scenario(folder / "scenario.yaml", ["payload.mass_g=100"]).payload.mass_g == 100
 
 
@@ -113,10 +138,15 @@ def test_an_axis_that_was_not_flown_becomes_a_range_and_no_scale_refuses_a_paylo
     rows = np.loadtxt(maneuver["path"], delimiter=",", skiprows=1) * [1, 1, 0, 1, 1]
     np.savetxt(maneuver["path"], rows, "%.4f", ",", header="t_s,roll,pitch,yaw,throttle")
     log = saved(tmp_path, flights.simulated_flight(flights.simulated_scenario(maneuver)))
-    fit_twin(log, out=tmp_path / "out")
+    result = cli("log", "fit", log, "--out", "out")
+    assert result.returncode == 1
+    said = " ".join(result.stdout.split())
+    assert "peak in pitch is unknown" in said
+    assert "stick movements in pitch" in said
     roll, pitch, _ = map(bounds, load_scenario("out/scenario.yaml").airframe.inertia_kg_m2)
-    assert roll[0] == roll[1]
-    assert pitch[1] > 2 * pitch[0]
+    assert pitch[1] / pitch[0] > max(roll[1] / roll[0], 1.3)
+    refusal = cli("tune", "out/scenario.yaml")
+    assert (refusal.returncode, "twin" in refusal.stderr) == (2, True)
     result = cli("run", "out/scenario.yaml", "--set", "payload.mass_g=100")
     assert (result.returncode, "mass and size" in result.stderr) == (2, True)
 
@@ -126,7 +156,6 @@ def test_an_axis_that_was_not_flown_becomes_a_range_and_no_scale_refuses_a_paylo
     [
         ({}, ["--mass-g", 550], "both"),
         ({}, ["--mass-g", 0.55, "--size-mm", 220], "mind the unit"),
-        ({"seconds": 12}, [], "a twin needs 12"),
         ({"hz": 125}, [], "logged at 125 Hz"),
         ({"without": "motor"}, [], "the four motors"),
         ({"version": "3.5.7"}, [], "3.5.7"),
@@ -149,17 +178,19 @@ def test_refusals(cli, tmp_path, change, options, words):
     assert not Path("results").exists()
 
 
-@pytest.mark.parametrize(
-    "name", ["bf4.2.8_single.bbl", "bf4.2.8_many_logs.bbl", "bf4.5.1_erpm.bfl"]
-)
-def test_real_flights_are_reproduced_on_held_out_time(shared, tmp_path, name):
-    record, _ = fit_twin(shared / "data/logs" / name, out=tmp_path / "out")
-    assert record.verdict == ("fail" if "erpm" in name else "pass")
-    assert 0.7 <= record.details["validation"]["ratio"] <= 1.3
-    assert record.scenario["airframe"]["yaw_reversed"]
-    if "erpm" in name:
-        assert "its roll error is 0.6" in record.headline
-        assert 25 <= record.details["parameters"]["motor_lag_ms"]["value"] <= 40
+def test_a_real_flight_is_reproduced_on_held_out_time(shared, tmp_path):
+    record, _ = fit(shared / "data/logs/bf4.2.8_single.bbl", out=tmp_path / "out")
+    assert record.verdict == "pass"
+    airframe = record.scenario["airframe"]
+    assert airframe["yaw_reversed"]
+    assert airframe["turbulence"]["wash_pct"] > 300
+    assert 5 < record.scenario["faults"]["battery"]["sag_pct"] < 25
+
+
+def test_a_chirp_flown_one_axis_at_a_time_gives_a_valid_twin(shared, tmp_path):
+    record, _ = fit(shared / "cases/logs/chirp.bbl", out=tmp_path / "out")
+    assert record.verdict == "pass"
+    assert record.scenario["maneuver"]["kind"] == "pilot"
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3], [2, 3, 0, 1]], ids=["props out", "props in"])

@@ -16,6 +16,7 @@ from harness.tasks.rate.sticks.maneuver import Maneuver
 _DISTURBANCES = (
     "noise",
     "airframe.turbulence",
+    "airframe.frame_noise",
     "faults.wind",
     "faults.push",
     "faults.link",
