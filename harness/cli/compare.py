@@ -35,13 +35,13 @@ def compare(
     rigs, or two scored logs, are shown side by side. summary.md is for pull requests.
     """
     from harness.jobs.compare.folders import compare_results, publish_comparison
-    from harness.jobs.compare.job import Options
+    from harness.jobs.compare.job import CompareOptions
 
     if any("=" not in each for each in pair or []):
         raise InputError("--pair takes two controllers' names, as in --pair betaflight=raearl")
     pairs = dict(each.split("=", 1) for each in pair or [])
     if len(pairs) < len(set(pair or [])):
         raise InputError("--pair names a controller of the first run twice; compare one at a time")
-    tolerance = Options.tolerance_pct if tolerance_pct is None else tolerance_pct
-    record, parts = compare_results(before, after, Options(pairs, tolerance, unlike))
+    tolerance = CompareOptions.tolerance_pct if tolerance_pct is None else tolerance_pct
+    record, parts = compare_results(before, after, CompareOptions(pairs, tolerance, unlike))
     finish([record], [publish_comparison(record, parts, out)], as_json)

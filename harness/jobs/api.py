@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from harness.core.errors import InputError
 from harness.jobs import explain as explain_job
 from harness.jobs.compare.folders import Result, compare_results, open_result, publish_comparison
-from harness.jobs.compare.job import Options
+from harness.jobs.compare.job import CompareOptions
 from harness.jobs.fuzz import job as fuzz_job
 from harness.jobs.margins import for_margins
 from harness.jobs.run import fly_and_judge, prepare, run_all
@@ -105,12 +105,12 @@ def compare(
     after: Result,
     *,
     pairs: Mapping[str, str] | None = None,
-    tolerance_pct: float = Options.tolerance_pct,
+    tolerance_pct: float = CompareOptions.tolerance_pct,
     unlike: bool = False,
     out: Path | str | None = None,
 ) -> Record:
     """What changed between two records, results' folders, or folders of several results."""
-    record, parts = compare_results(before, after, Options(pairs, tolerance_pct, unlike))
+    record, parts = compare_results(before, after, CompareOptions(pairs, tolerance_pct, unlike))
     return record if out is None else record.stored_in(publish_comparison(record, parts, Path(out)))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.core.errors import InputError, RigError
 from harness.core.flights import Flights
-from harness.judge.failures import REDRAWN, Failure, episode_values
+from harness.judge.failures import REDRAWN, Diagnosis, episode_values
 from harness.judge.record import ControllerSummary, Record, trace_entries
 from harness.judge.suspects import find_paired_suspects
 from harness.rigs.base import Rig
@@ -39,7 +39,7 @@ def investigate(record: Record, rig: Rig, episodes: Episodes) -> Record:
     return replace(record, controllers=controllers, details=details)
 
 
-def _trace_worst(record: Record, failure: Failure, rig: Rig, episodes: Episodes) -> None:
+def _trace_worst(record: Record, failure: Diagnosis, rig: Rig, episodes: Episodes) -> None:
     index, kept = failure.worst_episode, record.flights[failure.controller].traces
     label = f"worst {record.gates[failure.gates[0]].metric}" if failure.of_limit else "failed"
     for at, trace in enumerate(kept):

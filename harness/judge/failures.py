@@ -23,7 +23,7 @@ REDRAWN = "suspects_when_redrawn"
 
 
 @dataclass(frozen=True)
-class Failure:
+class Diagnosis:
     """One way in which a controller failed."""
 
     controller: str
@@ -40,7 +40,7 @@ class Failure:
     cause: str = ""  # why the worst episode was lost
 
 
-def find_failures(record: Record) -> list[Failure]:
+def find_failures(record: Record) -> list[Diagnosis]:
     """Lost episodes first, since they fail every gate of their controller."""
     failed = {at: gate for at, gate in enumerate(record.gates) if gate.verdict == "fail"}
     failures = list(_losses(record, failed))
@@ -74,20 +74,20 @@ def episode_values(flights: Mapping[str, Flights], gate: GateResult) -> Floats |
         return values / np.where(divisor < 0, np.nan, divisor)
 
 
-def _losses(record: Record, failed: dict[int, GateResult]) -> Iterator[Failure]:
+def _losses(record: Record, failed: dict[int, GateResult]) -> Iterator[Diagnosis]:
     for name, flights in record.flights.items():
         if flights.diverged.any():
             gates = [at for at, g in failed.items() if name in (g.controller, g.relative_to)]
             yield _counted(record, name, gates, "episodes were lost", flights.diverged)
 
 
-def _counted(record: Record, name: str, gates: list[int], what: str, failing: Bools) -> Failure:
+def _counted(record: Record, name: str, gates: list[int], what: str, failing: Bools) -> Diagnosis:
     """A failure that has no size, so the headline metric says which of its episodes is worst."""
     flights, headline = record.flights[name], record.task.metrics[0]
     cost = headline.sign * flights.metrics.get(headline.name, np.zeros(len(failing)))
     worst = next(int(at) for at in flights.worst_first(cost) if failing[at])
     episode = record.first_episode + worst
-    return Failure(
+    return Diagnosis(
         controller=name,
         gates=gates,
         what=what,
@@ -101,7 +101,7 @@ def _counted(record: Record, name: str, gates: list[int], what: str, failing: Bo
     )
 
 
-def _crossing(record: Record, position: int) -> Failure | None:
+def _crossing(record: Record, position: int) -> Diagnosis | None:
     gate = record.gates[position]
     if (values := episode_values(record.flights, gate)) is None:
         return None
@@ -122,7 +122,7 @@ def _crossing(record: Record, position: int) -> Failure | None:
         suspects = [Suspect(**each) for each in redrawn]
     elif by_value:
         suspects = find_suspects(record.parameters, excess)
-    return Failure(
+    return Diagnosis(
         controller=gate.controller,
         gates=[position],
         what=what,

@@ -15,7 +15,7 @@ from harness.core.flights import Flights
 from harness.core.json_data import JsonObject, leaves, plain
 from harness.core.metrics import Catalogue, Metric
 from harness.judge.estimates import estimate
-from harness.judge.failures import Failure, find_failures
+from harness.judge.failures import Diagnosis, find_failures
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
 from harness.judge.losses import LossCounts, count_losses, losses_in_words
 from harness.judge.paths import made_relative
@@ -43,11 +43,11 @@ class TraceEntry(TypedDict):
     episode: int
 
 
-class Scores(LossCounts):
+class ControllerScores(LossCounts):
     metrics: dict[str, MetricSummary]
 
 
-class ControllerSummary(Scores):
+class ControllerSummary(ControllerScores):
     facts: JsonObject  # what really flew, in the words of its kind of controller and its rig
     traces: list[TraceEntry]
 
@@ -107,7 +107,7 @@ class Record:
         return int(self.scenario.get("first_episode", 0))
 
     @cached_property
-    def failures(self) -> list[Failure]:
+    def failures(self) -> list[Diagnosis]:
         """Why a run failed, episode by episode. Other jobs say that in their `details`."""
         return find_failures(self) if (self.kind, self.verdict) == ("run", "fail") else []
 

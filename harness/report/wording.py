@@ -1,4 +1,7 @@
-"""How every report words a gate."""
+"""How every report words a gate or a command."""
+
+import shlex
+from pathlib import Path
 
 from harness.judge.gates import GateResult
 from harness.judge.record import Record
@@ -52,3 +55,14 @@ def outcome(gate: GateResult) -> str:
     bounds = f" (95 %: {value.aside})" if value.aside else ""
     numbers = f"{gate_name(gate)}: measured {value.text}{bounds}"
     return f"{numbers}; {gate.reason}" if gate.reason else numbers
+
+
+def command(*words: object) -> str:
+    """A `harness` command to be typed in the working directory, with its paths relative to that."""
+    return shlex.join(["harness", *(_typed(w) if isinstance(w, Path) else str(w) for w in words)])
+
+
+def _typed(path: Path) -> str:
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    return f"./{path}" if str(path).startswith("-") else str(path)

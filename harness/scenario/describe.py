@@ -1,7 +1,7 @@
 """The scenario format described for editors and for people, both from the models."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, get_args, get_origin
+from typing import get_args, get_origin
 
 import yaml
 from pydantic import BaseModel
@@ -15,8 +15,10 @@ from harness.scenario.fields import Within, choices, plain
 from harness.scenario.training import recipe_keys
 from harness.tasks import TASKS
 
+_STEPS: dict[object, str] = {list: ".N", dict: ".NAME"}  # into a container, in a dotted path
 
-def json_schema() -> dict[str, Any]:
+
+def json_schema() -> dict[str, object]:
     """The schema of a file as it is written, before `extends` and its airframe are read in."""
     models = [TASKS[task].schema for task in TASKS]
     references, schema = models_json_schema([(model, "validation") for model in models])
@@ -100,7 +102,7 @@ def _row(path: str, field: FieldInfo, default: str) -> str:
     return f"| `{path}` | {default} | {_values(field)} | {_cell(meaning)} |"
 
 
-def _section(annotation: Any) -> tuple[type[BaseModel] | None, str]:
+def _section(annotation: object) -> tuple[type[BaseModel] | None, str]:
     """The model inside a type, and what stands between it and the key in a dotted path."""
     if (
         get_origin(annotation) is None
@@ -111,7 +113,7 @@ def _section(annotation: Any) -> tuple[type[BaseModel] | None, str]:
     for part in get_args(annotation):
         section, step = _section(part)
         if section:
-            return section, {list: ".N", dict: ".NAME"}.get(get_origin(annotation), step)
+            return section, _STEPS.get(get_origin(annotation), step)
     return None, ""
 
 

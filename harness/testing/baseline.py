@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import InputError
-from harness.jobs.compare.job import Options, compare_records
+from harness.jobs.compare.job import CompareOptions, compare_records
 from harness.judge import store
 from harness.judge.record import Record, summarise_flights
 from harness.scenario.common import MIN_GATED_EPISODES
@@ -36,4 +36,4 @@ def write_baseline(record: Record, folder: Path) -> None:
 
 
 def compare_with_baseline(record: Record, folder: Path) -> Record:
-    return compare_records(store.read_record(folder), record, Options())
+    return compare_records(store.read_record(folder), record, CompareOptions())

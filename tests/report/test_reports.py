@@ -165,7 +165,7 @@ def test_the_page_says_what_flew_where_and_in_what_conditions():
     page = render_html(record({}, scenario=to_data(scenario)))
     assert "harness run, in the built-in simulator" in page
     conditions = page[page.index("<h2>Conditions") : page.index("<h2>Provenance")]
-    for words in ("name: nf1_550g", "rotor: {lag_ms: 30}", "wind: {speed_mps: 2 to 6}", "latency"):
+    for words in ("name: nf1_550g", "lag_ms: 30", "wind: {speed_mps: 2 to 6}", "latency"):
         assert words in conditions
     assert "payload" not in conditions
 

@@ -155,7 +155,7 @@ def test_a_task_of_schema_metrics_and_fly_runs_where_it_needs_no_plant(rig, monk
     }
     record = harness.run(scenario)
     assert record.verdict == "pass"
-    assert [trace.label for trace in record.flights["pilot"].traces] == ["typical", "worst"]
+    assert [t.label for t in record.flights["pilot"].traces] == ["typical", "worst", "first"]
     with pytest.raises(InputError, match="cannot fly the bare_toy task; these can: builtin, comp"):
         harness.run(scenario, rig=rig)
 

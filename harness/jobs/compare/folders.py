@@ -6,7 +6,7 @@ from typing import cast
 
 from harness.core.errors import InputError
 from harness.core.files import new_output_folder, unused_folder
-from harness.jobs.compare.job import Options, compare_records
+from harness.jobs.compare.job import CompareOptions, compare_records
 from harness.jobs.publish import publish
 from harness.judge.gates import Verdict
 from harness.judge.record import Record, build_record
@@ -18,7 +18,7 @@ Result = Record | Path | str
 
 
 def compare_results(
-    before: Result, after: Result, options: Options
+    before: Result, after: Result, options: CompareOptions
 ) -> tuple[Record, dict[str, Record]]:
     """The comparison. For folders of several runs, also each pair's own, by its subfolder."""
     old, new = _subfolders(before), _subfolders(after)

@@ -24,7 +24,7 @@ _MOST_NAMED = 5  # differences in a refusal
 
 
 @dataclass(frozen=True)
-class Options:
+class CompareOptions:
     """`pairs` maps controllers of the first record to those of the second; by default, by name."""
 
     pairs: Mapping[str, str] | None = None
@@ -36,7 +36,7 @@ class Options:
             raise InputError("--tolerance-pct is a percentage, from 0")
 
 
-def compare_records(old: Record, new: Record, options: Options) -> Record:
+def compare_records(old: Record, new: Record, options: CompareOptions) -> Record:
     """The verdict is `fail` if any metric got worse.
 
     Two rigs, two logs or two bench checks are shown side by side, with the verdict `ungated`. A

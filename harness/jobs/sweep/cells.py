@@ -15,7 +15,7 @@ from harness.core.flights import Flights
 from harness.jobs.sweep.grid import Axes, Value
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
 from harness.judge.losses import count_losses, losses_in_words
-from harness.judge.record import Scores, summarise_metric
+from harness.judge.record import ControllerScores, summarise_metric
 from harness.report.wording import outcome
 from harness.scenario.common import Scenario
 
@@ -31,7 +31,7 @@ class Cell:
     gates: list[GateResult]
     # By controller: the lost episodes and `metrics` as in a run's record, though only the shown
     # metrics have more than a mean.
-    controllers: dict[str, Scores]
+    controllers: dict[str, ControllerScores]
 
     def verdict(self, controller: str | None = None) -> Verdict:
         """That of one controller, or of all. A lost episode fails, gated or not."""
@@ -76,7 +76,7 @@ def shown_metrics(scenario: Scenario, flights: Mapping[str, Flights]) -> list[st
 
 def judge_cell(scenario: Scenario, at: dict[str, Value], flights: Mapping[str, Flights]) -> Cell:
     shown, catalogue = shown_metrics(scenario, flights), scenario.catalogue()
-    controllers: dict[str, Scores] = {
+    controllers: dict[str, ControllerScores] = {
         name: {
             **count_losses(each, scenario.first_episode),
             "metrics": {

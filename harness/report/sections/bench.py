@@ -1,8 +1,8 @@
 """A bench check: the vehicle, its blockers, parameters and motors."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from harness.core.json_data import JsonObject
 from harness.judge.record import Record
 from harness.report.blocks import Block, Code, Section, Table, Text
 
@@ -38,7 +38,7 @@ def figures(record: Record) -> Iterator[Section]:
         yield Section("What the vehicle said", [Code("\n".join(details["texts"]))])
 
 
-def _parameters(found: dict[str, Any]) -> list[Block]:
+def _parameters(found: JsonObject) -> list[Block]:
     different = found["different"]
     blocks: list[Block] = [
         Text(f"{len(different)} of {found['compared']} differ from {found['file']}.")
@@ -53,7 +53,7 @@ def _parameters(found: dict[str, Any]) -> list[Block]:
     return blocks
 
 
-def _motor(result: dict[str, Any]) -> list[Any]:
+def _motor(result: JsonObject) -> list[object]:
     row = [result["expected"]["name"]]
     for key in ("place", "spin"):
         expected, seen = result["expected"][key], result[f"seen_{key}"]

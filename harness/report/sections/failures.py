@@ -1,11 +1,9 @@
 """Why a run failed: the episodes behind each failed gate, and how to look at the worst."""
 
 import math
-import shlex
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
-from harness.judge.failures import Failure
+from harness.judge.failures import Diagnosis
 from harness.judge.record import Record
 from harness.report import wording
 from harness.report.blocks import Code, Section, Text, number, one_line
@@ -17,7 +15,7 @@ def summary(record: Record) -> Iterator[Section]:
     yield Section("Why it failed", explanation(record, record.failures))
 
 
-def explanation(record: Record, failures: Iterable[Failure]) -> list[Text | Code]:
+def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text | Code]:
     blocks: list[Text | Code] = []
     for failure in failures:
         subject = failure.controller
@@ -28,7 +26,9 @@ def explanation(record: Record, failures: Iterable[Failure]) -> list[Text | Code
         if record.parameters and failure.episodes > 1:
             blocks.append(Text(_suspects(failure)))
         if record.folder is not None:
-            blocks.append(Code(explain_command(record.folder, failure.worst_episode)))
+            blocks.append(
+                Code(wording.command("explain", record.folder, "--episode", failure.worst_episode))
+            )
     return blocks
 
 
@@ -44,19 +44,11 @@ def of_record(record: Record) -> str:
     return _lines(record.headline, explanation(record, failures))
 
 
-def explain_command(folder: Path, episode: int) -> str:
-    """The command that flies an episode again, to be typed in the working directory."""
-    if folder.is_relative_to(Path.cwd()):
-        folder = folder.relative_to(Path.cwd())
-    path = f"./{folder}" if str(folder).startswith("-") else str(folder)
-    return shlex.join(["harness", "explain", path, "--episode", str(episode)])
-
-
 def _lines(first: str, blocks: Iterable[Text | Code]) -> str:
     return "\n".join(map(one_line, [first, *(block.text for block in blocks)]))
 
 
-def _worst(failure: Failure) -> str:
+def _worst(failure: Diagnosis) -> str:
     text = f"The worst is episode {failure.worst_episode}"
     if not math.isnan(failure.worst_value):
         text += f", with {number(failure.worst_value)}"
@@ -68,7 +60,7 @@ def _worst(failure: Failure) -> str:
     return f"{text} Drawn for it: {', '.join(values)}{more}." if values else text
 
 
-def _suspects(failure: Failure) -> str:
+def _suspects(failure: Diagnosis) -> str:
     if not failure.suspects:
         return "No ranged parameter goes with failing, beyond chance."
     outcome = "worse values" if failure.by_value else "failing"

@@ -1,17 +1,25 @@
 """What the fuzzer found, and how much it looked."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.judge.record import Record
-from harness.report.blocks import Section, Table, Text
+from harness.report.blocks import Code, Section, Table, Text
 from harness.report.sections.setup import warnings
+from harness.report.wording import command
+
+if TYPE_CHECKING:
+    from harness.jobs.fuzz.job import Failure, FailureRate
 
 _MARGINAL = "only in a batch, where a network rounds differently"
 
 
 def summary(record: Record) -> Iterator[Section]:
     details = record.details
-    if details["failures"]:
+    failures: list[Failure] = details["failures"]
+    unguided: dict[str, FailureRate] = details["unguided"]
+    if failures:
         rows = [
             [
                 failure["file"],
@@ -22,13 +30,15 @@ def summary(record: Record) -> Iterator[Section]:
                 ", ".join(f"{p} = {v['value']:g}" for p, v in failure["parameters"].items())
                 or f"only episode {failure['episode']}",
             ]
-            for failure in details["failures"]
+            for failure in failures
         ]
         table = Table(["Scenario", "Cause", "Measured", "Away from nominal"], rows)
-        yield Section("Failures", [table, Text("`harness run` on one of these flies it again.")])
+        folder = record.folder or Path()
+        again = Code("\n".join(command("run", folder / each["file"]) for each in failures))
+        yield Section("Failures", [table, Text("Each of these flies one again:"), again])
     rates = [
         [name, rate["flights"], rate["failures"], rate["at_most_pct"]]
-        for name, rate in details["unguided"].items()
+        for name, rate in unguided.items()
     ]
     yield Section(
         "Failure rate in the scenario as written",

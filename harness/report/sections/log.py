@@ -1,8 +1,8 @@
 """The logs of a scored file, and how two flights compare."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from harness.core.json_data import JsonObject
 from harness.core.response import spectrum
 from harness.judge.record import Record
 from harness.report import plots
@@ -58,7 +58,7 @@ def figures(record: Record) -> Iterator[Section]:
     yield Section("Gyro noise", [Row(charts)] if charts else [])
 
 
-def _marks(flight: dict[str, Any]) -> str:
+def _marks(flight: JsonObject) -> str:
     marks = [word for word in ("cut", "damaged") if flight[word]]
     if flight.get("crash_s") is not None:
         marks.append(f"crashed at {flight['crash_s']:.1f} s")
@@ -70,7 +70,7 @@ def _axes(values: list[float] | None) -> str:
 
 
 def _ratios(record: Record) -> list[Block]:
-    ratios: dict[str, dict[str, Any]] = record.details["ratios"]
+    ratios: dict[str, dict[str, float | None]] = record.details["ratios"]
     rows = [[name, *each.values()] for name, each in ratios.items()]
     caution = "These are single flights: harder flying or more wind also raises the error."
     rates = [

@@ -1,8 +1,10 @@
 """A sweep's boundaries, curves and heat maps."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,6 +24,10 @@ from harness.report.blocks import (
     number,
 )
 
+if TYPE_CHECKING:
+    from harness.jobs.sweep.cells import Boundary
+    from harness.jobs.sweep.grid import Value
+
 _MAX_ROWS = 30  # of a table; sweep.csv has them all
 
 
@@ -31,8 +37,9 @@ def summary(record: Record) -> Iterator[Section]:
     if not others and details["cells"]:
         yield Section(f"Mean {details['metrics'][0]} (95 % interval)", _by_value(record, path))
     yield Section("Gates", _gates(record))
-    lines: dict[tuple[Any, ...], dict[str, Text]] = {}
-    for each in details["boundaries"]:
+    lines: dict[tuple[Value, ...], dict[str, Text]] = {}
+    boundaries: list[Boundary] = details["boundaries"]
+    for each in boundaries:
         tone: Tone = "fail" if not each["passes"] else "" if each["fails"] else "pass"
         line = lines.setdefault(tuple(each["at"].values()), {})
         line[each["controller"]] = Text(each["summary"], tone)
@@ -60,7 +67,7 @@ def figures(record: Record) -> Iterator[Section]:
     yield Section("Curves", [Text(f"Means with 95 % intervals. {marks}", "muted"), Tabs(curves)])
 
 
-def _merged(lines: dict[tuple[Any, ...], dict[str, Text]]) -> Iterator[list[Any]]:
+def _merged(lines: dict[tuple[Value, ...], dict[str, Text]]) -> Iterator[list[object]]:
     """A row for each line; neighbours along the last axis that say the same share one."""
     for (leading, line), run in groupby(lines, lambda at: (at[:-1], lines[at])):
         last = [value for at in run for value in at[-1:]]
@@ -98,12 +105,12 @@ def _by_value(record: Record, path: str) -> list[Block]:
     return _limited([path, "Verdict", *record.controllers], rows)
 
 
-def _limited(header: list[str], rows: list[list[Any]]) -> list[Block]:
+def _limited(header: list[str], rows: Sequence[Sequence[object]]) -> list[Block]:
     more = [Text(f"{len(rows) - _MAX_ROWS} more rows: see sweep.csv.", "muted")]
     return [Table(header, rows[:_MAX_ROWS]), *more * (len(rows) > _MAX_ROWS)]
 
 
-def _label(value: Any) -> str:
+def _label(value: Value) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
@@ -119,7 +126,7 @@ def _on_grid(record: Record, name: str, metric: str) -> Array:
     return np.array(rows, dtype=np.float64).T.reshape(4, *shape)
 
 
-def _positions(values: list[Any]) -> tuple[Array, dict[str, Any]]:
+def _positions(values: list[Value]) -> tuple[Array, plots.Layout]:
     """Where an axis's values lie on a plot, and the layout that labels them if they are names."""
     if not any(isinstance(value, str) for value in values):
         return np.array(values, dtype=np.float64), {}
@@ -130,7 +137,7 @@ def _positions(values: list[Any]) -> tuple[Array, dict[str, Any]]:
 def _curves(record: Record, metric: str, axis: int) -> Plot:
     axes = list(record.details["axes"].items())
     x, ticks = _positions(axes[axis][1])
-    along: Any = tuple(slice(None) if each == axis else 0 for each in range(len(axes)))
+    along = tuple(slice(None) if each == axis else 0 for each in range(len(axes)))
     lines = {
         name: _on_grid(record, name, metric)[(slice(None), *along)] for name in record.controllers
     }

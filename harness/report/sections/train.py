@@ -1,7 +1,6 @@
 """The report of `harness train`: what it cost, and its curves."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import yaml
 
@@ -51,6 +50,6 @@ def _strength_against_return(rows: Rows, strengths: list[str]) -> Plot:
     return plots.stack(panels, "steps")
 
 
-def _curve(rows: Rows, name: str, colour: str = plots.INK) -> dict[str, Any]:
+def _curve(rows: Rows, name: str, colour: str = plots.INK) -> plots.Series:
     steps, values = zip(*((row["steps"], row[name]) for row in rows if name in row), strict=True)
     return plots.line(steps, values, name.replace(_STRENGTH, "adversary "), colour)

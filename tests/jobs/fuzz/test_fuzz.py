@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 
 import numpy as np
 import pytest
@@ -27,8 +29,9 @@ def test_each_failure_fails_run_and_needs_every_one_of_its_parameters(found, cli
     assert record.verdict == "fail"
     assert "mae_dps over 20" in {failure["cause"] for failure in failures}
     assert len(failures) == len(list(folder.glob("failures/*.yaml")))
-    for failure in failures:
-        assert cli("run", folder / failure["file"]).returncode == 1
+    commands = re.findall(r"(?m)^harness .*", (folder / "summary.md").read_text("utf-8"))
+    for failure, command in zip(failures, commands, strict=True):
+        assert cli(*shlex.split(command)[1:]).returncode == 1
         assert failure["parameters"]
         for path, values in failure["parameters"].items():
             back = harness.load(folder / failure["file"], {path: values["nominal"]})
