@@ -18,7 +18,6 @@ _API_4_1 = 42  # the first with the motor count in MSP_MOTOR_CONFIG
 _COUNTS_PER_DPS = 16.384
 _QUAD_X = 3
 _FEATURE_3D = 1 << 12
-_BLOCKED_BY_MSP = 1 << 16
 _STOP_US, _FULL_US = 1000, 2000
 # From bit 0, as in 2026.6. Older releases have fewer, and the last is always ARMSWITCH.
 _BLOCKERS = (
@@ -30,14 +29,20 @@ _BLOCKERS = (
 _MOTORS = (("rear right", 0), ("front right", 1), ("rear left", 1), ("front left", 0))
 
 
-def _disarmed_flags(msp: Msp) -> tuple[int, int]:
-    """The arming-disable flags, and how many this release has. Raises if it is armed."""
-    reply = msp.request(Command.STATUS)
-    modes, more_modes = unpack(Command.STATUS, "<6xI5xB", reply)
-    if modes & 1:
+def arming_state(status: bytes) -> tuple[bool, list[str]]:
+    """From the reply to STATUS: whether it is armed, and the names of what blocks arming."""
+    modes, more_modes = unpack(Command.STATUS, "<6xI5xB", status)
+    count, flags = unpack(Command.STATUS, "<BI", status, 16 + (more_modes & 0x0F))
+    names = dict(enumerate(_BLOCKERS)) | {count - 1: "ARMSWITCH"}
+    return bool(modes & 1), [names.get(bit, f"flag {bit}") for bit in range(32) if flags >> bit & 1]
+
+
+def _blockers(msp: Msp) -> list[str]:
+    """What blocks arming. Raises if it is armed."""
+    armed, blockers = arming_state(msp.request(Command.STATUS))
+    if armed:
         raise VehicleArmed
-    count, flags = unpack(Command.STATUS, "<BI", reply, 16 + (more_modes & 0x0F))
-    return flags, count
+    return blockers
 
 
 class BetaflightBoard:
@@ -60,7 +65,7 @@ class BetaflightBoard:
         self.require_disarmed()
 
     def require_disarmed(self) -> None:
-        _disarmed_flags(self._msp)
+        _blockers(self._msp)
 
     def round_trip_s(self) -> float | None:
         start = time.perf_counter()
@@ -85,9 +90,7 @@ class BetaflightBoard:
         return 100 * self._msp.unanswered / self._msp.sent
 
     def health(self) -> Health:
-        flags, count = _disarmed_flags(self._msp)
-        names = dict(enumerate(_BLOCKERS)) | {count - 1: "ARMSWITCH"}
-        blockers = [names.get(bit, f"flag {bit}") for bit in range(32) if flags >> bit & 1]
+        blockers = _blockers(self._msp)
         cells, centivolts = self._msp.read(Command.BATTERY_STATE, "<B8xH")
         return Health(centivolts / 100 if cells and centivolts else math.nan, math.nan, blockers)
 
@@ -141,9 +144,9 @@ class BetaflightMotors:
 
     @contextmanager
     def prepared(self) -> Iterator[None]:
-        _disarmed_flags(self._msp)
+        _blockers(self._msp)
         self._msp.request(Command.SET_ARMING_DISABLED, b"\x01")
-        blocked = _disarmed_flags(self._msp)[0] & _BLOCKED_BY_MSP
+        blocked = "MSP" in _blockers(self._msp)
         # The simulator's build leaves that command out.
         if not blocked and not self._msp.request(Command.BOARD_INFO).startswith(b"SITL"):
             raise RigError("the board did not block arming, so no motor is run")

@@ -24,10 +24,13 @@ class _StartKey(PolicyKey):
 class TrainSpec(ControllerSpec):
     kind = "train"
     file_keys = (_StartKey("train", "start_from"),)
-    loads = False
 
     train: RecipeOverrides
     """A policy trained on first use, and cached."""
+
+    @property
+    def loads(self) -> bool:
+        return False
 
     def check(self, scenario: Scenario, at: tuple[str, ...]) -> None:
         recipe_for(scenario, self.train, (*at, self.kind))

@@ -27,10 +27,14 @@ class ControllerSpec(Section):
     kind: ClassVar[str]
     file_keys: ClassVar[tuple[FileKey, ...]] = ()
     any_task: ClassVar[bool] = True  # if not, it flies the tasks that list it in `extra_kinds`
-    loads: ClassVar[bool] = True  # if not, it is trained first, or it is part of a rig
 
     loop_hz: Annotated[float | None, Within(50, 8000)] = None
     """This controller's rate, in place of the scenario's. A policy's own must agree."""
+
+    @property
+    def loads(self) -> bool:
+        """If not, it is trained first, or it is part of a rig."""
+        return True
 
     def check(self, scenario: Scenario, at: tuple[str, ...]) -> None:
         """Raise `KeyProblem` if it does not suit the scenario. `at` is this entry's path."""

@@ -14,6 +14,7 @@ from harness.scenario.draw import draw
 from harness.scenario.load import from_data, to_data
 from harness.tasks import TASKS
 from tests.controllers.own_code import c_pi, onnx_pi, python_pi
+from tests.controllers.sitl.building import stand_in
 from tests.scenarios import constant_policy, small
 
 EXAMPLES = {
@@ -23,9 +24,9 @@ EXAMPLES = {
     "c": c_pi,
     "train": lambda folder: {"train": {"start_from": "raearl_nf1"}},
     "scripted": lambda folder: {"scripted": "delivery"},
-    "firmware": lambda folder: {"firmware": "px4"},
+    "firmware": lambda folder: {"firmware": "betaflight", "binary": str(stand_in(folder))},
 }
-LOADING = [kind for kind in KINDS.own if KINDS[kind].loads]
+LOADING = [kind for kind in KINDS.own if kind != "train"]
 
 
 def scenario_of(entry, **keys):
@@ -51,8 +52,9 @@ def test_it_is_stored_and_travels_with_its_files(scenario, tmp_path):
     assert moved.controllers["it"].sha256() == scenario.controllers["it"].sha256()
 
 
-@pytest.mark.parametrize("scenario", [k for k in KINDS.own if k not in LOADING], indirect=True)
-def test_one_that_cannot_be_loaded_says_why(scenario):
+@pytest.mark.parametrize("entry", [EXAMPLES["train"](None), {"firmware": "px4"}])
+def test_one_that_cannot_be_loaded_says_why(entry):
+    scenario = scenario_of(entry)
     with pytest.raises(InputError, match=r"controllers\.it: .*(trained|--rig)"):
         load_controller(scenario, "it")
 

@@ -76,7 +76,7 @@ class LoadedTune(LoadedController):
         self.tune = tune.changed({"yaw_motors_reversed": "ON" if interface.yaw_reversed else "OFF"})
         facts = self.tune.facts(loop_hz)
         self.facts |= facts
-        self.warnings = facts["warnings"] + notes
+        self.warnings = notes + facts["warnings"]
 
     def check_on_loading(self) -> None:
         """It is the harness's own and is tested there; a check here would wait for Numba."""

@@ -1,7 +1,7 @@
 """Reading a `diff` or `dump` as users paste it from the CLI."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
@@ -26,6 +26,7 @@ _FEATURE = re.compile(r"feature (-?)(\w+)")
 _LISTED = re.compile(r"(mixer|rxrange [0-3]|aux [0-9]+) (\w.*)")
 # apply.txt and undo.txt open their batch above the version line. It starts no new listing.
 _OPENS_CHANGES = re.compile(r"^batch start(?=\s+#\s*betaflight\s*/)", re.I | re.M)
+_STARTS_AFRESH = ("batch start", "defaults", "defaults nosave")
 _LAST_LINES = ("save", "batch end", "# restore original rateprofile selection")
 
 # The scope of a setting that the model does not read, from how its name starts.
@@ -54,11 +55,16 @@ _REPLACED_BY = {
 }
 
 
-def scenario_tune(reference: str, overrides: Mapping[str, object]) -> Tune:
-    """A controller's `betaflight:` with its `set:`, if a scenario can fly them as they are."""
-    for name in overrides:
+def refuse_task_settings(names: Iterable[str]) -> None:
+    """Refuse a controller's `set:` of what a scenario decides for all of its controllers."""
+    for name in names:
         if key := _REPLACED_BY.get(name.lower()):
             raise InputError(f"set.{name} has no effect in a scenario, where `{key}` decides it")
+
+
+def scenario_tune(reference: str, overrides: Mapping[str, object]) -> Tune:
+    """A controller's `betaflight:` with its `set:`, if a scenario can fly them as they are."""
+    refuse_task_settings(overrides)
     tune = load_tune(reference, overrides)
     for name, usual in LAYOUT.items():
         if not is_inactive(name, value := tune.others.get(name, usual)):
@@ -72,11 +78,41 @@ def scenario_tune(reference: str, overrides: Mapping[str, object]) -> Tune:
 
 def load_tune(reference: str | Path, overrides: Mapping[str, object] | None = None) -> Tune:
     """`defaults`, a shipped tune or a file, with `overrides` in the names of its own version."""
+    path = _tune_file(reference)
+    return (read_tune(path) if path else Tune()).changed(overrides or {})
+
+
+def tune_commands(reference: str) -> list[str]:
+    """The commands of a tune that `load_tune` accepts, with those that the model does not read."""
+    if not (path := _tune_file(reference)):
+        return []
+    lines = _numbered(read_text(path, LIMIT_MB))
+    commands: list[str] = []
+    for _, raw in lines[_find_version(lines, str(path))[1] :]:
+        if (line := _command(raw)) in _STARTS_AFRESH:
+            commands.clear()
+        elif match := _SET.fullmatch(line):
+            commands.append(f"set {match[1] or match[3]} = {match[2] or match[4] or ''}")
+        elif line:
+            commands.append(line)
+    return commands
+
+
+def _tune_file(reference: str | Path) -> Path | None:
     if isinstance(reference, str) and reference.lower() == "defaults":
         refuse_namesake("tune", reference)
-        return Tune().changed(overrides or {})
+        return None
     path = locate("tune", reference)
-    return read_tune(path / "tune.txt" if path.is_dir() else path).changed(overrides or {})
+    return path / "tune.txt" if path.is_dir() else path
+
+
+def _numbered(text: str) -> list[tuple[int, str]]:
+    return list(enumerate(_OPENS_CHANGES.sub("", text).splitlines(), 1))
+
+
+def _command(raw: str) -> str:
+    """A line without its comment, in lower case and with single spaces."""
+    return " ".join(raw.partition("#")[0].partition("//")[0].lower().split())
 
 
 def read_tune(path: Path) -> Tune:
@@ -105,7 +141,7 @@ def parse_tune(text: str, source: str) -> Tune:
 
     What comes before the version line is ignored, and so is a listing that another follows.
     """
-    lines = list(enumerate(_OPENS_CHANGES.sub("", text).splitlines(), 1))
+    lines = _numbered(text)
     version, start = _find_version(lines, source)
     _require_whole(lines[start:], source)
     selected: dict[str, int] = {}
@@ -115,9 +151,9 @@ def parse_tune(text: str, source: str) -> Tune:
         return selected.get(_scope(version, name), 0)
 
     for number, raw in lines[start:]:
-        line = " ".join(raw.partition("#")[0].partition("//")[0].lower().split())
+        line = _command(raw)
         name = value = ""
-        if line in ("batch start", "defaults", "defaults nosave"):
+        if line in _STARTS_AFRESH:
             assigned.clear()
             selected.clear()
             name, value = "yaw_motors_reversed", "off"  # which a whole listing says by silence

@@ -88,7 +88,7 @@ class Tune:
         # The CLI acts on control characters: a backspace could turn a comment into a command.
         lines += ["# " + "".join(filter(str.isprintable, line)) for line in remarks]
         for scope in SCOPES:
-            group = [_command(n, v) for n, v in values.items() if self._scope(n) == scope]
+            group = [cli_command(n, v) for n, v in values.items() if self._scope(n) == scope]
             if scope in self.selected and (group or self.selected[scope]):
                 group.insert(0, f"{scope} {self.selected[scope]}")
             lines += ["", *group] if group else []
@@ -99,7 +99,8 @@ class Tune:
         return self.version.scope(name) if name in self.values else SCOPES[-1]
 
 
-def _command(name: str, value: Value) -> str:
+def cli_command(name: str, value: Value) -> str:
+    """The line that gives a setting this value."""
     kind, _, rest = name.partition("_")
     if kind == "feature":
         return f"feature {'' if value == 'ON' else '-'}{rest.upper()}"

@@ -10,7 +10,7 @@ import numpy as np
 from firmware_bridge.bench.detect import detect
 from firmware_bridge.bench.motors.spin import Operator
 from firmware_bridge.mavlink.link import Link, open_port
-from firmware_bridge.ports.port import serial_ports
+from firmware_bridge.ports.port import Port, serial_ports
 from harness.core.betaflight import Tune
 from harness.core.errors import InputError, RigError
 from harness.core.files import new_output_folder
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from firmware_bridge.bench.shadow import Shadow
 
 TLOG = "link.tlog"
+SITL = "sitl:"  # before the path of a Betaflight build, as a link
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def run_bench(
     path = locate("bench", request.bench)
     check = _plan(request, path, operator)
     name = check.bench.name or path.stem
-    port = open_port(request.link, request.baud)
+    port = _open(request)
     check.details["link"] = str(port.address)
     try:
         folder = new_output_folder(out, f"bench-{name}")
@@ -81,6 +82,14 @@ def run_bench(
         operator.tell(f"Interrupted. What was measured is in {folder}")
         raise KeyboardInterrupt
     return record, folder
+
+
+def _open(request: BenchRequest) -> Port:
+    if not request.link.startswith(SITL):
+        return open_port(request.link, request.baud)
+    from harness.controllers.sitl.port import SitlPort
+
+    return SitlPort(Path(request.link.removeprefix(SITL)))
 
 
 def _plan(request: BenchRequest, path: Path, operator: Operator) -> Measurement:

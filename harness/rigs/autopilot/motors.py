@@ -50,7 +50,7 @@ class AutopilotMotorRig(Rig):
 
     def _firmware(self, controller: str) -> str | None:
         spec = self.scenario.controllers[controller]
-        return spec.firmware if isinstance(spec, FirmwareSpec) else None
+        return spec.firmware if isinstance(spec, FirmwareSpec) and not spec.loads else None
 
     def supplies(self, controller: str) -> bool:
         return self._firmware(controller) is not None
@@ -133,7 +133,7 @@ class AutopilotMotorRig(Rig):
             f"episodes over {MAX_DURATION_S} s": scenario.duration_bounds_s()[1] > MAX_DURATION_S,
         }
         for name, spec in self.scenario.controllers.items():
-            if isinstance(spec, FirmwareSpec):
+            if isinstance(spec, FirmwareSpec) and not spec.loads:
                 hz = sample_hz(spec.firmware)
                 own_rate = f"`loop_hz` for {name}, which keeps its own rate; give it to the others"
                 problems[own_rate] = spec.loop_hz or scenario.loop_hz

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import astuple
 
 from harness.controllers.betaflight.kind import BetaflightSpec
+from harness.controllers.firmware import FirmwareSpec
 from harness.core.betaflight import Tune
 from harness.core.errors import InputError
 from harness.tasks.rate.scenario import PROPELLERS, RATES, Rates, RateScenario
@@ -20,9 +21,11 @@ def following_tunes(scenario: RateScenario, keys: Collection[str]) -> RateScenar
     """
     tunes = []
     for spec in scenario.controllers.values() if keys else ():
-        if isinstance(spec, BetaflightSpec):
-            with suppress(InputError):
+        with suppress(InputError):
+            if isinstance(spec, BetaflightSpec):
                 tunes.append(spec.tune())
+            elif isinstance(spec, FirmwareSpec) and (tune := spec.stated_tune()):
+                tunes.append(tune)
     airframe = scenario.airframe
     if PROPELLERS in keys:
         said = (tune.props_out for tune in tunes if tune.props_out is not None)

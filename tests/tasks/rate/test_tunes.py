@@ -78,7 +78,7 @@ def test_what_cannot_fly_as_it_says_is_refused_with_a_key_that_works(tune, lines
 
 def test_a_dumps_usual_layout_is_no_obstacle(tune):
     lines = "mixer QUADX", "feature -3D", "set motor_output_reordering = 0,1,2,3,4,5,6,7"
-    (design,) = designs(small(controllers={"a": tune("a.txt", *lines)}))
+    (design,) = designs(small(controllers={"a": tune("a.txt", *lines)}, loop_hz=2000))
     assert design.facts["warnings"] == []
 
 
