@@ -23,6 +23,8 @@ from harness.scenario.fields import (
 from harness.scenario.margins import HasMargins
 from harness.scenario.sensors import OptionalSensors
 
+# Beyond this, the loss of thrust to airspeed is far more than a real side wind causes.
+_MOST_THRUST_FADE = 0.5
 MAX_FLIGHT_HOURS = 5000  # per controller, over all episodes
 
 
@@ -123,13 +125,14 @@ class AircraftScenario(HasMargins):
         wind, rotor = self.faults.wind, self.airframe.rotor
         wind_mps = bounds(wind.speed_mps)[1] + 2 * bounds(wind.gust_mps)[1]
         loaded_g = self._heaviest_bare_g() + bounds(self.payload.mass_g)[1]
-        most_mps = bounds(rotor.thrust_gone_mps)[0] * (1 - loaded_g / rotor.least_lift_g())
+        most_fade = min(1 - loaded_g / rotor.least_lift_g(), _MOST_THRUST_FADE)
+        most_mps = bounds(rotor.thrust_gone_mps)[0] * most_fade
         if wind_mps <= most_mps:
             return None
         return ("faults", "wind", "speed_mps" if wind.speed_mps else "gust_mps"), (
-            f"a wind that reaches {wind_mps:g} m/s is outside the model: its thrust fades with "
-            f"airspeed (`airframe.rotor.thrust_gone_mps`), and holds this aircraft up only to "
-            f"{most_mps:.1f} m/s"
+            f"a wind that reaches {wind_mps:g} m/s is outside the model, which holds for this "
+            f"aircraft only to {most_mps:.1f} m/s: there its thrust has faded by {most_fade:.0%}; "
+            "see `airframe.rotor.thrust_gone_mps`"
         )
 
     def _heaviest_bare_g(self) -> float:

@@ -175,10 +175,13 @@ def test_one_range_is_drawn_for_each_item_unless_it_is_a_noise_level(path, size,
 
 
 def test_a_wind_outside_the_model_is_refused_by_key():
-    with pytest.raises(InputError, match=r"faults\.wind\.speed_mps: .* only to 18\.2 m/s"):
+    wind = {"speed_mps": 9}
+    with pytest.raises(InputError, match=r"faults\.wind\.speed_mps: .* only to 12\.5 m/s"):
         harness.load("payload_163g", {"faults.wind.speed_mps": 24})
     with pytest.raises(InputError, match=r"faults\.wind\.gust_mps: .* outside the model"):
         harness.load("payload_163g", {"faults.wind.gust_mps": 12, "gates": []})
+    with pytest.raises(InputError, match=r"only to 8\.3 m/s"):
+        harness.load("payload_163g", {"airframe": "crazyflie", "payload": {}, "faults.wind": wind})
     with pytest.raises(InputError, match="outside the model"):
         harness.sweep("payload_163g", {"faults.wind.speed_mps": [0, 24]})
     stored = to_data(harness.load("payload_163g"))

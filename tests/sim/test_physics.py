@@ -44,7 +44,12 @@ def test_nf1_replays_real_gymfc(file):
 
 
 def test_angular_momentum_is_conserved_without_air():
-    vacuum = {"torque_per_thrust_m": 0, "drag_n_s2_m": 0, "rolling_n_s2": 0}
+    vacuum = {
+        "torque_per_thrust_m": 0,
+        "drag_n_s2_m": 0,
+        "rolling_n_s2": 0,
+        "thrust_n_s2": 9.375e-7,
+    }
     scenario = small(payload=PAYLOAD, latency_ms=0, airframe__rotor=vacuum, airframe__arm_mm=[5, 5])
     inertia = aircraft.loaded_mass(draw(scenario, [0])).inertia_kg_m2[0]
 

@@ -130,11 +130,11 @@ class Environment:
         if names and not self._mujoco:
             raise InputError(f"{key}: only a MuJoCo environment has bodies")
         model = self.gym.model if names else None
-        known = {model.body(i).name: i for i in range(1, model.nbody)} if model else {}
+        bodies = {model.body(i).name: i for i in range(1, model.nbody)} if model else {}
         for name in names:
-            if name not in known:
-                raise InputError(f"{key}: the model has no body '{name}'; {suggest(name, known)}")
-        return np.array([known[name] for name in names], np.int64)
+            if name not in bodies:
+                raise InputError(f"{key}: the model has no body '{name}'; {suggest(name, bodies)}")
+        return np.array([bodies[name] for name in names], np.int64)
 
 
 class GymnasiumWorld:
