@@ -112,7 +112,9 @@ def _crossing(record: Record, position: int) -> Diagnosis | None:
     if missing.any() and record.catalogue.describe(gate.metric).kind != "conditional":
         excess, what = np.where(missing, np.inf, excess), f"{what} or were not measured"
     for name in filter(None, (gate.controller, gate.relative_to)):  # a loss is a failure apart
-        excess = np.where(record.flights[name].diverged, np.nan, excess)
+        if (lost := record.flights[name].diverged).any():
+            excess = np.where(lost, np.nan, excess)
+            what = what.replace("episodes are", "episodes that were not lost are")
     if not (judged := int((~np.isnan(excess)).sum())):
         return None
     failing, worst = int((excess > 0).sum()), int(np.nanargmax(excess))
