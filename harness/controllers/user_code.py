@@ -112,6 +112,10 @@ class LoadedCode(LoadedController):
             where = f" in episode {first}" if first == last else f" in episodes {first} to {last}"
         if failure.tick != UNKNOWN:
             where += f" at {failure.tick / self.loop_hz:g} s"
+        if episodes is not None and len(episodes) == 1:
+            own = f"controllers.{self.name}."
+            drawn = (f"{p} = {v[0]:g}" for p, v in episodes.drawn.items() if p.startswith(own))
+            where += "".join(f", with {each}" for each in drawn)
         detail = f":\n{failure.detail}" if failure.detail else ""
         return ControllerError(f"controllers.{self.name} {failure.did}{where}{detail}")
 

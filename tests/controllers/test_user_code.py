@@ -85,6 +85,7 @@ def test_an_exception_shows_the_users_traceback_with_the_episode_and_time(tmp_pa
     python_pi(tmp_path, f"if self.ticks > 250 and self.kp > {np.sort(gains)[2]}: 1 / 0")
     said = failure(entry)
     assert f"controllers.it raised an exception in episode {gains.argmax()} at 0.5 s" in said
+    assert f"with controllers.it.params.Kp = {gains.max():g}" in said
     assert re.findall(r'File "(.*)", line (\d+)', said) == [(str(tmp_path / "pi.py"), "16")]
     assert said.endswith("ZeroDivisionError: division by zero")
 
