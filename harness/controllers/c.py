@@ -106,7 +106,7 @@ class _CController(CodeController):
         self._memory = [np.zeros((count + 1, width), np.float32) for width in widths.values()]
         self._signals = {name: all[:count] for name, all in zip(widths, self._memory, strict=True)}
         self._inputs = [(name, self._signals[name]) for name in header.inputs]
-        self.extras = {name: self._signals[name] for name in list(header.outputs)[1:]}
+        self._extras = {name: self._signals[name] for name in list(header.outputs)[1:]}
         self._pointers = np.array([array.ctypes.data for array in self._memory], np.uintp)
         with running_users_code():
             library, second = self._new_copy(), self._new_copy()
@@ -136,6 +136,7 @@ class _CController(CodeController):
         if not is_alike:
             did = "gave an aircraft other commands in a batch than alone"
             raise CodeFailure(did, self._code.advice)
+        self.extras = self._extras
         return observed[self._output]
 
     def _new_copy(self) -> ctypes.CDLL:

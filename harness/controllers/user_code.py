@@ -193,7 +193,10 @@ class CodeController(Controller):
         worker.progress[TICK] = self._tick
         self._tick += 1
         commands = self.advance(copies)
-        return commands if rows is None else commands[rows]
+        if rows is None:
+            return commands
+        self.extras = {name: values[rows] for name, values in self.extras.items()}
+        return commands[rows]
 
 
 class _InWorker(Controller):

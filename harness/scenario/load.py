@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import numpy as np
 import yaml
@@ -15,7 +15,7 @@ from harness.scenario.airframe import is_whole_airframe
 from harness.scenario.common import AnyScenario, Scenario
 from harness.scenario.controllers import KINDS, kinds_among
 from harness.scenario.draw import lookup
-from harness.scenario.fields import Location, plain
+from harness.scenario.fields import Location, Numbers, plain
 from harness.scenario.files import FileKey
 from harness.scenario.intent import BY_PATH, check_intent, mark_stored
 from harness.scenario.migrate import (
@@ -28,8 +28,6 @@ from harness.scenario.reading import Keys, blame, fold_case, parse_yaml, read_ke
 from harness.tasks import DEFAULT_TASK, TASKS
 
 MAX_EXTENDS = 20
-# One number here stands for a list of this many, so `--set` may address one of them.
-_SHORTHAND = {"imbalance_pct": 4, "height_m": 2, "factor": 2}
 
 
 def load_scenario(
@@ -53,7 +51,9 @@ def load_scenario(
     return _as_meant(data, later)
 
 
-def from_data(data: Mapping[str, Any], base: Path = Path(), later: Iterable[str] = ()) -> Scenario:
+def from_data(
+    data: Mapping[str, object], base: Path = Path(), later: Iterable[str] = ()
+) -> Scenario:
     """A scenario from what a file would hold, such as the `scenario` of a record."""
     keys = _as_keys(data)
     settled = _upgrade(keys)
@@ -61,35 +61,31 @@ def from_data(data: Mapping[str, Any], base: Path = Path(), later: Iterable[str]
     return _as_meant(_extended(keys, base, (), settled), later)
 
 
-def changed(scenario: AnyScenario, changes: Mapping[str, Any]) -> AnyScenario:
-    """A checked copy with new values at some dotted paths.
-
-    What was inferred stays as it is, unless the changes give something else to infer it from.
-    """
-    new = _validated(_with(scenario, changes))
-    return cast(AnyScenario, new.inferring(_still_open(scenario, changes) | new.left_open()))
+def changed(scenario: AnyScenario, changes: Mapping[str, object]) -> AnyScenario:
+    """A checked copy with new values at some dotted paths."""
+    return _still_open(scenario, changes, _validated(_with(scenario, changes)))
 
 
-def changed_by_user(scenario: AnyScenario, changes: Mapping[str, Any]) -> AnyScenario:
-    """As if the changes were written in the file, or given to `--set`, and checked as those are."""
-    data = _with(scenario, changes, without=_still_open(scenario, changes))
-    return cast(AnyScenario, _as_meant(data, ()))
+def changed_by_user(scenario: AnyScenario, changes: Mapping[str, object]) -> AnyScenario:
+    """The same, but a change that cannot do what it seems to is refused, as it is in `--set`."""
+    return _still_open(scenario, changes, _as_meant(_with(scenario, changes), ()))
 
 
-def _still_open(scenario: Scenario, changes: Iterable[str]) -> set[str]:
-    """The keys that are left to be inferred, and that no change is inside or above."""
+def _still_open(old: AnyScenario, changes: Iterable[str], new: Scenario) -> AnyScenario:
+    """A copy spells every key out, but those that the user has not written are still inferred."""
     paths = [_parts(path) for path in changes]
 
     def is_touched(key: str) -> bool:
         return any(all(a == b for a, b in zip(_parts(key), path, strict=False)) for path in paths)
 
-    return {key for key in scenario.left_open() if not is_touched(key)}
+    untouched = {key for key in old.left_open() if not is_touched(key)}
+    return cast(AnyScenario, new.inferring(untouched | new.left_open()))
 
 
-def _with(scenario: Scenario, changes: Mapping[str, Any], without: Iterable[str] = ()) -> Keys:
+def _with(scenario: Scenario, changes: Mapping[str, object]) -> Keys:
     data: Keys = _as_keys(scenario)
     mark_stored(data)
-    for path in (*without, *scenario.outdated_by([*map(canonical_path, changes)])):
+    for path in scenario.outdated_by([*map(canonical_path, changes)]):
         *parents, key = path.split(".")
         del _at(data, parents)[key]
     for path, value in changes.items():
@@ -196,7 +192,7 @@ def _parts(path: str) -> tuple[str, ...]:
     return parts
 
 
-def _assign(data: Keys, parts: tuple[str, ...], value: Any, where: str) -> None:
+def _assign(data: Keys, parts: tuple[str, ...], value: object, where: str) -> None:
     node: Any = data
     for depth, part in enumerate(parts):
         key: Any = part
@@ -218,13 +214,30 @@ def _assign(data: Keys, parts: tuple[str, ...], value: Any, where: str) -> None:
             if not isinstance(child, list):
                 if isinstance(child, Keys):
                     child.pop("shared", None)
-                child = [copy.deepcopy(child) for _ in range(_SHORTHAND.get(part, 3))]
+                # One number may stand for a whole list, of which `--set` addresses one item.
+                count = _list_length(_schema(data), parts[: depth + 1]) or 3
+                child = [copy.deepcopy(child) for _ in range(count)]
         elif not isinstance(child, Keys | list):
             child = Keys(where)
             if isinstance(node, Keys):
                 node.where[key] = where
         node[key] = child
         node = child
+
+
+def _schema(data: Keys, parent: Keys | None = None) -> type[Scenario]:
+    task = str(data.get("task") or _at(parent, ("task",)) or DEFAULT_TASK).lower()
+    return TASKS[task].schema if task in TASKS else Scenario
+
+
+def _list_length(annotation: object, path: tuple[str, ...]) -> int:
+    """Of the list of `Numbers` at a path within a type; 0 if there is none."""
+    if isinstance(annotation, Numbers):
+        return 0 if path else annotation.count
+    inner = get_args(annotation)
+    if path and (field := getattr(annotation, "model_fields", {}).get(path[0])):
+        inner, path = (field.annotation, *field.metadata), path[1:]
+    return max((_list_length(each, path) for each in inner), default=0)
 
 
 def _default_at(data: Keys, parts: tuple[str, ...], where: str) -> Any:
@@ -298,8 +311,7 @@ def _resolve_references(
         if states_format_1(airframe) or "validated" in airframe:
             mark_stored(airframe)
         upgrade_airframe(airframe)
-    task = str(data.get("task") or _at(parent, ("task",)) or DEFAULT_TASK).lower()
-    for location, key in _file_keys(data, TASKS[task].schema if task in TASKS else Scenario):
+    for location, key in _file_keys(data, _schema(data, parent)):
         if isinstance(reference := _at(data, location), str):
             try:
                 resolved = key.resolve(Located(reference) if settled else reference, base)

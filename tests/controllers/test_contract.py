@@ -103,7 +103,8 @@ def test_python_and_c_fly_a_task_that_knows_nothing_of_them(tmp_path):
         "class Ahead:\n"
         "    def __init__(self, count, loop_hz, speed): self.speed = speed\n"
         "    def step(self, observed):\n"
-        "        return [[self.speed, 0, 0]] * len(observed['observation'])\n"
+        "        seen = observed['observation']\n"
+        "        return {'action': [[self.speed, 0, 0]] * len(seen), 'left': seen[:, 1]}\n"
     )
     (tmp_path / "policy.h").write_text(
         "#include <stdbool.h>\ntypedef struct { int unused; } policy_t;\n"
@@ -119,6 +120,10 @@ def test_python_and_c_fly_a_task_that_knows_nothing_of_them(tmp_path):
         "c": {"c": str(tmp_path)},
     }
     scenario = harness.load("delivery", {"controllers": kinds, "gates": [], "episodes": 16})
-    flights = fly_scenario(scenario)
+    flights = fly_scenario(scenario, traces=True)
+    signals = flights["python"].traces[0].signals
+    np.testing.assert_array_equal(
+        signals["policy.left"][:-1, :, 0], signals["observation"][:-1, :, 1]
+    )
     np.testing.assert_equal(flights["python"].metrics, flights["c"].metrics)
     assert not flights["c"].diverged.any()

@@ -24,7 +24,7 @@ def fly(
 
     A trace has, for each step and both drones: `position_m`, `markers_m` and `believed_m` (where
     each drone's GPS put the other) in world axes, `yaw_deg`, `observation`, and the `action` that
-    followed.
+    followed, and the controller's extra outputs as `policy.NAME`.
     """
     world = DeliveryWorld(episodes, plant)
     controller.reset({"observation": world.observation.reshape(-1, OBSERVATION_SIZE)})
@@ -38,7 +38,11 @@ def fly(
         world.step(action)
         if traced:
             history[-1]["action"][flying] = action
-            history.append(_snapshot(world))
+            for name, values in getattr(controller, "extras", {}).items():
+                signal = np.zeros((len(episodes), 2, values.shape[1]))
+                signal[flying] = values.reshape(len(flying), 2, -1)
+                history[-1][f"policy.{name}"] = signal
+            history.append(history[-1] | _snapshot(world))
     score = world.score
     kept = [_trace(world, history, n) for n in range(len(episodes))] if traced else []
     flights = Flights(score.metrics(), np.zeros(len(world.episodes), bool), kept)

@@ -77,11 +77,15 @@ class RateScenario(AircraftScenario):
         return following_tunes(self, keys)
 
     def outdated_by(self, paths: Collection[str]) -> set[str]:
+        def reaches(key: str) -> bool:
+            return any(f"{path}.".startswith(f"{key}.") for path in paths)
+
         outdated = super().outdated_by(paths)
+        tunes = (name for name, spec in self.controllers.items() if spec.kind in self.extra_kinds)
+        if any(reaches(f"controllers.{name}") for name in tunes):
+            outdated |= {key for key in self.left_open() if not reaches(key)}
         # Pieces of a stick file are counted again, or most of a longer one would go unflown.
-        changes_sticks = self.maneuver.kind == "sticks" and any(
-            path.startswith("maneuver") for path in paths
-        )
+        changes_sticks = self.maneuver.kind == "sticks" and reaches("maneuver")
         if changes_sticks and self.episodes == _pieces(self.maneuver, self.rates):
             outdated.add("episodes")
         return outdated

@@ -8,7 +8,7 @@ import yaml
 import harness
 from harness.controllers.base import load_controller
 from harness.core.errors import InputError
-from harness.scenario.load import from_data, to_data, to_yaml
+from harness.scenario.load import changed, from_data, to_data, to_yaml
 from tests.scenarios import small
 
 RACER = "set roll_srate = 90", "set yaw_motors_reversed = ON"
@@ -110,5 +110,6 @@ def test_a_swapped_tune_leaves_nothing_of_its_rates_or_propellers(tune):
     own = tune("a.txt", "set roll_srate = 90", "set yaw_motors_reversed = ON")
     scenario = small(controllers={"a": own})
     assert scenario.airframe.yaw_reversed and scenario.rates.srate[0] == 90
-    swapped = harness.load(scenario, {"controllers.a.betaflight": "defaults"})
-    assert not swapped.airframe.yaw_reversed and swapped.rates.srate[0] == 67
+    for change in (harness.load, changed):  # a sweep uses the second
+        swapped = change(scenario, {"controllers.a.betaflight": "defaults"})
+        assert not swapped.airframe.yaw_reversed and swapped.rates.srate[0] == 67
