@@ -13,6 +13,7 @@ from harness.controllers.onnx import OnnxController
 from harness.core.errors import InputError
 from harness.core.flights import Flights
 from harness.core.metrics import TIMING_METRICS
+from harness.rigs.base import Rig
 from harness.rigs.batches import Traces, one_by_one
 from harness.rigs.builtin import BuiltinRig
 from harness.rigs.companion import CompanionConfig
@@ -75,7 +76,7 @@ class CompanionRig(BuiltinRig):
         if controller not in self._served:
             return super().measures(controller)
         timing = TIMING_METRICS if self.config.realtime else ()
-        return super().measures(controller) | {metric.name for metric in timing}
+        return Rig.measures(self, controller) | {metric.name for metric in timing}
 
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         if controller not in self._served:
