@@ -89,7 +89,10 @@ class Interface:
     stepped_by: str | None = ""
     yaw_reversed: bool | None = None  # the aircraft's propellers, if motors are commanded
     yaw_inputs: tuple[str, ...] = ()  # those whose third column is negated for other propellers
-    scripted: Callable[[], Controller] | None = None  # the task's own controller
+    # The task's own controllers by name, each made from its episodes and its loop rate.
+    scripted: Mapping[str, Callable[[Episodes | None, float], Controller]] = field(
+        default_factory=dict
+    )
     warnings: tuple[str, ...] = ()  # for the facts of every controller
 
     def rate_of(self, what: object, own_hz: float | None, stated_hz: float | None) -> float | None:
@@ -168,6 +171,12 @@ class LoadedController(ABC):
         """Whether one that was made for these propellers must fly with its yaw inputs negated."""
         if self.interface.yaw_reversed in (None, yaw_reversed):
             return False
+        if not self.interface.yaw_inputs:
+            made_for, has = ("out", "in") if yaw_reversed else ("in", "out")
+            raise InputError(
+                f"it is for props {made_for}, and would spin this aircraft, which has props {has}; "
+                "correct `airframe.yaw_reversed`, or fly it as the outer loop of a `cascade`"
+            )
         why = (
             "props in, and the controller is for props out"
             if yaw_reversed

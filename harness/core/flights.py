@@ -1,5 +1,6 @@
 """What comes back from any rig, log or bench check."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -122,3 +123,12 @@ def join(parts: list[Flights]) -> Flights:
             for cause in dict.fromkeys(cause for part in parts for cause in part.causes)
         },
     )
+
+
+def add_extras(flights: Flights, extras: Mapping[str, Array], hz: float) -> None:
+    """Put a controller's own signals, each [samples at `hz`, episodes, width], into the traces."""
+    for lane, trace in enumerate(flights.traces):
+        rows = (trace.t_s * hz + 1e-6).astype(int)
+        for name, values in extras.items():
+            signal = values[np.minimum(rows, len(values) - 1), lane]
+            trace.signals[f"policy.{name}"] = signal[:, 0] if signal.shape[1] == 1 else signal

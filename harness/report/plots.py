@@ -103,6 +103,23 @@ def shade(start: float, end: float) -> Layout:
     return {"type": "rect", "fillcolor": GREY, "opacity": 0.15, "line": {"width": 0}, **ends}
 
 
+def playback(t_s: Array) -> Layout:
+    """A chart's slider and buttons, for frames that are named "0", "1", … at these times."""
+
+    def play(frames: list[str | None] | None, frame_ms: float = 0) -> Layout:
+        pace = {"frame": {"duration": frame_ms, "redraw": False}, "transition": {"duration": 0}}
+        return {"method": "animate", "args": [frames, {"mode": "immediate", **pace}]}
+
+    steps = [{"label": f"{at_s:.1f}", **play([str(frame)])} for frame, at_s in enumerate(t_s)]
+    frame_ms = min(1000 * float(np.ptp(t_s)) / len(t_s), 400)
+    buttons = [{"label": "Play", **play(None, frame_ms)}, {"label": "Pause", **play([None])}]
+    shown = {"prefix": "time: ", "suffix": " s", "xanchor": "right"}
+    slider = {"active": len(steps) - 1, "steps": steps, "currentvalue": shown, "pad": {"t": 40}}
+    place = {"x": 0, "xanchor": "left", "y": 0, "yanchor": "top", "pad": {"t": 36}}
+    menu = {"type": "buttons", "direction": "left", "buttons": buttons, **place}
+    return {"sliders": [slider], "updatemenus": [menu]}
+
+
 def value_axis(values: Array) -> Layout:
     """An axis's layout: logarithmic if a few large values would flatten the rest, else empty."""
     finite = values[np.isfinite(values)]

@@ -11,6 +11,8 @@ from harness.report.blocks import Block, Text
 Panels: TypeAlias = dict[str, list[plots.Series]]  # by the label of each y axis
 
 _MAX_COLUMNS = 8  # of one signal; the rest are in traces.npz
+_MOTORS = ("rear right", "front right", "rear left", "front left")
+_MOTOR_COLOURS = ("#5b4b9a", "#2a9d8f", "#e9a820", "#a8577e")
 _DASHES = ("solid", "dash", "dot", "dashdot")
 
 
@@ -20,6 +22,16 @@ class Timeline:
 
     scored_from_s: float = 0.0
     events_s: Mapping[str, float] = field(default_factory=dict)  # by name
+
+
+def aircraft_timeline(values: Mapping[str, float]) -> Timeline:
+    """The faults, the release and the settling time of a task that flies one aircraft."""
+    events = {
+        path: at_s
+        for path, at_s in values.items()
+        if at_s > 0 and path.endswith((".start_s", ".release_s"))
+    }
+    return Timeline(values.get("settle_s", 0.0), events)
 
 
 def panels(
@@ -39,6 +51,16 @@ def panels(
                 hover = {"hovertext": f"column {index}"} if len(columns) > 1 else {}
                 found.setdefault(label, []).append(curve | hover)
     return found
+
+
+def motor_panel(subject: str, traces: Mapping[str, Trace]) -> Panels:
+    """The four motor commands of one of the traces, if it has them."""
+    trace = traces[subject]
+    if "motors" not in trace.signals:
+        return {}
+    each = zip(trace.signals["motors"].T, _MOTORS, _MOTOR_COLOURS, strict=False)
+    curves = [plots.line(trace.t_s, command, name, ink, width=0.8) for command, name, ink in each]
+    return {"motors" if len(traces) == 1 else f"motors of\n{subject}": curves}
 
 
 def controller_panels(traces: Mapping[str, Trace], colours: Mapping[str, str]) -> Panels:

@@ -1,6 +1,6 @@
 """The keys and checks of every task that flies one whole aircraft, held still or free."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Annotated
 
 from pydantic import Field
@@ -76,6 +76,11 @@ class AircraftScenario(HasMargins):
             f"faults.{name}.start_s" for name, fault in self.faults if isinstance(fault, Timed)
         ]
         return timed + ["payload.release_s"] * (self.payload.release_s is not None)
+
+    def without_faults_after(self, end_s: float, fixed: Mapping[str, float]) -> dict[str, object]:
+        """The changes that take out faults and a release that come too late, at `fixed` times."""
+        late = [p for p in self.fault_event_paths() if fixed.get(p, lookup(self, p)) >= end_s]
+        return {path.removesuffix(".start_s"): {} if "start_s" in path else None for path in late}
 
     def scores_at_least_s(self, seconds: float) -> bool:
         return self.duration_bounds_s()[0] - bounds(self.settle_s)[1] >= seconds

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
-from pydantic import GetJsonSchemaHandler, SerializeAsAny, create_model
+from pydantic import GetJsonSchemaHandler, SerializeAsAny, WithJsonSchema, create_model
 from pydantic.functional_validators import BeforeValidator
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
@@ -61,6 +61,7 @@ KINDS: Registry[type[ControllerSpec]] = Registry(
         "c": "harness.controllers.c:CSpec",
         "train": "harness.controllers.train:TrainSpec",
         "scripted": "harness.controllers.scripted:ScriptedSpec",
+        "cascade": "harness.controllers.cascade:CascadeSpec",
         "firmware": "harness.controllers.firmware:FirmwareSpec",
     },
 )
@@ -118,4 +119,10 @@ class _DescribedByEveryKey:
 
 AnyKind = Annotated[
     SerializeAsAny[ControllerSpec], BeforeValidator(_of_its_kind), _DescribedByEveryKey()
+]
+# A controller inside another, whose keys are not described a second time.
+InnerKind = Annotated[
+    SerializeAsAny[ControllerSpec],
+    BeforeValidator(_of_its_kind),
+    WithJsonSchema({"type": "object"}),
 ]

@@ -90,7 +90,8 @@ def _rows(model: type[BaseModel], prefix: str, skipped: set[str]) -> Iterator[st
         if name in skipped:
             continue
         section, step = _section(field.annotation)
-        section = every_key() if section is ControllerSpec else section
+        if section is ControllerSpec:
+            section = None if prefix else every_key()
         yield _row(prefix + name, field, "" if section else _default(field))
         if section:
             yield from _rows(section, f"{prefix}{name}{step}.", set())

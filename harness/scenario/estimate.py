@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from harness.core.constants import GRAVITY_MPS2, RAD_S_PER_RPM
+from harness.core.constants import AIR_KG_M3, GRAVITY_MPS2, RAD_S_PER_RPM
 from harness.scenario.fields import KeyProblem, Several, Uniform
 
 Value: TypeAlias = float | Uniform | Several | dict[str, float]
@@ -29,7 +29,6 @@ NF1_ROTOR = {
     "thrust_gone_mps": (25.0, 0),
 }
 
-_AIR_KG_M3 = 1.225
 _CELL_V, _LOADED_SHARE = 3.7, 0.78  # a loaded motor reaches this share of KV × voltage
 # Thrust / (air density × revolutions a second² × diameter⁴): a two-bladed propeller of low pitch
 # has the least, and no static propeller has the most.
@@ -112,7 +111,7 @@ def from_datasheet(
 
 def _top_rpm(sheet: Datasheet, thrust_n: float, prop_m: float) -> float:
     def rpm_needed(coefficient: float) -> float:
-        return 60 * math.sqrt(thrust_n / (coefficient * _AIR_KG_M3 * prop_m**4))
+        return 60 * math.sqrt(thrust_n / (coefficient * AIR_KG_M3 * prop_m**4))
 
     unloaded_rpm = sheet.kv * sheet.cells * _CELL_V
     if unloaded_rpm < rpm_needed(_MOST_THRUST_COEFFICIENT):

@@ -171,7 +171,7 @@ def _replaces(old: Keys, new: Keys, at: Location) -> bool:
     """Whether `new` is another thing altogether, which the keys of `old` would corrupt."""
     if at == ("controllers",):  # whose keys are the user's own names
         return False
-    if at[:-1] == ("controllers",):
+    if at[:-1] == ("controllers",) or at[2:-1] == ("cascade",):
         return any(kind not in old for kind in kinds_among(new))
     if "uniform" in new:
         return True

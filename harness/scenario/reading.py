@@ -126,7 +126,7 @@ def _is_text(path: tuple[str, ...]) -> bool:
 
 def fold_case(key: str, parent: tuple[str, ...]) -> str:
     """Keys ignore letter case, except the names that users give their controllers and `params`."""
-    in_params = parent[:1] == ("controllers",) and parent[2:3] in (("params",), ("bounds",))
+    in_params = parent[:1] == ("controllers",) and not {"params", "bounds"}.isdisjoint(parent[2:])
     return key if in_params or parent in (("controllers",), ("controllers", "<<")) else key.lower()
 
 

@@ -9,6 +9,7 @@ from harness.core.arrays import Array, Floats
 from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, scalar, stage
 from harness.scenario.draw import Episodes
 from harness.sim import aircraft
+from harness.sim.rotation import rotated, turned
 
 DPS_PER_RAD_S, RPM_PER_RAD_S = F(180 / np.pi), F(30 / np.pi)
 
@@ -169,40 +170,17 @@ def move_body(b: Block) -> None:
 @stage
 def turn_attitude(b: Block) -> None:
     """Advance the attitude by one tick."""
-    half = F(0.5) * b.dt
+    dt, q = b.dt, b.attitude
     for i in range(LANES):
-        p, q, r = b.rate[0, i] * half, b.rate[1, i] * half, b.rate[2, i] * half
-        w, x, y, z = b.attitude[0, i], b.attitude[1, i], b.attitude[2, i], b.attitude[3, i]
-        w, x, y, z = (
-            w - x * p - y * q - z * r,
-            x + w * p + y * r - z * q,
-            y + w * q + z * p - x * r,
-            z + w * r + x * q - y * p,
-        )
-        scale = F(1) / np.sqrt(w * w + x * x + y * y + z * z)
-        b.attitude[0, i], b.attitude[1, i] = w * scale, x * scale
-        b.attitude[2, i], b.attitude[3, i] = y * scale, z * scale
+        x, y, z = b.rate[0, i] * dt, b.rate[1, i] * dt, b.rate[2, i] * dt
+        q[0, i], q[1, i], q[2, i], q[3, i] = turned(q, i, x, y, z)
 
 
 @scalar
 def to_world(b: Block, i: int, x: float, y: float, z: float) -> tuple[float, float, float]:
-    return _rotated(b, i, b.attitude[0, i], x, y, z)
+    return rotated(b.attitude, i, F(1), x, y, z)
 
 
 @scalar
 def to_body(b: Block, i: int, x: float, y: float, z: float) -> tuple[float, float, float]:
-    return _rotated(b, i, -b.attitude[0, i], x, y, z)
-
-
-@scalar
-def _rotated(
-    b: Block, i: int, w: float, vx: float, vy: float, vz: float
-) -> tuple[float, float, float]:
-    """A vector turned by the attitude, or by its inverse if `w` is negated."""
-    x, y, z = b.attitude[1, i], b.attitude[2, i], b.attitude[3, i]
-    tx, ty, tz = F(2) * (y * vz - z * vy), F(2) * (z * vx - x * vz), F(2) * (x * vy - y * vx)
-    return (
-        vx + w * tx + y * tz - z * ty,
-        vy + w * ty + z * tx - x * tz,
-        vz + w * tz + x * ty - y * tx,
-    )
+    return rotated(b.attitude, i, F(-1), x, y, z)

@@ -38,6 +38,9 @@ class Stream(IntEnum):
     ACCEL = 576
     GYRO_DROPOUT = 640
     FRAME = 704
+    DRYDEN = 768
+    MOTION_CAPTURE = 832
+    GPS = 896
 
 
 def physics_hz(loop_hz: float) -> float:

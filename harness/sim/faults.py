@@ -1,4 +1,4 @@
-"""The keys of every fault in `scenario.faults.Faults`, as fields of a block.
+"""The keys of every fault in `Faults` and `FreeFaults`, as fields of a block.
 
 A fault `NAME` with a key `KEY` needs no set-up of its own. A stage reads:
 
@@ -16,11 +16,12 @@ import numpy as np
 from harness.core.arrays import Array
 from harness.core.compiled import F, Layout, per_lane, put, scalar
 from harness.scenario.draw import Episodes
-from harness.scenario.faults import Faults, Timed
+from harness.scenario.faults import Timed
 from harness.scenario.fields import Numbers
+from harness.scenario.navigation import FreeFaults
 from harness.sim.clock import whole_ms
 
-_FAULTS = {name: fault for name, fault in Faults() if isinstance(fault, Timed)}
+_FAULTS = {name: fault for name, fault in FreeFaults() if isinstance(fault, Timed)}
 _NOT_AMOUNTS = ("start_s", "end_s", "index")
 
 
@@ -49,7 +50,8 @@ LAYOUT: Layout = {
 
 def set_up_faults(blocks: Array, episodes: Episodes) -> None:
     """A fault whose keys all have their defaults keeps zeros, and so is never active."""
-    for fault, keys in _KEYS.items():
+    for fault in filter(_KEYS.__contains__, type(episodes.scenario.faults).model_fields):
+        keys = _KEYS[fault]
         values = [
             episodes.vector(key.path, *key.shape) if key.shape else episodes.value(key.path)
             for key in keys

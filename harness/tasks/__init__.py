@@ -7,6 +7,7 @@ TASKS: Registry[Task] = Registry(
     "quad_harness.tasks",
     {
         "rate_tracking": "harness.tasks.rate.task:TASK",
+        "position_tracking": "harness.tasks.position.task:TASK",
         "delivery": "harness.tasks.delivery.task:TASK",
         "gymnasium": "harness.tasks.gymnasium.task:TASK",
     },

@@ -16,7 +16,9 @@ from harness.tasks import TASKS
 from tests.controllers.own_code import c_pi, onnx_pi, python_pi
 from tests.controllers.sitl.building import stand_in
 from tests.scenarios import constant_policy, small
+from tests.tasks.position.pilots import BRIEF_HOVER, position
 
+GEOMETRIC = {"scripted": "geometric", "loop_hz": 100}
 EXAMPLES = {
     "betaflight": lambda folder: {"betaflight": "nf1_tuned", "set": {"p_roll": 50}},
     "policy": onnx_pi,
@@ -24,12 +26,15 @@ EXAMPLES = {
     "c": c_pi,
     "train": lambda folder: {"train": {"start_from": "raearl_nf1"}},
     "scripted": lambda folder: {"scripted": "delivery"},
+    "cascade": lambda folder: {"cascade": {"outer": GEOMETRIC, "inner": onnx_pi(folder)}},
     "firmware": lambda folder: {"firmware": "betaflight", "binary": str(stand_in(folder))},
 }
 LOADING = [kind for kind in KINDS.own if kind != "train"]
 
 
 def scenario_of(entry, **keys):
+    if "cascade" in entry:
+        return position(controllers={"it": entry}, airframe="five_inch", **BRIEF_HOVER)
     if "scripted" in entry:
         return harness.load("delivery", {"controllers": {"it": entry}, "gates": [], "episodes": 4})
     return small(controllers={"it": entry}, episodes=4, maneuver__duration_s=2, **keys)

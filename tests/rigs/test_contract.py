@@ -33,6 +33,7 @@ from tests.rigs.flying import (
     write_graph,
 )
 from tests.rigs.flying_autopilot import FlyingAutopilot
+from tests.tasks.position.pilots import height_policy
 
 
 @dataclass
@@ -94,6 +95,10 @@ def example(place, folder):
             {"height_m": 2, "spacing_m": 6.8},
             steady_delivery_policy(folder / "e.onnx", [0, 0, 30]),
         )
+    elif place.task == "position_tracking":
+        hover = {"kind": "hover", "duration_s": 0.2}
+        keys = {"airframe": "x500", "settle_s": 0, "trajectory": hover, "noise": {"gps_m": 0.3}}
+        policy = height_policy(folder / "e.onnx")
     elif place.task == "gymnasium":
         pytest.importorskip("gymnasium")
         nodes = [("MatMul", "observation", "gains", "action"), ("Identity", "state", "next_state")]

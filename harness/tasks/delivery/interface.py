@@ -14,6 +14,7 @@ from firmware_bridge.delivery import (
 )
 from harness.controllers.base import Controller, Interface
 from harness.core.arrays import Floats32
+from harness.scenario.draw import Episodes
 
 
 def _sample(random: np.random.Generator, drones: int) -> dict[str, Floats32]:
@@ -21,7 +22,7 @@ def _sample(random: np.random.Generator, drones: int) -> dict[str, Floats32]:
     return {"observation": pack_observation(random.normal(0, 3, (drones, 2)), boxes)}
 
 
-def _scripted() -> Controller:
+def _scripted(episodes: Episodes | None, loop_hz: float) -> Controller:
     # Imported late, so that checking a policy does not wait for Numba.
     from harness.tasks.delivery.scripted.controller import ScriptedDelivery
 
@@ -36,5 +37,5 @@ INTERFACE = Interface(
     sample=_sample,
     loop_hz=1 / STEP_S,
     stepped_by="delivery",
-    scripted=_scripted,
+    scripted={"delivery": _scripted},
 )

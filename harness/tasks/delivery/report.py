@@ -107,20 +107,10 @@ def _from_above(trace: Trace) -> Plot:
         "forward, m",
         height=620,
         shapes=circles,
-        sliders=[_slider(trace)],
         # Fixed, so that the view stands still while the slider moves.
         xaxis={"range": [min(xs) - 3, max(xs) + 3]},
         yaxis={"range": [min(ys) - 3, max(ys) + 3], "scaleanchor": "x"},
+        **plots.playback(trace.t_s),
     )
     frames = [{"name": str(step), "data": _moment(trace, step)} for step in range(last + 1)]
     return replace(plot, frames=frames)
-
-
-def _slider(trace: Trace) -> plots.Layout:
-    at_once = {"mode": "immediate", "frame": {"duration": 0}, "transition": {"duration": 0}}
-    steps = [
-        {"label": f"{t_s:.1f}", "method": "animate", "args": [[str(step)], at_once]}
-        for step, t_s in enumerate(trace.t_s)
-    ]
-    shown = {"prefix": "time: ", "suffix": " s"}
-    return {"active": len(steps) - 1, "steps": steps, "currentvalue": shown, "pad": {"t": 40}}

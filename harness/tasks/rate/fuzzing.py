@@ -38,11 +38,7 @@ def without_late_events(scenario: RateScenario, fixed: Mapping[str, float]) -> d
     if scenario.maneuver.kind == "steps":
         end_s = value("settle_s") + scenario.maneuver.steps_s
     late = {path for path in scenario.event_paths() if value(path) >= end_s}
-    changes: dict[str, object] = {
-        path.removesuffix(".start_s"): {} for path in late if path.startswith("faults.")
-    }
-    if "payload.release_s" in late:
-        changes["payload.release_s"] = None
+    changes = scenario.without_faults_after(end_s, fixed)
     if any(path.startswith("maneuver.") for path in late):
         paths = (f"maneuver.moves.{move}" for move in range(len(scenario.maneuver.moves or ())))
         made = [

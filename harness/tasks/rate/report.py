@@ -12,9 +12,7 @@ from harness.report.blocks import Block, Plot, Row, Section, Table, Text, number
 from harness.report.sections.scores import every_mean, extent, mean_cell
 
 AXES = ("roll", "pitch", "yaw")
-MOTORS = ("rear right", "front right", "rear left", "front left")
 _SETPOINT_COLOUR = "#c3cad4"  # pale and wide, so that it shows from under a rate that matches it
-_MOTOR_COLOURS = ("#5b4b9a", "#2a9d8f", "#e9a820", "#a8577e")
 _COLUMNS = {
     "mae_roll_dps": "Roll",
     "mae_pitch_dps": "Pitch",
@@ -40,15 +38,6 @@ def scores(record: Record) -> Section:
     ]
     table = Table(["Controller", *(_COLUMNS[metric] for metric in shown)], rows)
     return Section(f"Mean absolute error in deg/s{extent(record)}", [table, *warnings])
-
-
-def timeline(values: Mapping[str, float]) -> signals.Timeline:
-    events = {
-        path: at_s
-        for path, at_s in values.items()
-        if at_s > 0 and path.endswith((".start_s", ".release_s"))
-    }
-    return signals.Timeline(values.get("settle_s", 0.0), events)
 
 
 def figures(record: Record) -> Iterator[Section]:
@@ -102,13 +91,7 @@ def plot_episode(
             error = np.abs(wanted - rate).max(axis=1)
             curve = plots.line(traces[name].t_s, error, name, colours[name], width=1)
             panels.setdefault("largest error,\ndeg/s", []).append(curve)
-    if "motors" in first.signals:
-        panels["motors" if len(traces) == 1 else f"motors of\n{subject}"] = [
-            plots.line(first.t_s, command, name, ink, width=0.8)
-            for command, name, ink in zip(
-                first.signals["motors"].T, MOTORS, _MOTOR_COLOURS, strict=False
-            )
-        ]
+    panels |= signals.motor_panel(subject, traces)
     # A policy's own estimates go directly under the true disturbance, on the same time axis.
     own = signals.controller_panels(traces, colours)
     if (torque := first.signals.get("disturbance_nm")) is not None and (own or np.any(torque)):

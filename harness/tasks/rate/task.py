@@ -69,9 +69,9 @@ class RateTask(Task):
         return [*margins.figures(record), *report.figures(record)]
 
     def timeline(self, values: Mapping[str, float]) -> Timeline:
-        from harness.tasks.rate import report
+        from harness.report.signals import aircraft_timeline
 
-        return report.timeline(values)
+        return aircraft_timeline(values)
 
     def plot_episode(
         self, traces: Mapping[str, Trace], colours: Mapping[str, str], timeline: Timeline

@@ -1,11 +1,10 @@
 """A batch of rate-tracking episodes laid out in blocks, ready for a loop to fly."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
-from harness.core.arrays import Array, Floats32
+from harness.core.arrays import Floats32
 from harness.core.compiled import LANES, new_blocks
 from harness.core.flights import Flights, Trace
 from harness.scenario.draw import Episodes
@@ -85,12 +84,3 @@ class Batch:
                 Trace(t_s[flown], signals, episode=int(self.episodes.index[lane]))
             )
         return flights
-
-
-def add_extras(flights: Flights, extras: Mapping[str, Array], hz: float) -> None:
-    """Put a controller's own signals, each [samples at `hz`, episodes, width], into the traces."""
-    for lane, trace in enumerate(flights.traces):
-        rows = (trace.t_s * hz + 1e-6).astype(int)
-        for name, values in extras.items():
-            signal = values[np.minimum(rows, len(values) - 1), lane]
-            trace.signals[f"policy.{name}"] = signal[:, 0] if signal.shape[1] == 1 else signal

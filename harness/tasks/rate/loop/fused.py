@@ -11,11 +11,11 @@ from harness.controllers.betaflight.loop import WHOLE_TICK, step, throttle_chann
 from harness.core.arrays import Array, Floats32
 from harness.core.betaflight import Settings
 from harness.core.compiled import LANES, Block, F, kernel, stage
-from harness.core.flights import Flights
+from harness.core.flights import Flights, add_extras
 from harness.scenario.draw import Episodes
 from harness.sim.body import RPM_PER_RAD_S
 from harness.sim.model import move_aircraft
-from harness.tasks.rate.loop.batch import Batch, add_extras
+from harness.tasks.rate.loop.batch import Batch
 from harness.tasks.rate.loop.score import score_as_firmware
 from harness.tasks.rate.loop.tick import (
     actuate,

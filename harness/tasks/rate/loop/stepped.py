@@ -9,11 +9,10 @@ from harness.controllers.base import RateController
 from harness.controllers.betaflight.controller import BetaflightController
 from harness.core.arrays import Array
 from harness.core.compiled import LANES
-from harness.core.flights import Flights
+from harness.core.flights import Flights, add_extras
 from harness.core.threads import thread_count
 from harness.rigs.plants import MotorPlant
 from harness.scenario.draw import Episodes
-from harness.tasks.rate.loop.batch import add_extras
 from harness.tasks.rate.loop.fused import fly_betaflight
 from harness.tasks.rate.loop.score import score_as_firmware
 from harness.tasks.rate.loop.world import RateWorld

@@ -1,0 +1,1 @@
+"""Position tracking: one aircraft flies free along a path."""

@@ -1,0 +1,1 @@
+"""The classical position controllers, `scripted: geometric` and `scripted: indi`."""

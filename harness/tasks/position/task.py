@@ -1,0 +1,93 @@
+"""The position-tracking task, as the rest of the harness sees it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
+from harness.scenario.fields import bounds
+from harness.tasks.base import Invariant, Task, TuningGoals
+from harness.tasks.position.metrics import METRICS, most_oscillation_dps
+from harness.tasks.position.scenario import PositionScenario
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping, Sequence
+    from threading import Event
+
+    from harness.controllers.base import Controller, Interface
+    from harness.core.flights import Flights, Trace
+    from harness.judge.record import Record
+    from harness.report.blocks import Block, Section
+    from harness.report.signals import Timeline
+    from harness.scenario.common import Scenario
+    from harness.scenario.draw import Episodes
+
+
+def _steady(gust_mps: float) -> Invariant:
+    return Invariant("oscillates", "oscillation_dps", most_oscillation_dps(gust_mps))
+
+
+class PositionTask(Task):
+    schema = PositionScenario
+    metrics = METRICS
+    tuning = TuningGoals("position_rms_m", "m", "motor_activity", _steady(0))
+    export_metrics = ("position_rms_m", "motor_activity")
+    key_conditions = ("trajectory", "latency_ms")
+
+    def fly(
+        self,
+        episodes: Episodes,
+        controller: Controller,
+        plant: None = None,
+        *,
+        traced: bool = False,
+        stop: Event | None = None,
+    ) -> Flights:
+        from harness.tasks.position.loop import world
+
+        return world.fly(episodes, controller, traced=traced, stop=stop)
+
+    def interface(self, scenario: Scenario) -> Interface:
+        from harness.tasks.position.interface import interface
+
+        return interface(cast(PositionScenario, scenario))
+
+    def describe(self, scenario: Scenario) -> Iterable[str]:
+        from harness.sim.summary import describe_aircraft
+
+        return describe_aircraft(scenario)
+
+    def invariants(self, scenario: Scenario) -> Sequence[Invariant]:
+        assert isinstance(scenario, PositionScenario)
+        always = [Invariant("motors out of range", "out_of_range_pct", 0.0)]
+        steady = _steady(bounds(scenario.faults.wind.gust_mps)[1])
+        return [*always, steady] if scenario.scores_at_least_s(1.5) else always
+
+    def without_late_events(
+        self, scenario: Scenario, fixed: Mapping[str, float]
+    ) -> Mapping[str, object]:
+        from harness.scenario.draw import draw
+        from harness.tasks.position.loop.path import scored_s
+
+        episode = draw(scenario, [0], overrides=fixed)
+        end_s = float((episode.value("settle_s") + scored_s(episode))[0])
+        return cast(PositionScenario, scenario).without_faults_after(end_s, fixed)
+
+    def scores(self, record: Record) -> Section:
+        from harness.tasks.position import report
+
+        return report.scores(record)
+
+    def timeline(self, values: Mapping[str, float]) -> Timeline:
+        from harness.report.signals import aircraft_timeline
+
+        return aircraft_timeline(values)
+
+    def plot_episode(
+        self, traces: Mapping[str, Trace], colours: Mapping[str, str], timeline: Timeline
+    ) -> list[Block]:
+        from harness.tasks.position import report
+
+        return report.plot_episode(traces, colours, timeline)
+
+
+TASK = PositionTask()
