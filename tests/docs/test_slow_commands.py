@@ -49,3 +49,15 @@ def test_the_fuzzer_breaks_a_shipped_controller(cli):
     (words,) = console_commands("fuzz.md")
     assert cli(*words, "--budget", 600).returncode == 1
     assert list(Path("results").glob("*/failures/*.yaml"))
+
+
+def test_the_tutorial_passes_then_fails_for_the_cause_that_it_gives(cli):
+    init, check, first, late, explain, sweep = console_commands("tutorial.md")
+    assert [cli(*words).returncode for words in (init, check)] == [0, 0]
+    assert first[:2] == ["run", "scenarios/tracking.yaml"]  # tests/jobs/test_init.py flies that
+    failed = cli(*late)
+    assert failed.returncode == 1
+    assert "latency_ms" in failed.stdout
+    cli(*explain)
+    assert Path("why/report.html").is_file()
+    assert cli(*sweep, "--set", "episodes=1", "--workers", 1).returncode == 1

@@ -1,0 +1,48 @@
+site_name: quad-harness
+theme: readthedocs
+strict: true
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - Your aircraft and controller:
+      - aircraft.md
+      - controllers.md
+      - policies.md
+      - betaflight.md
+      - logs.md
+      - twin.md
+  - Requirements:
+      - scenarios.md
+      - gates.md
+      - margins.md
+      - ci.md
+      - compare.md
+  - Searching:
+      - sweep.md
+      - fuzz.md
+      - tune.md
+      - cluster.md
+  - Tasks and training:
+      - train.md
+      - raearl.md
+      - dual-policy.md
+      - delivery.md
+      - mujoco.md
+      - environments.md
+  - Other simulators and hardware:
+      - gymfc.md
+      - airsim.md
+      - autopilot.md
+      - export.md
+      - jetson.md
+      - bench.md
+  - Reference:
+      - reference.md
+      - glossary.md
+      - simulator.md
+      - limits.md
+      - figures.md
+      - architecture.md
