@@ -29,6 +29,7 @@ FILTER = block_dtype(
     },
     {
         "kind": _INT,
+        "is_current": _INT,  # 0 once the throttle has moved from what the coefficients are for
         # Where the cutoff follows the throttle; `min_hz` is 0 where it does not.
         **_numbers("min_hz max_hz expo radians_per_hz"),
     },
@@ -129,9 +130,9 @@ _LOOP: Layout = {
 }
 _SETTINGS: Layout = {
     **dict.fromkeys(FILTERS, FILTER),
-    "traced_ticks": np.int64,
     "rpm_filter": RPM_FILTER,
     "dynamic_notch": DYNAMIC_NOTCH,
+    "traced_ticks": np.int64,
     **_numbers("dt sample_dt samples cutoff_ticks"),
     **_numbers("throttle_curve", 1251),  # the command at each channel value from 750 µs
     **_numbers("min_check raised_us airmode shortest_interval_s"),

@@ -1,7 +1,8 @@
 """Feedforward: how fast the setpoint is moving, estimated once for each link frame.
 
 Up to 4.5 and from 2025.12 the estimates differ. Each writes `estimate` and `attenuation`, and
-`feed_forward` does what both have in common.
+`feed_forward` does what both have in common. They are inlined, since with the axis as an argument
+their loops are not vectorised.
 """
 
 from harness.controllers.betaflight.block import FEEDFORWARD, SETPOINT
@@ -17,7 +18,7 @@ def _within_rate_limit(value: float, setpoint: float, top: float, gain: float) -
     return clip(value, -room, room) if gain * value * setpoint > 0 else value
 
 
-@stage
+@scalar
 def _estimate_until_4_5(b: Block, a: int) -> None:
     k, jitter, boost, top = b.speed_gain[0], b.jitter, b.feedforward_boost, b.max_rate_dps[a]
     per_jitter = F(0.5) / max(jitter, F(1))
@@ -43,7 +44,7 @@ def _estimate_until_4_5(b: Block, a: int) -> None:
             b.last_move[a, i], b.speed[a, i], b.acceleration[a, i] = move, speed, acceleration
 
 
-@stage
+@scalar
 def _estimate_since_2025(b: Block, a: int) -> None:
     top, limit_gain, fills_in = b.max_rate_dps[a], b.rate_limit_gain[a], b.fills_in_repeats > 0
     per_jitter, hold_s = F(1) / (F(1) + b.jitter), b.yaw_hold_s
@@ -82,9 +83,9 @@ def feed_forward(b: Block) -> None:
     w0, w1, w2, w3 = b.averaging[0], b.averaging[1], b.averaging[2], b.averaging[3]
     for a in range(3):
         for i in range(LANES):
-            b.new_stick[i] = clip(b.sticks_us[a, i], F(-STICK_US), F(STICK_US))
+            stick = clip(b.sticks_us[a, i], F(-STICK_US), F(STICK_US))
             b.new_setpoint[i] = clip(b.setpoint_dps[a, i], F(-FASTEST_DPS), F(FASTEST_DPS))
-            b.move[i] = abs(b.new_stick[i] - b.last_stick[a, i])
+            b.new_stick[i], b.move[i] = stick, abs(stick - b.last_stick[a, i])
         if b.since_2025:
             _estimate_since_2025(b, a)
         else:

@@ -74,8 +74,9 @@ def _dynamic_radians(percent: float, low: float, high: float, expo: float, per_h
 def move_cutoff(f: Block, throttle_percent: Array) -> None:
     """Set a dynamic low-pass for the throttle."""
     low, high, expo, per_hz = f.min_hz, f.max_hz, f.expo, f.radians_per_hz
-    if low == 0:
+    if low == 0 or f.is_current:
         return
+    f.is_current = 1
     if f.kind == STATE_VARIABLE:
         for i in range(LANES):
             w = _dynamic_radians(throttle_percent[i], low, high, expo, per_hz)

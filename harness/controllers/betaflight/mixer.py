@@ -24,9 +24,10 @@ def mix(b: Block) -> None:
     if b.idle_target_hz > 0:
         _dynamic_idle(b)
     linear, c0, c1, high = b.thrust_linear, b.thrust_curve[0], b.thrust_curve[1], b.motor_high
-    for m in range(4):
-        for i in range(LANES):
-            out, low = b.motors[m, i] * b.mix_scale[i] + b.collective[i], b.idle[i]
+    for i in range(LANES):
+        scale, collective, low = b.mix_scale[i], b.collective[i], b.idle[i]
+        for m in range(4):
+            out = b.motors[m, i] * scale + collective
             out *= F(1) + linear * (F(1) - out) * (c0 - c1 * out)
             b.motors[m, i] = clip(low + (high - low) * out, low, high)
 
@@ -37,7 +38,6 @@ def _demands(b: Block) -> None:
     limit, yaw_limit, yaw_sign = b.pidsum_limit[0], b.pidsum_limit[2], b.yaw_sign
     boost, k, least = b.throttle_boost, b.boost_gain, b.least_throttle
     throttle_scale, throttle_limit = b.throttle_scale, b.throttle_limit
-    less, divisor = b.thrust_compensation[0], b.thrust_compensation[1]
     for i in range(LANES):
         roll = clip(b.pidsum[0, i], -limit, limit) * F(0.001)
         pitch = clip(b.pidsum[1, i], -limit, limit) * F(0.001)
@@ -52,9 +52,11 @@ def _demands(b: Block) -> None:
         b.boost_lowpass[i] += k * (t + F(TINY) - b.boost_lowpass[i])
         t = clip(t + boost * (t - b.boost_lowpass[i]), F(0), F(1))
         b.mixer_throttle[i] = t
-        t = max(t, least)
-        room = F(1) - t
-        b.collective[i] = t * (F(1) - less * room) / (F(1) + divisor * room * room)
+        b.collective[i] = max(t, least)
+    less, divisor = b.thrust_compensation[0], b.thrust_compensation[1]
+    for i in range(LANES if b.thrust_linear else 0):
+        room = F(1) - b.collective[i]
+        b.collective[i] = b.collective[i] * (F(1) - less * room) / (F(1) + divisor * room * room)
 
 
 @stage

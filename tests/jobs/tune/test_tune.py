@@ -296,3 +296,16 @@ def test_a_baseline_may_oscillate_but_neither_tumble_nor_excuse_the_result():
     assert verdicts("defaults_late", "it oscillated") == {"pass"}
     assert "fail" in verdicts("defaults_late", "it did not turn as asked")
     assert "fail" in verdicts("tuned_late", "it oscillated")
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_a_search_moves_only_what_the_model_flies_as_the_firmware_does(full):
+    def moved(version):
+        start = parse_tune(f"# Betaflight / STM32F405 {version}", "")
+        return {knob.name for knob in Space(start, full=full).knobs}
+
+    assert "feedforward_boost" in moved("4.5.0") & moved("2026.6.0")
+    assert ("feedforward_yaw_hold_gain" in moved("2025.12.0")) == full
+    for version in ("4.2.0", "4.4.0", "4.6.0"):
+        assert not [name for name in moved(version) if name.startswith(("ff_", "feedforward_"))]
+    assert not [name for name in moved("4.2.0") if name.startswith(("rc_smoo", "anti_gravity"))]
