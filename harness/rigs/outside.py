@@ -11,14 +11,13 @@ from harness.rigs.base import Rig
 from harness.rigs.batches import Traces, one_by_one
 from harness.scenario.airframe import Airframe
 from harness.scenario.draw import Episodes
-from harness.scenario.faults import Faults
+from harness.scenario.faults import Faults, Timed
 from harness.scenario.fields import Section, Uniform, bounds, children
 from harness.scenario.reading import read_model
 from harness.sim.formation.plant import NOMINAL_LAG_S
 
-# Faults that act on sticks and gyro, and so on every rig; and those on mass, which each rig applies
-# or refuses. Any other is taken to need the built-in physics, so that a new one is never ignored.
-_AROUND_THE_PLANT = ("gyro_bias", "gyro_clip", "gyro_lowpass", "gyro_dropout", "vibration", "link")
+_ANY_PLANT = tuple(name for name, fault in Faults() if isinstance(fault, Timed) and fault.any_plant)
+# Each rig applies or refuses these.
 _MASS_FAULTS = ("mass_error_pct", "inertia_error_pct")
 # These describe an airframe, or are applied around the plant.
 _NOT_PHYSICS = ("name", "scale_known", "validated", "assumed", "rotor.delay_ms")
@@ -119,7 +118,7 @@ class MotorRig(PlantRig):
         faults = {
             key: key.split(".")[1] for key in differences(aircraft.faults, Faults(), "faults")
         }
-        keys = [key for key, name in faults.items() if name not in _AROUND_THE_PLANT + _MASS_FAULTS]
+        keys = [key for key, name in faults.items() if name not in _ANY_PLANT + _MASS_FAULTS]
         keys += ["payload.release_s"] * (aircraft.payload.release_s is not None)
         self.refuse(keys, "its simulator has no such input")
         self.mass_faults = [key for key, name in faults.items() if name in _MASS_FAULTS]

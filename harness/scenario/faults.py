@@ -4,7 +4,7 @@ A key that only shapes a fault is marked `Needs`, and is refused where the fault
 Each key of a `Timed` fault reaches the simulator by itself, as `sim/faults.py` describes.
 """
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -51,6 +51,11 @@ def _some_motors_only(index: float | Uniform | Several) -> str | None:
 
 
 class Timed(Section):
+    # True if it acts on what is sensed or sent, and so on any rig. Another simulator refuses others.
+    any_plant: ClassVar[bool] = False
+    # True if it disturbs the loop without changing it. Margins are measured without such faults.
+    disturbance: ClassVar[bool] = False
+
     start_s: Annotated[Seconds, Needs()] = 0.0
     """When it begins."""
     end_s: Annotated[Number | None, Within(0, MAX_DURATION_S), Needs()] = None
@@ -105,6 +110,8 @@ class Battery(Timed):
 class Wind(Timed):
     """Air that moves past the aircraft."""
 
+    disturbance = True
+
     speed_mps: Annotated[Number, Within(0, 40)] = 0.0
     heading_deg: Annotated[Number, Within(-360, 360), Needs("speed_mps")] = 0.0
     """Where it blows to: 0 is forward at the start, and 90 is left."""
@@ -117,12 +124,25 @@ class Wind(Timed):
 class GyroBias(Timed):
     """A gyro that reads off by a constant."""
 
+    any_plant = disturbance = True
+
     rate_dps: Annotated[PerAxis, Within(-200, 200)] = 0.0
     """One range is drawn for each axis."""
 
 
+class GyroScale(Timed):
+    """A gyro that reads too much or too little, in proportion to the rate."""
+
+    any_plant = True
+
+    error_pct: Annotated[PerAxis, Within(-50, 50)] = 0.0
+    """At 5, it reads 105 deg/s for 100. One range is drawn for each axis."""
+
+
 class GyroClip(Timed):
     """A gyro that saturates."""
+
+    any_plant = True
 
     limit_dps: Annotated[Number | None, Within(1, 10_000)] = None
     """The most that it reads on each axis, either way."""
@@ -131,12 +151,16 @@ class GyroClip(Timed):
 class GyroLowpass(Timed):
     """A second-order Butterworth filter on the gyro, before every controller."""
 
+    any_plant = True
+
     cutoff_hz: Annotated[Number | None, Within(1, 1000)] = None
     """PX4's default is 40."""
 
 
 class GyroDropout(Timed):
     """A gyro that misses samples, and repeats its last reading instead."""
+
+    any_plant = disturbance = True
 
     loss_pct: Annotated[Number, Within(0, 100)] = 0.0
     """The share of the time that is missed; 100 freezes it."""
@@ -147,6 +171,8 @@ class GyroDropout(Timed):
 class Vibration(Timed):
     """A sine in the gyro at each rotor's own speed, growing in proportion to that speed."""
 
+    any_plant = disturbance = True
+
     gyro_dps: Annotated[Levels, Within(0, 500)] = 0.0
     """RMS of all four together, at hover."""
     harmonic_pct: Annotated[Number, Within(0, 200), Needs()] = 0.0
@@ -156,6 +182,8 @@ class Vibration(Timed):
 class Link(Timed):
     """A poor radio link. Error is still measured against what the pilot sent."""
 
+    any_plant = disturbance = True
+
     jitter_ms: Annotated[Number, Within(0, 50)] = 0.0
     """Each frame is late by up to this, which must be less than the time between frames."""
     loss_pct: Annotated[Number, Within(0, 100)] = 0.0
@@ -164,6 +192,8 @@ class Link(Timed):
 
 class Push(Timed):
     """A random torque on the body that comes and goes."""
+
+    disturbance = True
 
     start_s: Annotated[Seconds, Needs("torque_nm")] = 0.0
     """When it begins."""
@@ -193,6 +223,7 @@ class Faults(Section):
     battery: Battery = Field(default_factory=Battery)
     wind: Wind = Field(default_factory=Wind)
     gyro_bias: GyroBias = Field(default_factory=GyroBias)
+    gyro_scale: GyroScale = Field(default_factory=GyroScale)
     gyro_clip: GyroClip = Field(default_factory=GyroClip)
     gyro_lowpass: GyroLowpass = Field(default_factory=GyroLowpass)
     gyro_dropout: GyroDropout = Field(default_factory=GyroDropout)

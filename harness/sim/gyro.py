@@ -59,6 +59,11 @@ def sample_gyro(b: Block) -> None:
             error = b.gyro_noise[a, i] * normal(b.key[i], salted) + bias
             b.gyro_dps[a, i] = b.rate[a, i] * DPS_PER_RAD_S + error
 
+    for a in range(3 if b.has_gyro_scale else 0):
+        for i in range(LANES):
+            excess = b.gyro_scale_error[a, i] * active(b.gyro_scale_ms, i, ms)
+            b.gyro_dps[a, i] += excess * b.rate[a, i] * DPS_PER_RAD_S
+
     if b.has_frame_noise and b.on_grid:
         shake_frame(b)
     for a in range(3 if b.has_frame_noise else 0):

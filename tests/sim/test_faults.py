@@ -142,6 +142,7 @@ WINDOWED = {
     "battery": {"drop_pct": 10},
     "wind": {"speed_mps": 5},
     "gyro_bias": {"rate_dps": 5},
+    "gyro_scale": {"error_pct": 5},
     "gyro_clip": {"limit_dps": 1},
     "gyro_lowpass": {"cutoff_hz": 40},
     "gyro_dropout": {"loss_pct": 50},
@@ -195,6 +196,12 @@ GATED = {"gates": [{"controller": "betaflight", "metric": "mae_dps", "max": 9}]}
 def test_a_fault_that_cannot_show_is_refused(faults, message):
     with pytest.raises(InputError, match=message):
         small(faults=faults, **GATED)
+
+
+def test_a_gyro_of_the_wrong_scale_misreads_each_axis_by_its_own_share():
+    found = signals(faults__gyro_scale={"error_pct": [5, 0, -10]}, maneuver={"kind": "pilot"})
+    assert (np.abs(found["rate_dps"]).max(0) > 5).all()
+    assert found["gyro_dps"] == pytest.approx(found["rate_dps"] * [1.05, 1, 0.9], abs=1e-3)
 
 
 def test_a_clipped_gyro_reads_no_more_than_its_limit():

@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.core.arrays import Floats, Ints
 from harness.scenario.draw import Episodes
+from harness.scenario.faults import Faults, Timed
 from harness.scenario.fields import Section
 from harness.sim.aircraft import hover_throttle
 from harness.tasks.rate.scenario import RateScenario
@@ -17,12 +18,7 @@ _DISTURBANCES = (
     "noise",
     "airframe.turbulence",
     "airframe.frame_noise",
-    "faults.wind",
-    "faults.push",
-    "faults.link",
-    "faults.vibration",
-    "faults.gyro_bias",
-    "faults.gyro_dropout",
+    *(f"faults.{name}" for name, each in Faults() if isinstance(each, Timed) and each.disturbance),
 )
 _SENSOR_NOISES = ("sensors.rotor_rpm.noise_pct", "sensors.accel_mps2.noise_mps2")
 _NEVER_S = 1e5
