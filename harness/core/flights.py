@@ -29,8 +29,8 @@ class Trace:
     Each signal has one row per entry of `t_s`. Rate tracking uses these names, in
     forward-left-up axes, and leaves out what it lacks: `setpoint_dps`, `rate_dps` (the true or
     best known rate), `gyro_dps` (unfiltered) and `sticks` (−1 to 1), each [T, 3]; `motors` (0 to
-    1) and `rpm`, each [T, 4]; `throttle` (0 to 1) and `disturbance_nm`, each [T]. A policy's
-    a controller's extra outputs are `policy.NAME`.
+    1) and `rpm`, each [T, 4]; `throttle` (0 to 1) and `disturbance_nm`, each [T]. A
+    controller's extra outputs are `policy.NAME`.
     """
 
     t_s: Floats

@@ -51,7 +51,7 @@ def _some_motors_only(index: float | Uniform | Several) -> str | None:
 
 
 class Timed(Section):
-    # True if it acts on what is sensed or sent, and so on any rig. Another simulator refuses others.
+    # True if it acts on what is sensed or sent. Other simulators refuse the rest.
     any_plant: ClassVar[bool] = False
     # True if it disturbs the loop without changing it. Margins are measured without such faults.
     disturbance: ClassVar[bool] = False
