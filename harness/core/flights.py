@@ -9,8 +9,7 @@ import numpy as np
 from harness.core.arrays import Array, Bools, Floats, Ints
 from harness.core.errors import RigError
 
-# An episode or a logged flight diverges once its error has stayed this large for this long.
-DIVERGED_DPS, DIVERGED_MS = 300, 500
+DIVERGED_MS = 500  # the time that a fault is given to show, before its episode ends
 FINAL_MS = 250  # the end of an episode, which `final_error_dps` is about
 # The label of a run's first episode, which is traced so that any two runs have one in common.
 FIRST = "first"
