@@ -70,15 +70,14 @@ class BlockFlier:
         self._count = int(source.blocks[-1]) + 1
         ms = BLOCK_MS * np.arange(self._count)[:, None] + np.arange(-_LEAD_IN_MS, BLOCK_MS)
         self._ms = np.clip(ms, 0, len(source.flight) - 1)
-        sticks = files.four_sticks(source)[np.r_[self._ms.ravel(), -1, -1]]
+        self._settings, self._link_hz = source.as_acted
+        sticks = files.four_sticks(source, self._link_hz)[np.r_[self._ms.ravel(), -1, -1]]
         folder.mkdir()
-        files.write_sticks(folder / files.STICKS_FILE, sticks, source.link_hz)
+        files.write_sticks(folder / files.STICKS_FILE, sticks, self._link_hz)
         files.write_tune(source, folder)
 
-    def fly(
-        self, requests: Sequence[Request], settings: Settings | None = None
-    ) -> list[FlownBlocks]:
-        """By default under the flight's own tune. The twins must have one loop rate."""
+    def fly(self, requests: Sequence[Request]) -> list[FlownBlocks]:
+        """Under the flight's own tune. The twins must have one loop rate."""
         parts = [self._episodes(request) for request in requests]
         first = parts[0]
         paths = {path for part in parts for path in _numbers(part.scenario, "")}
@@ -89,7 +88,7 @@ class BlockFlier:
             np.concatenate([part.key for part in parts]),
             {path: np.concatenate([_value(part, path) for part in parts]) for path in paths},
         )
-        settings, loop_hz = settings or self.source.acting_settings, requests[0].twin.loop_hz
+        settings, loop_hz = self._settings, requests[0].twin.loop_hz
         names = ("policy.setpoint_dps", "policy.rate_dps", "gyro_dps", "motors")
         recorded, lost = [], []
         for start in range(0, len(episodes), LANES):
@@ -129,6 +128,7 @@ class BlockFlier:
         duration_s = (_LEAD_IN_MS + BLOCK_MS) / HZ
         data = files.twin_scenario(twin, self.source) | {
             "airframe": twin_airframe(twin, self._scale, request.reach),
+            "link_hz": self._link_hz,
             "maneuver": {"kind": "sticks", "path": files.STICKS_FILE, "duration_s": duration_s},
         }
         repeat = np.tril(blocks[:, None] == blocks, -1).sum(axis=1)

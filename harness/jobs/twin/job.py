@@ -101,7 +101,8 @@ def _write_files(
         comment += "\nMass and size are stand-ins: only their ratios to the inertias were measured."
     files.write_yaml(folder / files.AIRFRAME_FILE, comment, airframe)
     files.write_tune(source, folder)
-    files.write_sticks(folder / files.STICKS_FILE, files.four_sticks(source), source.link_hz)
+    sticks = files.four_sticks(source, source.link_hz)
+    files.write_sticks(folder / files.STICKS_FILE, sticks, source.link_hz)
     data = {"name": name, **files.twin_scenario(twin, source)}
     data["maneuver"] = files.twin_maneuver(source)
     comment = "`run` scores sticks that `tune` and `train` do not use."

@@ -29,9 +29,10 @@ _USUAL_VIBRATION_DPS = (2.0, 10.0)
 _TRAINING_SHARE = 2 / 3
 _SETTLE_MS = 1000  # a scenario's default `settle_s`
 _LEAST_MOVE_DPS = 20.0
+_FLYING_RPM = 30_000  # any speed at which dynamic idle leaves the motors alone
 
 
-def four_sticks(source: Source) -> Floats:
+def four_sticks(source: Source, link_hz: float) -> Floats:
     """Roll, pitch, yaw and throttle [T, 4], which give the model the logged setpoint and thrust.
 
     A log's throttle has been through the tune's curve, and its motors through a limit and sag
@@ -43,9 +44,8 @@ def four_sticks(source: Source) -> Floats:
 
     settings, flight = source.tune.settings, source.flight
     sticks = np.linspace(0, 1, LANES, dtype=np.float32)
-    inputs = RateInputs(
-        zeros(3), zeros(3), sticks[:, None], zeros(3), zeros() + 1, zeros(4), zeros() + 250
-    )
+    rpm, links_hz = zeros(4) + _FLYING_RPM, zeros() + link_hz
+    inputs = RateInputs(zeros(3), zeros(3), sticks[:, None], zeros(3), zeros() + 1, rpm, links_hz)
     controller = BetaflightController(settings, HZ, source.rates)
     controller.reset(inputs)
     motors = controller.step(inputs).mean(axis=1)
@@ -56,7 +56,7 @@ def four_sticks(source: Source) -> Floats:
     lifting = flight.valid & (throttle >= np.median(throttle[flight.valid]))
     needed = np.interp(np.median(flight["motors"][lifting].mean(axis=1)), motors, curve)
     gain = needed / max(float(np.median(throttle[lifting])), 0.01)
-    return np.column_stack([source.sticks, np.interp(gain * throttle, curve, sticks)])
+    return np.column_stack([source.sticks(link_hz), np.interp(gain * throttle, curve, sticks)])
 
 
 def write_sticks(path: Path, sticks: Floats, link_hz: float) -> None:

@@ -69,10 +69,9 @@ class Source:
     def rates(self) -> RateCurve:
         return self.tune.settings.rate_curve()
 
-    @cached_property
-    def sticks(self) -> Floats:
+    def sticks(self, link_hz: float) -> Floats:
         """Roll, pitch and yaw [T, 3], which under the tune's rates ask for the logged setpoint."""
-        trace, frame_s = self.log.trace, 1 / self.link_hz
+        trace, frame_s = self.log.trace, 1 / link_hz
         assert trace is not None
         sticks = acro_sticks(trace.signals, self.rates)
         if not self._ask_for_setpoint(acro_sticks(self.flight.signals, self.rates)):
@@ -84,16 +83,22 @@ class Source:
         return moving_mean(joined, round(HZ * frame_s))
 
     @cached_property
-    def acting_settings(self) -> Settings:
-        """The tune as it acted. Feedforward reads the sticks, so it may not have answered a
-        setpoint that came from elsewhere, as in angle mode or a chirp."""
+    def as_acted(self) -> tuple[Settings, float]:
+        """The settings and link rate with which the model gets the setpoint as the flight did.
+
+        One that the firmware made itself, as in angle mode or a chirp, has passed neither the radio
+        link nor its smoothing, and feedforward has not answered it. The motors show if that is so.
+        """
         settings, signals = self.tune.settings, self.flight.signals
         from_sticks = "sticks" in signals and self._ask_for_setpoint(signals["sticks"])
         if from_sticks and np.mean(signals.get("off_curve", 0)) < 0.5:
-            return settings
+            return settings, self.link_hz
         shown = controller_gains(self.flight)[:, 3] * [1, 1, -1 if self.tune.props_out else 1]
         least = _LEAST_FEEDFORWARD * _COMMAND_A_FEEDFORWARD * np.array(settings.axes("f_{}"))
-        return settings.changed({f"f_{AXES[axis]}": 0 for axis in np.flatnonzero(shown < least)})
+        absent = {f"f_{AXES[axis]}": 0 for axis in np.flatnonzero((shown < least) | (least == 0))}
+        if len(absent) < len(AXES):
+            return settings.changed(absent), self.link_hz
+        return settings.changed({**absent, "rc_smoothing_setpoint_cutoff": 255}), HZ
 
     def _ask_for_setpoint(self, sticks: Floats) -> bool:
         asked, logged = (
