@@ -68,7 +68,9 @@ def logged(scenario: Scenario, path: Path, *, erpm: bool) -> Path:
 
 def prediction(folder: Path) -> None:
     print("Change in % with gains of -30 % and +30 %: the aircraft's (the twin's)")
-    print("| Aircraft with | Error, − | Activity, − | Error, + | Activity, + | Worst miss | Valid |")
+    print(
+        "| Aircraft with | Error, − | Activity, − | Error, + | Activity, + | Worst miss | Valid |"
+    )
     sticks = {"kind": "pilot", "duration_s": 14}
     for seed, (name, (airframe, keys, erpm)) in enumerate(AIRCRAFT.items()):
         plain = flights.simulated_scenario({"kind": "pilot", "duration_s": 60}, seed, **airframe)

@@ -73,7 +73,7 @@ def fit_twin(
                 for s in sources
             ],
             "scenario_from": main.name,
-            "scenario_file": folder / files.SCENARIO_FILE,
+            "scenario_file": files.SCENARIO_FILE,
             "parameters": {key: asdict(each) for key, each in _parameters(twin.dynamics).items()},
             "hover_command": twin.dynamics.hover,
             "battery_v": battery.volts or None,
@@ -89,7 +89,7 @@ def fit_twin(
         headline=verdict_sentence(decisive.failed, held_out=decisive is held_out),
     )
     publish(record, folder)
-    return record, folder
+    return record.stored_in(folder), folder
 
 
 def _write_files(

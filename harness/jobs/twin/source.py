@@ -27,6 +27,8 @@ SLOWEST_LOG_HZ = 200
 BLOCK_MS = 2000
 _SAME_CURVE_WITHIN = 0.1
 _MOST_FRAMES_APART = 3.5
+# From 4.5, angle mode relaxes the I term five times as readily, as a fifth of the cutoff would.
+_ANGLE_MODE_RELAX = 0.2
 _BOOST_ALIKE_HZ = 100  # the link rate at which all versions boost feedforward alike
 _PT3_A_PT1 = 1.53  # the ratio of cutoffs that gives these filters the same delay
 _COMMAND_A_FEEDFORWARD = 4 * 0.013754e-5  # of the four motors together, per deg/s² and unit of F
@@ -93,6 +95,12 @@ class Source:
         from_sticks = "sticks" in signals and self._ask_for_setpoint(signals["sticks"])
         if from_sticks and np.mean(signals.get("off_curve", 0)) < 0.5:
             return settings, self.link_hz
+        if "angle mode" in self.log.notes.get("assisted", "") and self.tune.version.release >= (
+            4,
+            5,
+        ):
+            cutoff_hz = max(round(_ANGLE_MODE_RELAX * settings["iterm_relax_cutoff"]), 1)
+            settings = settings.changed({"iterm_relax_cutoff": cutoff_hz})
         shown = controller_gains(self.flight)[:, 3] * [1, 1, -1 if self.tune.props_out else 1]
         least = _LEAST_FEEDFORWARD * _COMMAND_A_FEEDFORWARD * np.array(settings.axes("f_{}"))
         absent = {f"f_{AXES[axis]}": 0 for axis in np.flatnonzero((shown < least) | (least == 0))}

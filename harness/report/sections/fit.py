@@ -1,11 +1,12 @@
 """A digital twin: how it did on held-out time, what to do next, and what was fitted."""
 
-import shlex
 from collections.abc import Iterator
 from itertools import groupby
+from pathlib import Path
 
 from harness.judge.record import Record
 from harness.report.blocks import Block, Code, Section, Table, Text, interval, number
+from harness.report.wording import command
 
 _WORDS = {
     "roll_authority_dps2": "Roll authority, deg/s² a full command",
@@ -23,11 +24,11 @@ _TRAIN = "--algorithm backprop --init raearl_nf1 --steps 1e7 --set 'latency_ms={
 def summary(record: Record) -> Iterator[Section]:
     yield _checks(record)
     details = record.details
-    scenario = shlex.quote(details["scenario_file"])
-    commands = (
-        f"harness tune {scenario} --from YOUR_DIFF_ALL.txt\nharness train {scenario} {_TRAIN}"
-    )
-    yield Section("Next", [Text(details["next_step"]) if details["next_step"] else Code(commands)])
+    scenario = (record.folder or Path()) / details["scenario_file"]
+    commands = f"{command('tune', scenario)}\n{command('train', scenario)} {_TRAIN}"
+    paste = Text("For lines to paste, give `tune` the aircraft's `diff all` with --from.", "muted")
+    step = details["next_step"]
+    yield Section("Next", [Text(step)] if step else [Code(commands), paste])
 
     rows = [
         [

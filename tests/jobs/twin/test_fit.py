@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from harness.jobs.twin import trials
 from harness.jobs.twin.fitting import Part, fit_twins
 from harness.jobs.twin.flying import BlockFlier
 from harness.jobs.twin.source import read_sources
+from harness.report.sections.fit import summary
 from harness.scenario.fields import bounds
 from harness.scenario.load import changed, load_scenario
 from tests.logs import flights
@@ -131,6 +133,15 @@ def test_the_scenario_runs_as_validated_and_takes_a_payload(twin, cli):
     logged = record.controllers["flight"]["metrics"]["motor_activity"]["mean"]
     assert logged < metrics["motor_activity"]["mean"] < 1.5 * logged
     assert load_scenario(folder / "scenario.yaml", ["payload.mass_g=100"]).payload.mass_g == 100
+
+
+def test_the_command_that_the_report_gives_runs(twin, cli, monkeypatch):
+    monkeypatch.setattr("harness.jobs.tune.search.FINAL_BLOCKS", 1)
+    monkeypatch.setattr("harness.jobs.tune.job.JUDGED_EPISODES", 128)
+    code = next(section for section in summary(twin[0]) if section.title == "Next").blocks[0]
+    words = shlex.split(code.text.splitlines()[0])
+    assert words[:2] == ["harness", "tune"]
+    assert cli(*words[1:], "--generations", 1).returncode == 0
 
 
 def test_an_axis_that_was_not_flown_becomes_a_range_and_no_scale_refuses_a_payload(cli, tmp_path):
