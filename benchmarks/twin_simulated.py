@@ -87,7 +87,7 @@ def prediction(folder: Path) -> None:
 def recovery(folder: Path) -> None:
     """The same aircraft without those effects, so that they have true values."""
     errors, covered = [], []
-    for seed, (airframe, _, _) in enumerate(AIRCRAFT.values()):
+    for seed, (airframe, _, _) in enumerate(AIRCRAFT.values(), 10):
         truth = flights.simulated_scenario({"kind": "pilot", "duration_s": 40}, seed, **airframe)
         for erpm in (True, False):
             log = logged(truth, folder / f"plain {seed} {erpm}.bbl", erpm=erpm)

@@ -27,7 +27,7 @@ from harness.logs.twin.dynamics import (
 )
 from harness.scenario.common import FORMAT
 
-DETERMINED_WITHIN = 1.1  # a value whose 95 % interval is wider than this factor becomes a range
+DETERMINED_WITHIN = 1.1  # a value whose spread is more than this factor becomes a range
 _ROLLING_PER_DRAG_M = 0.0125  # as for NF1
 
 
@@ -73,7 +73,7 @@ def between(low: float, high: float) -> float | dict[str, list[float]]:
 
 
 def twin_airframe(twin: Twin, scale: Scale | None, reach: float) -> dict[str, object]:
-    """An airframe file's content. Its ranges span the share `reach` of each 95 % interval."""
+    """An airframe file's content. Its ranges span the share `reach` of each value's spread."""
     dynamics, turbulence, noise = twin.dynamics, twin.turbulence, twin.noise
     mass_kg, arm_m, rotor = (scale or STAND_IN).mass_g / 1000, dynamics.arm_m, dynamics.rotor
     speed = RAD_S_PER_RPM * dynamics.hover_rpm

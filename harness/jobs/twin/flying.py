@@ -9,7 +9,6 @@ import numpy as np
 from harness.controllers.betaflight.block import SETPOINT
 from harness.controllers.betaflight.controller import BetaflightController
 from harness.core.arrays import Bools, Floats, Floats32, Ints
-from harness.core.betaflight import Settings
 from harness.core.compiled import LANES
 from harness.core.flights import Trace
 from harness.core.inputs import RateInputs

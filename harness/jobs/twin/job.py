@@ -26,6 +26,10 @@ from harness.logs.twin.dynamics import DELAY, LAG, PITCH, ROLL, SPIN_UP, YAW, Dy
 from harness.logs.twin.flight import HZ
 from harness.scenario.load import load_scenario, to_data
 
+# After ordinary flying, authority and lag tend to come out low together. On simulated aircraft the
+# fit's own intervals held three true values in four, so those reported are this much wider.
+_INTERVAL_WIDENING = 2
+
 
 @dataclass(frozen=True)
 class FittedValue:
@@ -112,7 +116,8 @@ def _write_files(
 def _parameters(dynamics: Dynamics) -> dict[str, FittedValue]:
     def entry(which: int, value: float | None = None) -> FittedValue:
         value, factor = value or dynamics.values[which], float(dynamics.spread[which])
-        return FittedValue(value, (value / factor, value * factor), factor <= DETERMINED_WITHIN)
+        wider = factor**_INTERVAL_WIDENING
+        return FittedValue(value, (value / wider, value * wider), factor <= DETERMINED_WITHIN)
 
     return {
         "roll_authority_dps2": entry(ROLL),

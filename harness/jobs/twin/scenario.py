@@ -44,7 +44,7 @@ def four_sticks(source: Source, link_hz: float) -> Floats:
 
     settings, flight = source.tune.settings, source.flight
     sticks = np.linspace(0, 1, LANES, dtype=np.float32)
-    rpm, links_hz = zeros(4) + _FLYING_RPM, zeros() + link_hz
+    rpm, links_hz = zeros(4) + _FLYING_RPM, zeros() + np.float32(link_hz)
     inputs = RateInputs(zeros(3), zeros(3), sticks[:, None], zeros(3), zeros() + 1, rpm, links_hz)
     controller = BetaflightController(settings, HZ, source.rates)
     controller.reset(inputs)

@@ -57,7 +57,7 @@ class Dynamics:
     """
 
     values: Floats
-    spread: Floats  # each value's 95 % interval is this factor either way
+    spread: Floats  # the factor either way that is two standard deviations of the fit
     curve: Rotor  # for its idle and linear speeds
     from_erpm: bool
     arm_m: float  # each rotor's distance from the middle, both along and across
@@ -203,7 +203,7 @@ def _roughness(residual: Array, weights: Floats, top_hz: float) -> Floats:
 
 
 def _solve(start: Dynamics, flight: Flight, starts: Array) -> tuple[Floats, Floats]:
-    """The most probable values, and the factor of each one's 95 % interval."""
+    """The most probable values, and the spread of each."""
     below = slice(BAND_EDGES_HZ[-1])
     asked = np.conj(spectra(_instrument(flight), starts))[:, below]
     accel, commands = spectra(slope(flight["rate_dps"]), starts), start.battery.drive(flight)

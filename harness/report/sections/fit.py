@@ -56,7 +56,7 @@ def _checks(record: Record) -> Section:
     for name, checks in groupby(record.details["checks"], row_name):
         cells = dict.fromkeys(_COLUMNS, Text(""))
         for check in checks:
-            twin, real = number(check["twin"]), f"({number(check['flight'])})"
+            twin, real = number(check["twin"]), number(check["flight"])
             cell = Text(twin, aside=real) if check["passed"] else Text(f"FAIL {twin}", "fail", real)
             cells[check["where"] if check["where"] in cells else ""] = cell
         rows.append([name, *cells.values()])
