@@ -104,6 +104,18 @@ def plain(value: Any) -> Any:
     return value
 
 
+def defaults_of(model: type[BaseModel]) -> dict[str, object]:
+    """The default of each key that has one, through all sections, as a file would hold it."""
+    defaults: dict[str, object] = {}
+    for key, field in model.model_fields.items():
+        section = field.annotation
+        if isinstance(section, type(BaseModel)) and issubclass(section, BaseModel):
+            defaults[key] = defaults_of(section)
+        elif not field.is_required():
+            defaults[key] = plain(field.get_default(call_default_factory=True))
+    return {key: value for key, value in defaults.items() if value is not None}
+
+
 def _finite(value: object) -> float:
     if isinstance(value, str) and re.fullmatch(r"[-+]?\d+,\d+", value):
         raise ValueError(f"'{value}' is not a number; {DECIMAL_COMMA}")

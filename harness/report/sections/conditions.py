@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 
-from pydantic import BaseModel
-
-from harness.core.json_data import JsonObject
 from harness.judge.record import Record
 from harness.report.blocks import Block, Section, Table, Text, words
 from harness.scenario.common import Scenario
-from harness.scenario.fields import plain
+from harness.scenario.fields import defaults_of
 
 
 def figures(record: Record) -> Iterator[Section]:
     scenario, always = record.to_data()["scenario"], record.task.key_conditions
     if record.kind not in ("run", "sweep", "fuzz", "explain"):
         return
-    defaults = _defaults(record.task.schema)
+    defaults = defaults_of(record.task.schema)
     swept = record.details.get("axes", {})
     rows = [
         [
@@ -31,19 +28,6 @@ def figures(record: Record) -> Iterator[Section]:
         about += f" The sweep replaces {', '.join(swept)}." if swept else ""
         blocks += [Table(["Key", "Value"], rows), Text(about, "muted")]
     yield Section("Conditions", blocks)
-
-
-def _defaults(model: type[BaseModel]) -> JsonObject:
-    """Those of a model's keys, and of the keys in a section that must be given."""
-    defaults = {}
-    for key, field in model.model_fields.items():
-        if not field.is_required():
-            defaults[key] = plain(field.get_default(call_default_factory=True))
-        elif isinstance(section := field.annotation, type(BaseModel)) and issubclass(
-            section, BaseModel
-        ):
-            defaults[key] = _defaults(section)
-    return defaults
 
 
 def _not_default(data: object, default: object) -> object:
