@@ -50,7 +50,11 @@ class LoadedSitl(LoadedController):
             return self._ready
 
     def _record(self, setup: SitlSetup) -> None:
-        self.facts |= {"betaflight_version": setup.version, "left_out": setup.left_out}
+        self.facts |= {
+            "betaflight_version": setup.version,
+            "settings": setup.tune.facts()["settings"],
+            "left_out": setup.left_out,
+        }
         if setup.left_out:
             self.warnings.append(
                 f"This SITL build lacks, and so flew without: {'; '.join(setup.left_out)}."

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import harness
 from firmware_bridge.msp.protocol import Command, Msp
 from harness.controllers.base import load_controller
 from harness.controllers.sitl import process
@@ -84,6 +85,17 @@ def test_flights_repeat_to_the_bit_and_leave_nothing_running(builds):
     for name, values in first.metrics.items():
         np.testing.assert_array_equal(values, second.metrics[name])
     assert not running(builds[24])
+
+
+def test_its_runs_can_be_compared_and_explained(builds):
+    before, after = (
+        harness.run(harness.load(scenario_of(builds[24], set={"p_roll": p}), {"episodes": 1}))
+        for p in (45, 50)
+    )
+    assert harness.compare(before, after).details["inputs"] == [
+        {"input": "it: p_roll", "before": "45", "after": "50"}
+    ]
+    assert harness.explain(after).details["changed"] == []
 
 
 def test_two_run_at_once_and_hold_no_socket_but_the_harnesss(builds):
