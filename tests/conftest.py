@@ -6,6 +6,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 
+pytest.register_assert_rewrite("tests.report.browser")
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -36,3 +38,13 @@ def cli(tmp_path, monkeypatch, capsys):
 def harness_command():
     """The start of a command line, for tests that need a process of their own."""
     return [sys.executable, "-m", "harness"]
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    """Use it last in a test: without Chromium, the test is skipped from there on."""
+    from tests.report.browser import Browser
+
+    one = Browser(tmp_path_factory.mktemp("chromium"))
+    yield one
+    one.close()

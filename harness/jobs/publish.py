@@ -21,7 +21,7 @@ def publish(record: Record, folder: Path) -> None:
     store.write_arrays(record, folder)
     _write_episodes_csv(record, folder / "episodes.csv")
     try:
-        page = render_html(record)
+        page = render_html(record, _files_beside(folder))
     except Exception:
         # The record is whole, and a fault in a plot must not cost hours of flying.
         store.write_result(record, folder)
@@ -30,6 +30,13 @@ def publish(record: Record, folder: Path) -> None:
     write_whole(folder / "summary.md", render_markdown(record))
     write_whole(folder / "junit.xml", render_junit(record))
     store.write_result(record, folder)
+
+
+def _files_beside(folder: Path) -> list[str]:
+    """Those that are there or about to be, and the reports in its subfolders."""
+    found = [*folder.glob("[!.]*"), *folder.glob("*/report.html"), *folder.glob("*/*.yaml")]
+    names = {path.relative_to(folder).as_posix() for path in found if path.is_file()}
+    return sorted((names | {"result.json", "summary.md", "junit.xml"}) - {"report.html"})
 
 
 def _write_episodes_csv(record: Record, path: Path) -> None:

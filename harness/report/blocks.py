@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
+
+from harness.report.charts import Plot
 
 Tone: TypeAlias = Literal["", "pass", "fail", "error", "ungated", "best", "muted"]
-PlotlyObject: TypeAlias = dict[str, Any]  # a trace, a layout or a part of one, as plotly.js has it
 
 # Control characters, direction overrides, and code points that XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile(
@@ -41,16 +42,6 @@ class Code:
 
     text: str
     title: str = ""
-
-
-@dataclass(frozen=True)
-class Plot:
-    """A plotly.js figure as dictionaries, which may hold NumPy arrays. HTML only."""
-
-    data: Sequence[PlotlyObject]
-    layout: PlotlyObject
-    title: str = ""
-    frames: Sequence[PlotlyObject] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,15 @@ from typing import TypeAlias
 from harness.core.flights import Trace
 from harness.report import plots
 from harness.report.blocks import Block, Text
+from harness.report.charts import Dash, Series, Shade, Shape
+from harness.report.units import label
 
-Panels: TypeAlias = dict[str, list[plots.Series]]  # by the label of each y axis
+Panels: TypeAlias = dict[str, list[Series]]  # by the label of each y axis
 
 _MAX_COLUMNS = 8  # of one signal; the rest are in traces.npz
 _MOTORS = ("rear right", "front right", "rear left", "front left")
-_MOTOR_COLOURS = ("#5b4b9a", "#2a9d8f", "#e9a820", "#a8577e")
-_DASHES = ("solid", "dash", "dot", "dashdot")
+_MOTOR_COLOURS = ("violet", "sky", "orange", "pink")
+_DASHES: tuple[Dash, ...] = ("solid", "dash", "dot", "dashdot")
 
 
 @dataclass(frozen=True)
@@ -43,24 +45,30 @@ def panels(
     found: Panels = {}
     for name, trace in traces.items():
         for signal in filter(wanted, trace.signals):
-            columns = trace.signals[signal].reshape(len(trace.t_s), -1).T[:_MAX_COLUMNS]
-            label = signal.replace(".", ".\n", 1).replace("_", "_\n", 1)
-            for index, column in enumerate(columns):
-                dash = _DASHES[index % len(_DASHES)]
-                curve = plots.line(trace.t_s, column, name, colours[name], width=1.2, dash=dash)
-                hover = {"hovertext": f"column {index}"} if len(columns) > 1 else {}
-                found.setdefault(label, []).append(curve | hover)
+            columns = trace.signals[signal].reshape(len(trace.t_s), -1).T
+            title = signal if "." in signal else label(signal)
+            if len(columns) > _MAX_COLUMNS:
+                title += f" (the first {_MAX_COLUMNS} of its {len(columns)} columns in traces.npz)"
+            for index, column in enumerate(columns[:_MAX_COLUMNS]):
+                dash, detail = _DASHES[index % len(_DASHES)], f"column {index}" * (len(columns) > 1)
+                found.setdefault(title, []).append(
+                    plots.line(trace.t_s, column, name, colours[name], dash=dash, detail=detail)
+                )
     return found
 
 
-def motor_panel(subject: str, traces: Mapping[str, Trace]) -> Panels:
-    """The four motor commands of one of the traces, if it has them."""
-    trace = traces[subject]
-    if "motors" not in trace.signals:
-        return {}
-    each = zip(trace.signals["motors"].T, _MOTORS, _MOTOR_COLOURS, strict=False)
-    curves = [plots.line(trace.t_s, command, name, ink, width=0.8) for command, name, ink in each]
-    return {"motors" if len(traces) == 1 else f"motors of\n{subject}": curves}
+def motor_panels(traces: Mapping[str, Trace]) -> Panels:
+    """The four motor commands of each trace that has them."""
+    return {
+        f"motors{f' of {name}' * (len(traces) > 1)}, 0 to 1": [
+            plots.line(trace.t_s, command, motor, ink, width=0.8)
+            for command, motor, ink in zip(
+                trace.signals["motors"].T, _MOTORS, _MOTOR_COLOURS, strict=False
+            )
+        ]
+        for name, trace in traces.items()
+        if "motors" in trace.signals
+    }
 
 
 def controller_panels(traces: Mapping[str, Trace], colours: Mapping[str, str]) -> Panels:
@@ -72,14 +80,14 @@ def over_time(shown: Panels, timeline: Timeline) -> list[Block]:
     """The panels above each other, with a line at each event."""
     if not shown:
         return []
-    hint = "Drag to zoom, and double-click to go back."
-    shapes = [plots.rule("x", at_s, plots.INK) for at_s in timeline.events_s.values()]
-    if timeline.scored_from_s:
-        shapes.append(plots.shade(0, timeline.scored_from_s))
-        hint = f"The shaded start is not scored. {hint}"
-    style = {"yref": "paper", "y": 1, "xanchor": "left", "showarrow": False}
-    labels = [
-        {"x": at_s, "text": name, "yshift": -16 * row, "xshift": 2, **style}
-        for row, (name, at_s) in enumerate(timeline.events_s.items())
+    hint = (
+        "Drag or use two fingers to zoom, down to single samples. Shift-drag pans, a double click "
+        "goes back, and a click on a name hides its curves."
+    )
+    shapes: list[Shape] = [
+        plots.rule("x", at_s, plots.INK, name) for name, at_s in timeline.events_s.items()
     ]
-    return [plots.stack(shown, "time, s", shapes=shapes, annotations=labels), Text(hint, "muted")]
+    if timeline.scored_from_s:
+        shapes.append(Shade(0, timeline.scored_from_s))
+        hint = f"The shaded start is not scored. {hint}"
+    return [plots.stack(shown, "time, s", shapes=shapes), Text(hint, "muted")]

@@ -55,7 +55,7 @@ class TuningGoals:
 class Task:
     """What is flown, and how it is scored.
 
-    Loading a scenario imports its task, so methods import Numba, torch and Plotly themselves.
+    Loading a scenario imports its task, so methods import Numba and torch themselves.
     """
 
     schema: type[Scenario]

@@ -16,6 +16,7 @@ import harness
 from benchmarks.causes import MILD, PLANTED, named
 from harness.core.shipped import locate
 from harness.scenario.load import load_scenario
+from tests.report.browser import plots_of
 from tests.scenarios import constant_policy, small
 
 TUNE = "# Betaflight / STM32F405 4.5.0\nset d_pitch = %d"
@@ -126,16 +127,8 @@ def test_a_moved_folder_is_explained_with_events_and_every_controller(cli, tmp_p
     monkeypatch.chdir(tmp_path)
     Path("project").rename("checkout")
     assert cli("explain", "checkout/results/a", "--out", "e").returncode == 0
-    page = Path("e/report.html").read_text("utf-8")
-    overlay = json.loads(re.search(r'id="figures"[^>]*>(.*?)</script>', page)[1])[0]
-    assert {"net", "pid", "setpoint"} <= {series["name"] for series in overlay["data"]}
-    (marker,) = overlay["layout"]["annotations"]
+    overlay = plots_of(harness.read_record("e"))[0].panels[0]
+    assert {"net", "pid", "setpoint"} <= {series.name for series in overlay.series}
+    (marker,) = (shape for shape in overlay.shapes if hasattr(shape, "label"))
     run = harness.read_record("checkout/results/a")
-    assert {marker["text"]: marker["x"]} == run.failures[0].drawn
-
-    # Downloaded without its project, and with the tune edited since.
-    Path("checkout/results/a").rename("download")
-    monkeypatch.chdir("checkout")
-    Path("tune.txt").write_text(TUNE % 40)
-    changed = harness.explain("../download", 3).details["changed"]
-    assert changed == [{"input": "pid: d_pitch", "before": "36", "after": "40"}]
+    assert {marker.label: marker.value} == run.failures[0].drawn

@@ -74,9 +74,10 @@ def test_a_kill_between_any_two_writes_leaves_only_whole_files(cli, scenario, mo
 @pytest.mark.parametrize("job", ["sweep", "fuzz"])
 def test_after_a_full_disk_resuming_finishes_the_job(cli, scenario, job):
     whole = cli(job, scenario, *JOBS[job], "--json")
-    with no_file_over(900_000):
+    with no_file_over(35_000):
         full = cli(job, scenario, *JOBS[job], "--out=out")
-    assert (full.returncode, "out/report.html" in full.stderr) == (3, True)
+    large = {"sweep": "out/report.html", "fuzz": "out/traces.npz"}[job]
+    assert (full.returncode, large in full.stderr) == (3, True)
     assert not list(Path("out").glob("*report.html")) + list(Path("out").glob("*result.json"))
     resumed = cli(job, scenario, *JOBS[job], "--out=out", "--resume", "--json")
     assert json.loads(resumed.stdout)["details"] == json.loads(whole.stdout)["details"]

@@ -32,7 +32,7 @@ def test_the_main_job_passes_without_torch(tmp_path):
     (folder,) = (tmp_path / "results").iterdir()
     assert json.loads((folder / "result.json").read_text()) == record
     assert len(ElementTree.parse(folder / "junit.xml").findall(".//testcase")) == 4
-    assert (folder / "report.html").stat().st_size > 100_000
+    assert (folder / "report.html").stat().st_size < 2_000_000
 
 
 def test_on_real_sticks_the_policy_beats_the_defaults_and_the_tune(shared):

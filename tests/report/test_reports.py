@@ -1,9 +1,5 @@
-import base64
 import json
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,12 +10,14 @@ from markdown_it import MarkdownIt
 
 from harness.cli.finish import finish
 from harness.core.flights import Trace
-from harness.report import plots, wording
+from harness.jobs.publish import publish
+from harness.report import wording
 from harness.report.html import render_html
 from harness.report.junit import render_junit
 from harness.report.markdown import render_markdown
 from harness.scenario.load import to_data
 from tests.judge.flights import errors, flights, gate, record, trace
+from tests.report.browser import plots_of
 from tests.scenarios import small
 
 AWKWARD = '</script><img src=x> <a href="y">[red]|*é*[a](b) @c\x1b[2J\n# \x00'
@@ -37,16 +35,12 @@ def awkward():
     return record(flown, gates, AWKWARD, parameters={AWKWARD: errors(seed=1)})
 
 
-def figures(page):
-    return json.loads(re.search(r'id="figures"[^>]*>(.*?)</script>', page)[1])
-
-
 def test_names_stay_text_in_html_and_in_plots(awkward):
     page = render_html(awkward)
     assert "<img src=x" not in page
     assert "\x00" not in page[: page.index("<script")]
-    assert "<" not in json.dumps(figures(page)).replace("<br>", "")
-    assert page.index("FAIL</strong>") < page.index("<section>")
+    assert page.count("</script>") == 2
+    assert page.index("FAIL</strong>") < page.index("<section")
 
 
 def test_the_page_plots_what_the_traces_have(awkward):
@@ -60,33 +54,18 @@ def test_the_page_plots_what_the_traces_have(awkward):
         "What flew",
     ):
         assert re.search(f"<h2>[^<]*{title}", page)
-    axes = [
-        axis["title"]["text"] for key, axis in figures(page)[0]["layout"].items() if "axis" in key
-    ]
-    assert {"roll, deg/s", "yaw, deg/s", "motors", "disturbance, N m"} < set(axes)
+    axes = [panel.y.label for panel in plots_of(awkward)[0].panels]
+    assert {"roll, deg/s", "yaw, deg/s", "disturbance, N m"} < set(axes)
+    assert any(label.startswith("motors") for label in axes)
     assert any(label.startswith("policy.") for label in axes)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_a_browser_draws_the_page_offline(awkward, tmp_path):
-    page = tmp_path / "report.html"
-    page.write_text(render_html(awkward), encoding="utf-8")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync dump-dom virtual-time-budget=20000"
-    flags += " enable-logging=stderr" + " no-sandbox" * (
-        hasattr(os, "geteuid") and os.geteuid() == 0
-    )
-    command = [
-        "chromium",
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={tmp_path}/b",
-    ]
-    shown = subprocess.run([*command, page.as_uri()], capture_output=True, text=True, timeout=180)
-    body = shown.stdout[shown.stdout.index("<main>") : shown.stdout.index("</main>")]
-    assert ":CONSOLE" not in shown.stderr
-    # All but the one in the second tab.
-    assert body.count('class="plot js-plotly-plot"') == body.count("data-figure=") - 1
-    assert not re.search(r"<(img|a) [^>]*(src|href)=\"?[xy]", re.sub(r'data-\S+="[^"]*"', "", body))
+def test_names_stay_text_in_a_browser(awkward, tmp_path, browser):
+    publish(awkward, tmp_path)
+    browser.check(tmp_path)
+    legend = browser.call("() => document.querySelector('.legend').textContent")
+    assert '</script><img src=x> <a href="y">' in legend
+    assert browser.call("() => document.querySelectorAll('img, main a').length") == 0
 
 
 @pytest.mark.filterwarnings("error")
@@ -172,10 +151,10 @@ def test_the_page_says_what_flew_where_and_in_what_conditions():
 
 def test_a_scatter_of_many_episodes_shows_their_bulk_and_their_worst():
     values = errors(20_000)
-    page = render_html(record({"a": flights(values)}, parameters={"x": errors(20_000, seed=1)}))
-    drawn = np.frombuffer(base64.b64decode(figures(page)[-1]["data"][0]["y"]["bdata"]), "<f4")
+    result = record({"a": flights(values)}, parameters={"x": errors(20_000, seed=1)})
+    drawn = plots_of(result)[-1].panels[0].series[0].y
     assert np.percentile(drawn, [25, 75]) == pytest.approx(np.percentile(values, [25, 75]), rel=0.1)
-    assert drawn.max() == np.float32(values.max())
+    assert drawn.max() == values.max()
 
 
 def test_a_single_episode_says_so():
@@ -185,14 +164,6 @@ def test_a_single_episode_says_so():
 def test_a_near_miss_shows_enough_digits():
     result = record({"a": flights([2.13004])}, [gate(max=2.13)]).gates[0]
     assert wording.measured(result).text == "2.13004"
-
-
-def test_thinning_keeps_peaks_and_gaps():
-    values = np.zeros(1_000_003)
-    values[[123_456, 123_457, 123_458, 999_999]] = 9, np.nan, -7, 5
-    kept = plots.thin(values)
-    assert len(kept) < 4000
-    assert {0, 123_456, 123_457, 123_458, 999_999, len(values) - 1} <= set(kept)
 
 
 def test_a_record_is_short_in_a_shell_and_a_table_in_a_notebook(awkward):

@@ -1,30 +1,15 @@
-"use strict";
-const figures = JSON.parse(document.getElementById("figures")?.textContent ?? "[]");
-const axis = {
-  gridcolor: "#edf0f4", zerolinecolor: "#d5dae2", automargin: true,
-  title: {standoff: 8, font: {size: 12}},
-};
-const template = {layout: {
-  font: {family: getComputedStyle(document.body).fontFamily, size: 12, color: "#465163"},
-  margin: {l: 56, r: 12, t: 30, b: 44},
-  legend: {orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0},
-  hoverlabel: {namelength: -1},
-  showlegend: true, xaxis: axis, yaxis: axis,
-}};
-// Listed one by one, which leaves out plotly's button that uploads a chart.
-const config = {
-  responsive: true, displaylogo: false,
-  modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
-};
+// A plot in a hidden tab is unpacked and drawn when that is first opened.
+const charts = new Map();  // by element, each as a promise
 
-// A plot in a hidden tab has no width, so each is drawn when it is first shown.
+function chartOf(element) {
+  if (!charts.has(element)) charts.set(element, unpackPlot(element.dataset.plot).then(plot => new Chart(element, plot)));
+  return charts.get(element);
+}
+
+// One at a time, so that the page stays responsive.
 async function drawVisible() {
-  for (const element of document.querySelectorAll(".plot")) {
-    if (element.dataset.drawn || element.offsetParent === null) continue;
-    element.dataset.drawn = "true";
-    const {data, layout, frames} = figures[element.dataset.figure];
-    await Plotly.newPlot(element, {data, layout: {template, ...layout}, frames, config});
-    await new Promise(resolve => setTimeout(resolve));
+  for (const element of document.querySelectorAll("[data-plot]")) {
+    if (element.offsetParent !== null) await chartOf(element);
   }
 }
 
@@ -42,3 +27,14 @@ for (const tabs of document.querySelectorAll(".tabs")) {
   }
 }
 drawVisible();
+
+function fitTables() {
+  for (const table of document.querySelectorAll("table")) {
+    table.classList.remove("stacked");
+    const style = getComputedStyle(table.parentNode);
+    const room = table.parentNode.clientWidth - parseFloat(style.paddingLeft) - parseFloat(style.paddingRight);
+    table.classList.toggle("stacked", table.offsetWidth > room + 1);
+  }
+}
+addEventListener("resize", fitTables);
+fitTables();

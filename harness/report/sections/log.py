@@ -7,8 +7,13 @@ from harness.core.response import spectrum
 from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import Block, Row, Section, Table, Text, number
+from harness.report.charts import Axis, Dash
 
 _RATE_MISMATCH = 1.2
+_GYROS: tuple[tuple[str, str, Dash], ...] = (
+    ("rate_dps", "filtered", "solid"),
+    ("gyro_dps", "raw", "dot"),
+)
 
 
 def summary(record: Record) -> Iterator[Section]:
@@ -43,15 +48,12 @@ def figures(record: Record) -> Iterator[Section]:
             plots.line(*found, f"{name}, {label}", colours[name], dash=dash)
             for name, flights in record.flights.items()
             for trace in flights.traces
-            for signal, label, dash in (
-                ("rate_dps", "filtered", "solid"),
-                ("gyro_dps", "raw", "dot"),
-            )
+            for signal, label, dash in _GYROS
             if signal in trace.signals
             and (found := spectrum(trace.t_s, trace.signals[signal][:, axis]))
         ]
         if series:
-            yaxis = {"type": "log", "exponentformat": "power"}
+            yaxis = Axis(log=True)
             charts.append(
                 plots.chart(series, "frequency, Hz", "(deg/s)² / Hz", axis_name, yaxis=yaxis)
             )

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.core.arrays import Array, Floats
+from harness.core.arrays import Array, Floats, Ints
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Plot, Row, Section, Text
+from harness.report.blocks import Row, Section, Text
+from harness.report.charts import Plot, Series
 from harness.report.sections.scores import all_metrics
+from harness.report.units import label, name_of
 
 _MAX_POINTS = 1200  # for each controller in a scatter
 _EXTREMES = 10  # of each side, which are drawn however many others are left out
@@ -35,7 +37,9 @@ def figures(record: Record) -> Iterator[Section]:
             if np.ndim(drawn) == 1
         ]
         about = "Each dot is an episode, and lines join local means. Crosses on top diverged."
-        title = f"{metrics[0]} against each ranged parameter"
+        if any(len(each.diverged) >= _MAX_POINTS for each in record.flights.values()):
+            about += " Of so many episodes, the dots are an even sample and the extremes."
+        title = f"{name_of(metrics[0]).capitalize()} against each ranged parameter"
         yield Section(title, [Text(about, "muted"), Row(charts)])
     yield Section("All metrics", all_metrics(record))
 
@@ -50,6 +54,13 @@ def _leading_metrics(record: Record) -> list[str]:
     ]
     wanted = [record.headline_metric(), *(gate.metric for gate in record.gates)]
     return [metric for metric in dict.fromkeys(wanted) if metric in measured] or measured[:1]
+
+
+def _ends_and_sample(count: int) -> Ints:
+    """The ranks of the episodes to draw, when there are too many to tell apart."""
+    ranks = np.arange(count)
+    evenly = ranks[:: 1 + count // _MAX_POINTS]
+    return np.unique(np.r_[ranks[:_EXTREMES], evenly, ranks[-_EXTREMES:]])
 
 
 def _values(record: Record, metric: str) -> dict[str, Floats]:
@@ -67,7 +78,10 @@ def _spread(record: Record, metric: str) -> Plot:
             len(ordered) if record.catalogue.describe(metric).kind == "conditional" else len(each)
         )
         share = 100 * np.arange(1, len(ordered) + 1) / max(total, 1)
-        series.append(plots.line(ordered, share, name, colours[name], width=2, shape="hv"))
+        kept = _ends_and_sample(len(ordered))
+        series.append(
+            plots.line(ordered[kept], share[kept], name, colours[name], width=2, stairs=True)
+        )
     limits = [
         plots.rule("x", limit, colours.get(gate.controller, plots.RED))
         for gate in record.gates
@@ -75,14 +89,14 @@ def _spread(record: Record, metric: str) -> Plot:
         if gate.metric == metric and gate.relative_to is None and limit is not None
     ]
     xaxis = plots.value_axis(np.concatenate(list(values.values())))
-    return plots.chart(series, metric, "episodes, %", xaxis=xaxis, shapes=limits)
+    return plots.chart(series, label(metric), "episodes, %", xaxis=xaxis, shapes=limits)
 
 
 def _against(record: Record, metric: str, path: str, drawn: Array) -> Plot:
     colours, values = plots.colours(record.controllers), _values(record, metric)
     everything = np.concatenate(list(values.values()))
     top = everything[np.isfinite(everything)].max()
-    series = []
+    series: list[Series] = []
     for name, each in values.items():
         n = min(len(each), len(drawn))  # a run that stopped early has fewer episodes than draws
         order = np.argsort(drawn[:n])
@@ -90,8 +104,7 @@ def _against(record: Record, metric: str, path: str, drawn: Array) -> Plot:
         lost = x[diverged][:: 1 + int(diverged.sum()) // _MAX_POINTS]
         flown = np.isfinite(y) & ~diverged
         x, y = x[flown], y[flown]
-        ranked, sample = np.argsort(y), np.arange(0, len(y), 1 + len(y) // _MAX_POINTS)
-        kept = np.unique(np.r_[sample, ranked[:_EXTREMES], ranked[-_EXTREMES:]])
+        kept = np.argsort(y)[_ends_and_sample(len(y))]
         series.append(plots.points(x[kept], y[kept], name, colours[name], size=4, opacity=0.45))
         if len(x) >= 4 * _TREND_BINS:
             means = ([part.mean() for part in np.array_split(v, _TREND_BINS)] for v in (x, y))
@@ -99,4 +112,4 @@ def _against(record: Record, metric: str, path: str, drawn: Array) -> Plot:
         if len(lost):
             crosses = np.full(len(lost), top)
             series.append(plots.points(lost, crosses, name, colours[name], symbol="x", size=9))
-    return plots.chart(series, path, metric, yaxis=plots.value_axis(everything))
+    return plots.chart(series, label(path), label(metric), yaxis=plots.value_axis(everything))

@@ -13,7 +13,6 @@ from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import (
     Block,
-    Plot,
     Row,
     Section,
     Table,
@@ -23,6 +22,7 @@ from harness.report.blocks import (
     interval,
     number,
 )
+from harness.report.charts import Axis, HeatMap, Plot, Series
 
 if TYPE_CHECKING:
     from harness.jobs.sweep.cells import Boundary
@@ -126,12 +126,12 @@ def _on_grid(record: Record, name: str, metric: str) -> Array:
     return np.array(rows, dtype=np.float64).T.reshape(4, *shape)
 
 
-def _positions(values: list[Value]) -> tuple[Array, plots.Layout]:
+def _positions(values: list[Value]) -> tuple[Array, Axis]:
     """Where an axis's values lie on a plot, and the layout that labels them if they are names."""
     if not any(isinstance(value, str) for value in values):
-        return np.array(values, dtype=np.float64), {}
+        return np.array(values, dtype=np.float64), Axis()
     places = np.arange(len(values))
-    return places, {"tickvals": places.tolist(), "ticktext": [*map(_label, values)]}
+    return places, Axis(ticks=dict(enumerate(map(_label, values))))
 
 
 def _curves(record: Record, metric: str, axis: int) -> Plot:
@@ -143,13 +143,14 @@ def _curves(record: Record, metric: str, axis: int) -> Plot:
     }
     means = np.array([line[0] for line in lines.values()])
     top = np.max(means[np.isfinite(means)], initial=0)  # where a cell with no mean is crossed
-    series = []
+    series: list[Series] = []
     for name, colour in plots.colours(record.controllers).items():
         mean, low, high, failed = lines[name]
         heights = np.nan_to_num(mean, nan=top)[failed > 0]
         series += [
             plots.band(x, low, high, name, colour),
-            {**plots.line(x, mean, name, colour, width=2), "mode": "lines+markers"},
+            plots.line(x, mean, name, colour, width=2),
+            plots.points(x, mean, name, colour, opacity=1),
             plots.points(x[failed > 0], heights, name, colour, symbol="x", size=13, opacity=1),
         ]
     limits = [
@@ -159,8 +160,15 @@ def _curves(record: Record, metric: str, axis: int) -> Plot:
         if gate["metric"] == metric and gate["stat"] == "mean" and "relative_to" not in gate
     ]
     held = [f"at {path} = {_label(values[0])}" for path, values in axes if path != axes[axis][0]]
-    layout = {"xaxis": ticks, "yaxis": plots.value_axis(means), "shapes": limits, "height": 380}
-    return plots.chart(series, axes[axis][0], metric, ", ".join(held), **layout)
+    return plots.chart(
+        series,
+        axes[axis][0],
+        metric,
+        ", ".join(held),
+        xaxis=ticks,
+        yaxis=plots.value_axis(means),
+        shapes=limits,
+    )
 
 
 def _heat_maps(record: Record, metric: str) -> list[Plot]:
@@ -177,29 +185,10 @@ def _heat_maps(record: Record, metric: str) -> list[Plot]:
     finite = everything[np.isfinite(everything)]
     if not len(finite):
         return []
-    log = bool(plots.value_axis(finite))
-    ticks = (np.geomspace if log else np.linspace)(finite.min(), finite.max(), 5)
-    places = np.log10(ticks) if log else ticks
-    colour_bar = {"tickvals": places.tolist(), "ticktext": [*map(number, ticks)], "thickness": 12}
+    log = plots.value_axis(finite).log
+    good, bad = (finite.min(), finite.max())[:: 1 if lower else -1]
     maps = []
     for name, mean in means.items():
-        heat = {
-            "type": "heatmap",
-            "x": x,
-            "y": y,
-            "z": (np.log10(mean) if log else mean).T,
-            "text": [[number(value) for value in row] for row in mean.T],
-            "hoverinfo": "x+y+text",
-            "zmin": places[0],
-            "zmax": places[-1],
-            "colorscale": [[0, "#eef6fb"], [0.5, "#f6c667"], [1, "#d1495b"]],
-            "reversescale": not lower,
-            "colorbar": colour_bar,
-        }
-        i, j = np.nonzero(failed[name])
-        crosses = plots.points(x[i], y[j], "", symbol="x", size=min(9, 200 / len(x)), opacity=0.8)
-        series = [heat, {**crosses, "hoverinfo": "skip"}]
-        bare = {"showgrid": False, "zeroline": False}
-        layout = {"xaxis": x_ticks | bare, "yaxis": y_ticks | bare, "height": 360}
-        maps.append(plots.chart(series, x_path, y_path, name, **layout))
+        heat = HeatMap(x, y, mean, metric, good, bad, log, np.argwhere(failed[name]).tolist())
+        maps.append(plots.chart([heat], x_path, y_path, name, xaxis=x_ticks, yaxis=y_ticks))
     return maps

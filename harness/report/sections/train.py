@@ -6,7 +6,9 @@ import yaml
 
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, Code, Plot, Row, Section, Table, Text
+from harness.report.blocks import Block, Code, Row, Section, Table, Text
+from harness.report.charts import Line, Plot
+from harness.report.units import label
 
 Rows = list[dict[str, float]]
 _STRENGTH = "strength_"
@@ -15,7 +17,7 @@ _STRENGTH = "strength_"
 def summary(record: Record) -> Iterator[Section]:
     policy = record.details["policy"]
     row = [policy["recipe"]["algorithm"], policy["seed"], *policy["cost"].values()]
-    yield Section("Training", [Table(["algorithm", "seed", "steps", "CPU seconds"], [row])])
+    yield Section("Training", [Table(["Algorithm", "Seed", "Steps", "CPU seconds"], [row])])
 
 
 def figures(record: Record) -> Iterator[Section]:
@@ -38,7 +40,7 @@ def _phase(rows: Rows) -> Iterator[Block]:
         yield _strength_against_return(rows, strengths)
     others = [name for name in names if name not in drawn]
     if others:
-        yield Row([plots.chart([_curve(rows, name)], "steps", name) for name in others])
+        yield Row([plots.chart([_curve(rows, name)], "steps", label(name)) for name in others])
 
 
 def _strength_against_return(rows: Rows, strengths: list[str]) -> Plot:
@@ -50,6 +52,6 @@ def _strength_against_return(rows: Rows, strengths: list[str]) -> Plot:
     return plots.stack(panels, "steps")
 
 
-def _curve(rows: Rows, name: str, colour: str = plots.INK) -> plots.Series:
+def _curve(rows: Rows, name: str, colour: str = plots.INK) -> Line:
     steps, values = zip(*((row["steps"], row[name]) for row in rows if name in row), strict=True)
-    return plots.line(steps, values, name.replace(_STRENGTH, "adversary "), colour)
+    return plots.line(steps, values, label(name.replace(_STRENGTH, "adversary ")), colour)

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.core.arrays import Array
+from harness.core.arrays import Array, Floats
 from harness.core.flights import Trace
 from harness.judge.record import Record
 from harness.report import plots, signals
-from harness.report.blocks import Block, Plot, Row, Section, Table, Text
-from harness.tasks.delivery.rules import ARRIVED_M
+from harness.report.blocks import Block, Row, Section, Table, Text
+from harness.report.charts import Axis, Frame, Plot, Series
+from harness.tasks.delivery.rules import ARRIVED_M, CLOSEST_M, FARTHEST_M
 
 CAUSES = {
     "completed": "completion_pct",
@@ -19,22 +20,21 @@ CAUSES = {
     "out of time": "out_of_time_pct",
 }
 _ENDINGS = (*CAUSES, "diverged")
-_CAUSE_COLOURS = ("#009e73", plots.RED, "#e69f00", plots.GREY, plots.INK)
+_CAUSE_COLOURS = ("green", plots.RED, "orange", plots.GREY, plots.INK)
 _DRONES = (("left drone", plots.PALETTE[0]), ("right drone", plots.PALETTE[1]))
 
 
 def summary(record: Record) -> Iterator[Section]:
     if counts := _counts(record):
         rows = [[name, *row] for name, row in counts.items()]
-        yield Section("Outcomes", [Table(["episodes", *_ENDINGS], rows)])
+        yield Section("Outcomes", [Table(["Episodes", *_ENDINGS], rows)])
 
 
 def figures(record: Record) -> Iterator[Section]:
     if counts := _counts(record):
         columns = zip(_ENDINGS, np.array(list(counts.values())).T, _CAUSE_COLOURS, strict=True)
         bars = [plots.bars(list(counts), heights, cause, ink) for cause, heights, ink in columns]
-        labelled = [{**each, "texttemplate": "%{y}", "textposition": "auto"} for each in bars]
-        chart = plots.chart(labelled, "", "episodes", xaxis={"type": "category"})
+        chart = plots.chart(bars, "", "episodes")
         yield Section("Outcomes by cause", [chart])
 
 
@@ -46,13 +46,18 @@ def plot_episode(
         "load's rope. A cross is where a drone's GPS put its partner. Each drone must stop inside "
         "a circle."
     )
-    maps = [
-        replace(_from_above(trace), title=name if len(traces) > 1 else "")
-        for name, trace in traces.items()
-        if "markers_m" in trace.signals
-    ]
+    placed = {name: trace for name, trace in traces.items() if "markers_m" in trace.signals}
+    maps = [_from_above(trace, name * (len(traces) > 1)) for name, trace in placed.items()]
     own = signals.over_time(signals.controller_panels(traces, colours), timeline)
-    return [Text(about, "muted"), Row(maps), *own] if maps else own
+    if not placed:
+        return own
+    apart = [plots.line(t.t_s, _separation_m(t), name, colours[name]) for name, t in placed.items()]
+    limits = [
+        plots.rule("y", CLOSEST_M, label=f"too close, under {CLOSEST_M:g} m"),
+        plots.rule("y", FARTHEST_M, label=f"too far, over {FARTHEST_M:g} m"),
+    ]
+    separation = plots.chart(apart, "time, s", "separation, m", shapes=limits, height=230)
+    return [Text(about, "muted"), Row(maps), separation, *own]
 
 
 def _counts(record: Record) -> dict[str, list[int]]:
@@ -64,53 +69,50 @@ def _counts(record: Record) -> dict[str, list[int]]:
     }
 
 
-def _on_page(world_m: Array) -> tuple[list[float], list[float]]:
+def _separation_m(trace: Trace) -> Floats:
+    left, right = trace.signals["position_m"].swapaxes(0, 1)
+    return np.asarray(np.linalg.norm(left - right, axis=1), np.float64)
+
+
+def _on_page(world_m: Array) -> tuple[Array, Array]:
     """Forward is up the page, and left is left."""
-    points = world_m.reshape(-1, 2).round(2)
-    return (-points[:, 1]).tolist(), points[:, 0].tolist()
+    return -world_m[..., 1], world_m[..., 0]
 
 
-def _moment(trace: Trace, step: int) -> list[plots.Series]:
+def _from_above(trace: Trace, title: str) -> Plot:
+    """Each series that moves has a row for each step."""
     position, believed = trace.signals["position_m"], trace.signals["believed_m"]
-    series = [plots.line(*_on_page(position[step]), "rope", plots.GREY, dash="dot")]
-    for drone, (name, ink) in enumerate(_DRONES):
-        heading = -float(trace.signals["yaw_deg"][step, drone])
-        arrow: plots.Layout = {"symbol": "arrow", "angle": heading, "size": 16, "opacity": 1}
-        series += [
-            plots.line(*_on_page(position[: step + 1, drone]), name, ink, width=2),
-            plots.points(*_on_page(position[step, drone]), name, ink, **arrow),
-            plots.points(*_on_page(believed[step, drone]), name, ink, symbol="x", size=8),
-        ]
-    return series
-
-
-def _from_above(trace: Trace) -> Plot:
     markers = trace.signals["markers_m"][0]
-    across, along = _on_page(markers)
-    circles = [
-        {
-            "type": "circle",
-            "line": {"color": plots.INK, "width": 1},
-            "x0": x - ARRIVED_M,
-            "x1": x + ARRIVED_M,
-            "y0": y - ARRIVED_M,
-            "y1": y + ARRIVED_M,
-        }
-        for x, y in zip(across, along, strict=True)
+    series: list[Series] = [
+        *(
+            plots.circle(x, y, ARRIVED_M, plots.INK)
+            for x, y in zip(*_on_page(markers), strict=True)
+        ),
+        plots.points(*_on_page(markers), "markers", symbol="square", size=7),
+        plots.line(*_on_page(position), "rope", plots.GREY, dash="dot"),
     ]
-    places = np.concatenate([markers, *trace.signals["position_m"]])
-    xs, ys = _on_page(places[np.isfinite(places).all(1)])
-    last = len(trace.t_s) - 1
-    plot = plots.chart(
-        [*_moment(trace, last), plots.points(across, along, "markers", symbol="square", size=9)],
+    so_far = np.tri(len(position), dtype=bool)[..., None]
+    for drone, (name, ink) in enumerate(_DRONES):
+        arrow = plots.points(*_on_page(position[:, [drone]]), name, ink, symbol="arrow", size=20)
+        series += [
+            plots.line(*_on_page(np.where(so_far, position[:, drone], np.nan)), name, ink, width=2),
+            replace(arrow, opacity=1, turn_deg=(-trace.signals["yaw_deg"][:, drone]).tolist()),
+            plots.points(*_on_page(believed[:, [drone]]), name, ink, symbol="x", size=8),
+        ]
+    places = np.concatenate([markers, *position])
+    across, along = (
+        Axis(range=(each.min() - 2, each.max() + 2))
+        for each in _on_page(places[np.isfinite(places).all(1)])
+    )
+    moments = zip(trace.t_s, _separation_m(trace), strict=True)
+    return plots.chart(
+        series,
         "to the right, m",
         "forward, m",
-        height=620,
-        shapes=circles,
-        # Fixed, so that the view stands still while the slider moves.
-        xaxis={"range": [min(xs) - 3, max(xs) + 3]},
-        yaxis={"range": [min(ys) - 3, max(ys) + 3], "scaleanchor": "x"},
-        **plots.playback(trace.t_s),
+        title,
+        xaxis=across,
+        yaxis=along,
+        height=520,
+        to_scale=True,
+        frames=[Frame(t_s, f"{apart_m:.2f} m apart") for t_s, apart_m in moments],
     )
-    frames = [{"name": str(step), "data": _moment(trace, step)} for step in range(last + 1)]
-    return replace(plot, frames=frames)

@@ -8,6 +8,8 @@ from harness.core.arrays import Floats
 from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import Row, Section, Text
+from harness.report.charts import HeatMap
+from harness.report.units import label
 from harness.tasks.gymnasium.scenario import Grid
 
 
@@ -26,12 +28,15 @@ def figures(record: Record) -> Iterator[Section]:
         if not means:
             continue
         everything = np.array(list(means.values()))
-        limits = (0, 100) if metric == "success_pct" else np.nanpercentile(everything, [0, 100])
-        style = {"type": "heatmap", "colorscale": "Viridis", "zmin": limits[0], "zmax": limits[1]}
+        best, worst = (
+            (100, 0) if metric == "success_pct" else np.nanpercentile(everything, [100, 0])
+        )
         across, up = (f"{body} mass ×" for body in mass["bodies"])
-        axes = {"x": grid.factors, "y": grid.factors}
+        factors = np.array(grid.factors, np.float64)
         charts = [
-            plots.chart([{**style, **axes, "z": cells.T.tolist()}], across, up, f"{name}: {metric}")
+            plots.chart(
+                [HeatMap(factors, factors, cells, label(metric), best, worst)], across, up, name
+            )
             for name, cells in means.items()
         ]
         rows.append(Row(charts))

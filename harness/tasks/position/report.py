@@ -1,7 +1,6 @@
 """The report of position tracking: the main errors, and each flight in 3-D and over time."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,7 +9,8 @@ from harness.core.arrays import Array, Floats
 from harness.core.flights import Trace
 from harness.judge.record import Record
 from harness.report import plots, signals
-from harness.report.blocks import Block, Plot, Section, Table, Text
+from harness.report.blocks import Block, Section, Table, Text
+from harness.report.charts import Axis, Dash, Frame, Note, Plot, Series
 from harness.report.sections.scores import extent, mean_cell
 
 _COLUMNS = {
@@ -20,8 +20,7 @@ _COLUMNS = {
     "oscillation_dps": "Oscillation, deg/s",
     "motor_activity": "Motor activity, 1/s",
 }
-_TARGET_COLOUR = "#c3cad4"  # pale and wide, so that it shows from under a path that matches it
-_FRAMES, _PATH_POINTS = 150, 1000
+_FRAMES = 300
 # From world axes to the page, seen from behind, to the right and above.
 _AROUND, _ABOVE = np.radians(25), np.radians(30)
 _VIEW = np.array(
@@ -47,26 +46,29 @@ def scores(record: Record) -> Section:
 def plot_episode(
     traces: Mapping[str, Trace], colours: Mapping[str, str], timeline: signals.Timeline
 ) -> list[Block]:
-    subject, first = next(iter(traces.items()))
+    first = next(iter(traces.values()))
     panels: signals.Panels = {}
 
-    def add(label: str, name: str, values: Array, **style: object) -> None:
-        curve = plots.line(traces[name].t_s, values, name, colours[name], width=1.2, **style)
+    def add(label: str, name: str, values: Array, dash: Dash = "solid") -> None:
+        curve = plots.line(traces[name].t_s, values, name, colours[name], width=1.2, dash=dash)
         panels.setdefault(label, []).append(curve)
 
     for axis, label in enumerate(("x, m", "y, m", "height, m")):
         target = first.signals["target_m"][:, axis]
-        panels[label] = [plots.line(first.t_s, target, "target", _TARGET_COLOUR, width=3.5)]
+        panels[label] = [plots.line(first.t_s, target, "target", plots.PALE, width=3.5)]
         for name, trace in reversed(list(traces.items())):  # so that the subject is drawn on top
             add(label, name, trace.signals["position_m"][:, axis])
     for name, trace in traces.items():
         seen = trace.signals
-        for place, dash in (("position_m", "solid"), ("believed_m", "dot")):
-            add("error, m", name, np.linalg.norm(seen[place] - seen["target_m"], axis=1), dash=dash)
-        add("body rate,\ndeg/s", name, np.linalg.norm(seen["rate_dps"], axis=1))
+        true_m, believed_m = (
+            seen[each] - seen["target_m"] for each in ("position_m", "believed_m")
+        )
+        add("error, m", name, np.linalg.norm(true_m, axis=1))
+        add("error, m", name, np.linalg.norm(believed_m, axis=1), "dot")
+        add("body rate, deg/s", name, np.linalg.norm(seen["rate_dps"], axis=1))
         if "tension_n" in seen:
             add("rope, N", name, seen["tension_n"])
-    panels |= signals.motor_panel(subject, traces)
+    panels |= signals.motor_panels(traces)
     about = (
         "The flight in 3-D, with its shadow on the bottom of the box. The aircraft is not to "
         "scale, and the ring is its target. Below, a dotted error is the one that it believed."
@@ -80,7 +82,7 @@ def plot_episode(
 
 
 def _on_page(world_m: Array) -> tuple[Floats, Floats]:
-    across, up = (_VIEW @ np.reshape(world_m, (-1, 3)).T).round(3)
+    across, up = np.moveaxis(world_m @ _VIEW.T, -1, 0)
     return across, up
 
 
@@ -95,7 +97,7 @@ def _aircraft(trace: Trace, row: int, arm_m: float) -> Floats:
 
 def _in_space(traces: Mapping[str, Trace], colours: Mapping[str, str]) -> Plot:
     first = next(iter(traces.values()))
-    target, every = first.signals["target_m"], -(-len(first.t_s) // _PATH_POINTS)
+    target = first.signals["target_m"]
     flown = [
         each.signals.get(n, target) for each in traces.values() for n in ("position_m", "load_m")
     ]
@@ -109,47 +111,38 @@ def _in_space(traces: Mapping[str, Trace], colours: Mapping[str, str]) -> Plot:
         (corners[a], corners[a | bit], _GAP) for a in range(8) for bit in (1, 2, 4) if ~a & bit
     ]
 
-    def moment(row: int) -> list[plots.Series]:
-        ring: plots.Layout = {"symbol": "circle-open", "size": 12, "opacity": 1}
-        series = [plots.points(*_on_page(target[row]), "target", plots.INK, **ring)]
-        for name, trace in traces.items():
-            shape = _aircraft(trace, min(row, len(trace.t_s) - 1), 0.045 * size_m)
-            series += [
-                plots.line(*_on_page(shape), name, colours[name], width=3),
-                plots.points(*_on_page(shape[-1]), name, colours[name], size=11, opacity=1),
-            ]
-        return series
-
-    still = [
-        plots.line(*_on_page(np.array(edges)), "", plots.GREY, width=0.5),
-        plots.line(*_on_page(target[::every]), "target", _TARGET_COLOUR, width=4),
+    rows = np.unique(np.linspace(0, len(target) - 1, _FRAMES).astype(int))
+    series: list[Series] = [
+        plots.line(*_on_page(np.concatenate(edges)), "", plots.GREY, width=0.5),
+        plots.line(*_on_page(target), "target", plots.PALE, width=4),
+        plots.points(*_on_page(target[rows, None]), "target", symbol="ring", size=12, opacity=1),
     ]
     for name, trace in traces.items():
-        path = trace.signals["position_m"][::every]
+        path = trace.signals["position_m"]
         shadow = path * [1, 1, 0] + [0, 0, low[2]]
-        still += [
+        shapes = np.array(
+            [_aircraft(trace, row, 0.045 * size_m) for row in rows.clip(max=len(path) - 1)]
+        )
+        series += [
             plots.line(*_on_page(shadow), "", plots.GREY, width=0.6),
             plots.line(*_on_page(path), name, colours[name], width=1.2),
+            plots.line(*_on_page(shapes), name, colours[name], width=3),
+            plots.points(*_on_page(shapes[:, -1:]), name, colours[name], size=11, opacity=1),
         ]
-    ends = [(0, 4), (0, 2), (2, 3)]
-    labels = [
-        {"x": x[0], "y": y[0], "showarrow": False, "bgcolor": "white"}
-        | {"text": f"{axis}: {low[a]:.1f} to {high[a]:.1f} m"}
-        for a, (axis, pair) in enumerate(zip(("x", "y", "height"), ends, strict=True))
-        for x, y in [_on_page(corners[list(pair)].mean(0))]
+    middles = _on_page(corners[[[0, 4], [0, 2], [2, 3]]].mean(axis=1))
+    notes = [
+        Note(x, y, f"{axis}: {start:.1f} to {end:.1f} m")
+        for axis, x, y, start, end in zip(("x", "y", "height"), *middles, low, high, strict=True)
     ]
-    rows = np.unique(np.linspace(0, len(target) - 1, _FRAMES).astype(int)).tolist()
-    across, up = ([values.min(), values.max()] for values in _on_page(corners))
-    plot = plots.chart(
-        [*still, *moment(rows[-1])],
+    across, up = (Axis(range=(v.min(), v.max()), visible=False) for v in _on_page(corners))
+    return plots.chart(
+        series,
         "",
         "",
-        height=560,
-        annotations=labels,
-        xaxis={"range": across, "visible": False},
-        yaxis={"range": up, "visible": False, "scaleanchor": "x"},
-        **plots.playback(first.t_s[rows]),
+        xaxis=across,
+        yaxis=up,
+        shapes=notes,
+        height=480,
+        to_scale=True,
+        frames=[Frame(t_s) for t_s in first.t_s[rows]],
     )
-    moving = list(range(len(still), len(plot.data)))
-    frames = [{"name": str(n), "data": moment(row), "traces": moving} for n, row in enumerate(rows)]
-    return replace(plot, frames=frames)

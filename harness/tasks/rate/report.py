@@ -8,11 +8,11 @@ from harness.core.flights import Trace
 from harness.core.response import spectrum, step_response
 from harness.judge.record import Record
 from harness.report import plots, signals
-from harness.report.blocks import Block, Plot, Row, Section, Table, Text, number
+from harness.report.blocks import Block, Row, Section, Table, Text, number
+from harness.report.charts import Axis, Plot
 from harness.report.sections.scores import every_mean, extent, mean_cell
 
 AXES = ("roll", "pitch", "yaw")
-_SETPOINT_COLOUR = "#c3cad4"  # pale and wide, so that it shows from under a rate that matches it
 _COLUMNS = {
     "mae_roll_dps": "Roll",
     "mae_pitch_dps": "Pitch",
@@ -67,7 +67,7 @@ def figures(record: Record) -> Iterator[Section]:
 def plot_episode(
     traces: Mapping[str, Trace], colours: Mapping[str, str], timeline: signals.Timeline
 ) -> list[Block]:
-    subject, first = next(iter(traces.items()))
+    first = next(iter(traces.values()))
     setpoint = first.signals.get("setpoint_dps")
     rates = {
         name: rate
@@ -79,9 +79,7 @@ def plot_episode(
     for axis, axis_name in enumerate(AXES if rates else ()):
         panel = panels[f"{axis_name}, deg/s"] = []
         if setpoint is not None:
-            panel += [
-                plots.line(first.t_s, setpoint[:, axis], "setpoint", _SETPOINT_COLOUR, width=3.5)
-            ]
+            panel += [plots.line(first.t_s, setpoint[:, axis], "setpoint", plots.PALE, width=3.5)]
         panel += [
             plots.line(traces[name].t_s, rate[:, axis], name, colours[name], width=1.2)
             for name, rate in rates.items()
@@ -90,13 +88,13 @@ def plot_episode(
         if (wanted := traces[name].signals.get("setpoint_dps")) is not None:
             error = np.abs(wanted - rate).max(axis=1)
             curve = plots.line(traces[name].t_s, error, name, colours[name], width=1)
-            panels.setdefault("largest error,\ndeg/s", []).append(curve)
-    panels |= signals.motor_panel(subject, traces)
+            panels.setdefault("largest error of the three, deg/s", []).append(curve)
+    panels |= signals.motor_panels(traces)
     # A policy's own estimates go directly under the true disturbance, on the same time axis.
     own = signals.controller_panels(traces, colours)
     if (torque := first.signals.get("disturbance_nm")) is not None and (own or np.any(torque)):
         disturbance = plots.line(first.t_s, torque, "true disturbance", plots.GREY)
-        panels["disturbance, N m"] = [{**disturbance, "fill": "tozeroy"}]
+        panels["disturbance, N m"] = [disturbance]
     return signals.over_time(panels | own, timeline)
 
 
@@ -127,6 +125,6 @@ def _spectra(traces: dict[str, Trace], colours: dict[str, str]) -> list[Plot]:
             if signal in trace.signals and (found := spectrum(trace.t_s, trace.signals[signal]))
         ]
         if series:
-            yaxis = {"type": "log", "exponentformat": "power"}
+            yaxis = Axis(log=True)
             charts.append(plots.chart(series, "frequency, Hz", unit, title, yaxis=yaxis))
     return charts

@@ -104,7 +104,7 @@ def test_a_hopeless_scenario_fails_and_the_report_says_why(cli, tmp_path):
     assert [sum(row[1:]) for row in next(section.summary(record)).blocks[0].rows] == [100, 100]
     pages = next(kept_flights.figures(record)).blocks[0].pages
     (plot,) = next(blocks[1].plots for label, blocks in pages.items() if "out of time" in label)
-    assert len(plot.frames) == len(plot.layout["sliders"][0]["steps"]) == 31
+    assert len(plot.frames) == len(plot.panels[0].series[-1].x) == 31
 
 
 def test_a_nan_action_fails_the_run_and_is_reported(cli, tmp_path):

@@ -68,7 +68,7 @@ def test_sweep_fuzz_compare_and_explain(cli, tmp_path):
     gps, heavy = "noise.gps_m=0,0.5", "faults.mass_error_pct={uniform: [0, 80]}"
     assert cli("run", "s.yaml", "--out", "old").returncode == 0
     assert cli("run", "s.yaml", "--out", "new", "--set", heavy).returncode == 1
-    assert '"Play"' in (tmp_path / "new" / "report.html").read_text()
+    assert '"type":"Frame"' in (tmp_path / "new" / "report.html").read_text()
     slower = cli("run", "s.yaml", "--out", "slower", "--set", "controllers.it.loop_hz=50")
     assert slower.returncode in (0, 1)
     compared = cli("compare", "old", "slower")

@@ -7,9 +7,11 @@ import numpy as np
 from harness.core.arrays import Floats
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, Plot, Row, Section, Table, Tabs, Text, number
+from harness.report.blocks import Block, Row, Section, Table, Tabs, Text, number
+from harness.report.charts import Axis, Panel, Plot
 from harness.scenario.margins import AXES, FACT, Curve, MarginFacts, of_axis
 
+_FLOOR_DB = -40  # below this gain, the measured phase is noise
 _COLUMNS = {
     "gain_margin_db": "Gain, dB",
     "phase_margin_deg": "Phase, deg",
@@ -53,7 +55,8 @@ def figures(record: Record) -> Iterator[Section]:
     about = (
         "The loop is broken at one axis's motor commands. The nearer its Nyquist curve comes to "
         "the red point, the nearer it is to oscillating. Each controller is shown on the aircraft "
-        f"where its disk margin is least: episode {episodes}."
+        f"where its disk margin is least: episode {episodes}. The phase is left out where the "
+        f"gain is under {_FLOOR_DB} dB, since it cannot be measured there."
     )
     colours = plots.colours(record.controllers)
     pages = {axis.title(): _axis(measured, axis, colours) for axis in AXES}
@@ -61,45 +64,42 @@ def figures(record: Record) -> Iterator[Section]:
 
 
 def _axis(measured: dict[str, MarginFacts], axis: str, colours: dict[str, str]) -> list[Block]:
-    def bode(curves: dict[str, Curve], title: str, phase_range: list[int]) -> Plot:
-        panels = {
-            label: [
-                plots.line(measured[name]["hz"], values, name, colours[name])
-                for name, values in zip(curves, each, strict=True)
-            ]
-            for label, each in (
-                ("Gain, dB", [curve["gain_db"] for curve in curves.values()]),
-                ("Phase, deg", [curve["phase_deg"] for curve in curves.values()]),
-            )
-        }
-        plot = plots.stack(panels, "Frequency, Hz", title)
-        plot.layout["xaxis"] |= {"type": "log", "tickvals": [0.3, 1, 3, 10, 30, 100, 300]}
-        plot.layout["yaxis"]["range"] = [-40, 40]
-        plot.layout["yaxis2"] |= {"range": phase_range, "dtick": 90}
-        return plot
+    def bode(curves: dict[str, Curve], title: str, phase_range: tuple[int, int]) -> Plot:
+        gains, phases = [], []
+        for name, curve in curves.items():
+            hz, gain_db = measured[name]["hz"], np.array(curve["gain_db"], np.float64)
+            phase_deg = np.where(gain_db < _FLOOR_DB, np.nan, np.array(curve["phase_deg"], float))
+            gains.append(plots.line(hz, gain_db, name, colours[name]))
+            phases.append(plots.line(hz, phase_deg, name, colours[name]))
+        quarters: dict[float, str] = {deg: str(deg) for deg in range(-360, 91, 90)}
+        panels = [
+            Panel(Axis("gain, dB", range=(_FLOOR_DB, 40)), gains),
+            Panel(Axis("phase, deg", range=phase_range, ticks=quarters), phases),
+        ]
+        return Plot(Axis("frequency, Hz", log=True), panels, title, height=360)
 
     loops = {name: facts["loop"][axis] for name, facts in measured.items()}
     tracking = {name: facts["tracking"][axis] for name, facts in measured.items()}
-    turn = np.linspace(0, 2 * np.pi, 73)
     nyquist = plots.chart(
         [
-            plots.line(np.cos(turn), np.sin(turn), "", plots.GREY, dash="dot", width=1),
+            plots.circle(0, 0, 1, dash="dot"),
             *(plots.line(*_plane(loop), name, colours[name]) for name, loop in loops.items()),
             plots.points([-1], [0], "", plots.RED, size=9, opacity=1),
         ],
-        "Real part",
-        "Imaginary part",
+        "real part",
+        "imaginary part",
         "Nyquist plot of the loop",
-        xaxis={"range": [-2.5, 1.5], "constrain": "domain"},
-        yaxis={"range": [-2, 1.2], "scaleanchor": "x"},
+        xaxis=Axis(range=(-2.5, 1.5)),
+        yaxis=Axis(range=(-2, 1.2)),
+        to_scale=True,
         height=360,
     )
     return [
         Row(
             [
-                bode(loops, "Bode plot of the loop", [-360, 0]),
+                bode(loops, "Bode plot of the loop", (-360, 0)),
                 nyquist,
-                bode(tracking, "From setpoint to rate", [-270, 45]),
+                bode(tracking, "From setpoint to rate", (-270, 45)),
             ]
         )
     ]
