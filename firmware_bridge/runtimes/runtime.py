@@ -4,7 +4,6 @@ import platform
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -87,10 +86,8 @@ def load_policy(
 
 
 def _reference() -> Callable[[bytes], Session]:
-    """What stands in for ONNX Runtime beside TensorRT, once both are known to be installed."""
+    """What stands in for ONNX Runtime beside TensorRT, once that is known to be installed."""
     runtime_tensorrt.library()
-    if find_spec("onnx") is None:
-        raise InputError("TensorRT's engines are checked with the onnx package: pip install onnx")
     from firmware_bridge.policy.reference import ReferenceSession
 
     return ReferenceSession

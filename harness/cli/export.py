@@ -30,6 +30,13 @@ def export(
     precision: Annotated[
         Precision, typer.Option(case_sensitive=False, help="Of the networks' layers.")
     ] = Precision.fp32,
+    mcu: Annotated[
+        str | None,
+        typer.Option(
+            help="Also fly the C on this emulated processor, and check that it fits: stm32f405, "
+            "stm32f722 or stm32h743."
+        ),
+    ] = None,
     scenario: Annotated[
         str | None, typer.Option(help="Where it is flown. Default: its task's main scenario.")
     ] = None,
@@ -39,12 +46,12 @@ def export(
 ) -> None:
     """Turn a policy into ONNX, TensorRT or C, and check it by flying it.
 
-    Exits 1 if it fails the scenario's gates or flies over 5 % worse than the policy, and 3 if it
-    cannot be flown here. The files are then under rejected/.
+    Exits 1 if it fails the scenario's gates, flies over 5 % worse than the policy or does not fit
+    the --mcu, and 3 if it cannot be flown here. The files are then under rejected/.
     """
     from harness.jobs.export import job
     from harness.scenario.load import load_scenario
 
     named = load_scenario(scenario, sets or []) if scenario else None
-    record, folder = job.export(policy, to.value, precision.value, named, sets or [], out)
+    record, folder = job.export(policy, to.value, precision.value, named, sets or [], out, mcu)
     finish([record], [folder], as_json)

@@ -11,7 +11,7 @@ from pydantic import Field
 from firmware_bridge.policy.model import model_sha256
 from harness.controllers.base import Controller, Interface, LoadedController, Observed
 from harness.core.arrays import Floats32, Ints
-from harness.core.errors import InputError, require_extra
+from harness.core.errors import InputError
 from harness.core.shipped import locate
 from harness.scenario.controllers import ControllerSpec
 from harness.scenario.draw import Episodes
@@ -52,7 +52,6 @@ class PolicySpec(ControllerSpec):
     def _renamed(self, path: Path, interface: Interface) -> Path:
         if not self.tensors:
             return path
-        require_extra("export", "onnx")
         from harness.controllers.onnx_names import renamed_policy
 
         return renamed_policy(path, self.tensors, interface)

@@ -215,6 +215,7 @@ def export(
     to: str,
     *,
     precision: str = "fp32",
+    mcu: str | None = None,
     scenario: Source | None = None,
     out: Path | str | None = None,
 ) -> tuple[Record, Path]:
@@ -222,4 +223,4 @@ def export(
     from harness.jobs.export import job
 
     named, folder = None if scenario is None else load(scenario), None if out is None else Path(out)
-    return job.export(policy, to.lower(), precision.lower(), named, out=folder)
+    return job.export(policy, to.lower(), precision.lower(), named, out=folder, mcu=mcu)

@@ -29,6 +29,11 @@ from harness.core.json_data import plain
 from harness.core.shipped import locate
 from harness.jobs.export import precision as precisions
 from harness.jobs.export.agreement import Agreement
+from harness.jobs.export.c.chips import CHIPS
+from harness.jobs.export.c.graph import read_graph
+from harness.jobs.export.c.host import NATIVE, CompiledC
+from harness.jobs.export.c.interface import interface_of
+from harness.jobs.export.c.source import CExport, write_c
 from harness.jobs.export.propellers import reverse_yaw
 from harness.jobs.export.trial import EXPORT, ORIGINAL, Trial, default_scenario
 from harness.jobs.publish import publish
@@ -50,6 +55,7 @@ class _Artefact:
     start: Callable[[], tuple[str, Runner]]  # the runtime that flies these files, and its name
     facts: dict[str, str] = field(default_factory=dict)
     threads: bool = True  # whether several may call that runtime at once
+    c: CExport | None = None
 
 
 def export(
@@ -59,16 +65,20 @@ def export(
     scenario: Scenario | None = None,
     sets: Sequence[str] = (),
     out: Path | None = None,
+    mcu: str | None = None,
 ) -> tuple[Record, Path]:
     """The record of the check, and the folder with the export. One that fails is set aside.
 
-    Without a `scenario` it flies in its task's own, changed by `sets`.
+    Without a `scenario` it flies in its task's own, changed by `sets`. With `mcu`, the C must
+    also fit that processor, and fly alike on it.
     """
     for option, word, valid in (("--to", to, _TARGETS), ("--precision", precision, _PRECISIONS)):
         if word not in valid:
             raise InputError(f"{option} {word}: {suggest(word, valid)}")
     if to == "c" and precision != "fp32":
         raise InputError("the C export is float32, which a flight controller's FPU computes in")
+    if mcu is not None:
+        _require_chip(mcu := mcu.lower(), to)
     if to == "tensorrt":
         runtime_tensorrt.library()
     place = locate("policy", policy)
@@ -94,6 +104,12 @@ def export(
         details["largest_difference"] = agreement.command_gap
         details["largest_state_difference"] = agreement.state_gap
         differs = agreement.problem() if precision == "fp32" else ""
+        if mcu is not None and made.c is not None:
+            from harness.jobs.export.c.mcu import check_on_chip
+
+            on_chip = check_on_chip(made.c, mcu, original, trial)
+            details["mcu"], differs = on_chip.details, f"{differs} {on_chip.problem}".strip()
+            made.files["policy.h"] = on_chip.comment + made.c.files["policy.h"]
     except RigError as problem:
         error = f"the export was made but could not be flown, so it is unchecked: {problem}"
     record = build_record(
@@ -118,6 +134,17 @@ def export(
     record = replace(record, details=plain(details | {"files": files}))
     publish(record, folder)
     return record, folder
+
+
+def _require_chip(mcu: str, to: str) -> None:
+    if mcu not in CHIPS:
+        raise InputError(f"--mcu {mcu}: {suggest(mcu, CHIPS)}")
+    if to != "c":
+        raise InputError("--mcu checks the C export, so it needs --to c")
+    require_extra("mcu", "unicorn")
+    from harness.jobs.export.c.cortex_m import require_compiler
+
+    require_compiler()
 
 
 def _unfit(name: str, content: str | bytes) -> str | bytes:
@@ -198,18 +225,15 @@ def _tensorrt(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Ar
 
 
 def _c(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Artefact:
-    require_extra("export", "emx_onnx_cgen")
-    from harness.jobs.export.c_source import NATIVE, CompiledC, c_files, interface_of
-
     c_compiler()
     interface = interface_of(original, trial.loop_hz, trial.yaw_reversed)
-    files = c_files(model, interface)
+    source = write_c(read_graph(model, interface), interface)
 
     def start() -> tuple[str, Runner]:
-        compiled = CompiledC(files, interface, NATIVE)
+        compiled = CompiledC(source, NATIVE)
         return compiled.name, compiled.run
 
-    return _Artefact(dict(files), start)
+    return _Artefact(dict(source.files), start, c=source)
 
 
 _TARGETS = {"onnx": _onnx, "tensorrt": _tensorrt, "c": _c}

@@ -24,6 +24,22 @@ def summary(record: Record) -> Iterator[Section]:
     if "largest_difference" in details:
         difference = number(details["largest_difference"])
         blocks.append(Text(f"From the same inputs, a command differs by at most {difference}."))
+    if "mcu" in details:
+        mcu = details["mcu"]
+        low_us, high_us = mcu["step_us"]
+        blocks += [
+            Text(
+                f"On an emulated {mcu['name']}, a step takes {mcu['instructions']:,} instructions "
+                f"and {mcu['stack_bytes']:,} bytes of stack. It needs {mcu['flash_bytes']:,} bytes "
+                f"of flash and {mcu['ram_bytes']:,} of RAM. There, a command differs by at most "
+                f"{number(mcu['largest_difference'])}."
+            ),
+            Text(
+                f"A step should take {low_us:,.0f} to {high_us:,.0f} µs of the loop's "
+                f"{mcu['period_us']:,.0f}. That is an estimate from the count of instructions: "
+                "time it on the board."
+            ),
+        ]
     if record.verdict != "pass":
         blocks.append(
             Text("It has not passed, so its files are set aside: do not fly them.", "fail")

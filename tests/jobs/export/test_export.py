@@ -11,7 +11,7 @@ from firmware_bridge.policy.file import cpu_session, open_policy
 from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from harness.controllers.compiler import c_compiler
 from harness.jobs.export import precision
-from harness.jobs.export.c_source import CompiledC
+from harness.jobs.export.c.host import CompiledC
 from tests.firmware_bridge import graphs
 
 SHORT = ("--set", "episodes=32", "--set", "maneuver.duration_s=3", "--set", "gates=[]")
@@ -180,6 +180,8 @@ def test_a_delivery_policy_exports_to_c(export):
     ("arguments", "message"),
     [
         (["c", "--precision", "int8"], "float32"),
+        (["c", "--mcu", "stm32f406"], "did you mean 'stm32f405'"),
+        (["onnx", "--mcu", "stm32f405"], "needs --to c"),
         (["onnx", "--scenario", "delivery"], "is a rate_tracking policy"),
         (["onnx", "--set", "episodes=5"], "at least 32"),
         (["tensorrt"], "TensorRT is not installed"),
