@@ -7,12 +7,11 @@ import torch
 
 from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.flights import Flights
-from harness.learn.policy_folder import load_weights
 from harness.learn.rollout import collect
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.training.environment import RateEnvironment
 from harness.tasks.rate.training.features import FeatureEnv
-from harness.tasks.rate.training.policy import RatePolicy
+from harness.tasks.rate.training.policy import load_policy
 from harness.tasks.rate.training.trainer import ROLLOUT_ENVS, rate_setup
 
 
@@ -24,8 +23,7 @@ def attack(
     Equal seeds give two policies the same episodes, so their results can be paired.
     """
     torch.set_num_threads(1)
-    policy = RatePolicy(scenario.loop_hz or DEFAULT_LOOP_HZ)
-    load_weights(policy.network, policy_folder)
+    policy = load_policy(str(policy_folder), scenario.loop_hz or DEFAULT_LOOP_HZ)
     torch.manual_seed(seed)
 
     def new_env(number: int, envs: int = ROLLOUT_ENVS) -> FeatureEnv:

@@ -13,6 +13,7 @@ import yaml
 from numpy.typing import NDArray
 
 from firmware_bridge.errors import InputError
+from firmware_bridge.policy.envelope import EXPORTED_FOR, TRAINED_FOR, Envelope, read_envelope
 from firmware_bridge.policy.model import read_model
 
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ class PolicyFile:
     inputs: dict[str, int]  # widths, by name
     outputs: dict[str, int]  # the signature's, then any others that have one row an episode
     session: Session  # ONNX Runtime on one CPU thread; threads may share it
+    trained_for: Envelope = field(default_factory=dict)
+    exported_for: Envelope = field(default_factory=dict)
 
     @property
     def rejected(self) -> bool:
@@ -108,7 +111,8 @@ def open_policy(
     outputs = _output_widths(path, session, own_task, signature, inputs)
     digest = hashlib.sha256(model).hexdigest()
     stated = _loop_hz(path, metadata), _yaw_reversed(path, metadata)
-    return PolicyFile(path, model, digest, own_task, *stated, inputs, outputs, session)
+    envelopes = (read_envelope(path, metadata, key) for key in (TRAINED_FOR, EXPORTED_FOR))
+    return PolicyFile(path, model, digest, own_task, *stated, inputs, outputs, session, *envelopes)
 
 
 def cpu_session(model: bytes) -> Session:

@@ -13,6 +13,7 @@ from firmware_bridge.delivery import OBSERVATION_SIZE
 from firmware_bridge.errors import RigError
 from firmware_bridge.mavlink.link import Link, Message, mavlink, open_port
 from firmware_bridge.mavlink.wire import from_wire_rates, stamp_ms
+from firmware_bridge.policy import envelope
 from firmware_bridge.runtimes.runtime import LoadedPolicy
 from firmware_bridge.serve import protocol
 from firmware_bridge.serve.dialect import ARRAY_SIZE, Dialect, dialect, input_widths
@@ -364,6 +365,10 @@ def serve_forever(
         server = server_class(policy, link, stale_s)
         server.report = report
         report(f"serving {policy}; link {port.address}, {'signed' if key else 'not signed'}")
+        if trained_for := policy.file.trained_for:
+            report(f"trained for {envelope.describe(trained_for)}")
+        for warning in envelope.outside(trained_for, policy.file.exported_for):
+            report(f"warning: {warning}")
         # A full collection over all that was imported would take several ticks.
         gc.freeze()
         server.run()

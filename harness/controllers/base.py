@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from numpy.random import Generator
 
+    from firmware_bridge.policy.envelope import Envelope
     from firmware_bridge.policy.file import PolicyFile
     from harness.core.flights import Flights
     from harness.core.inputs import RateInputs
@@ -93,6 +94,7 @@ class Interface:
     scripted: Mapping[str, Callable[[Episodes | None, float], Controller]] = field(
         default_factory=dict
     )
+    aircraft: Callable[[], Envelope] = dict  # the figures by which a policy states its own
     warnings: tuple[str, ...] = ()  # for the facts of every controller
 
     def rate_of(self, what: object, own_hz: float | None, stated_hz: float | None) -> float | None:

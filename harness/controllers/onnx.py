@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from firmware_bridge.policy.envelope import outside
 from firmware_bridge.policy.model import model_sha256
 from harness.controllers.base import Controller, Interface, LoadedController, Observed
 from harness.core.arrays import Floats32, Ints
@@ -66,6 +67,8 @@ class LoadedOnnx(LoadedController):
         self.policy = policy
         self.inputs = tuple(name for name in policy.inputs if name != "state")
         self.facts["sha256"] = policy.sha256
+        if policy.trained_for:
+            self.warnings += outside(policy.trained_for, interface.aircraft())
         mirrored = self.is_mirrored(policy.yaw_reversed)
         self._run = policy.for_propellers(policy.yaw_reversed != mirrored)
 

@@ -67,6 +67,10 @@ class Recipe(Section):
         """Defaults that depend on the scenario, on `start_from` being given, or on the rig."""
         return {}
 
+    def references(self, scenario: "Scenario") -> list[str]:
+        """The scenario's controllers that training measures itself by. It ignores the others."""
+        return []
+
     def check(self, scenario: "Scenario", *, on_rig: bool) -> None:
         """Raise `KeyProblem` for settings that do not suit each other, the scenario or the rig."""
 

@@ -16,6 +16,7 @@ WARM_START = "warm_start_steps=1e4"
 DUAL = ["dual.logged_steps=2000", "dual.detector_updates=2", "dual.gate_generations=0"]
 RECIPES = {
     "train_nf1": [WARM_START],
+    "train_general": [],
     "delivery": [WARM_START],
     "train_dual_nf1": [WARM_START, "dual.robust_steps=1e4", *DUAL],
     "mujoco_pendulum": DUAL,

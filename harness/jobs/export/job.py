@@ -1,6 +1,7 @@
 """Make an export, fly it beside the policy that it came from, and keep it only if it holds up."""
 
 import hashlib
+import json
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from firmware_bridge.policy.envelope import EXPORTED_FOR, outside
 from firmware_bridge.policy.file import (
     REJECTED,
     PolicyFile,
@@ -100,6 +102,8 @@ def export(
         flights[ORIGINAL] = trial.fly(episodes, lambda: reference, threads=True)
         flights[EXPORT] = trial.fly(episodes, lambda: agreement.watching(run), threads=made.threads)
         flights[EXPORT].facts |= {"kind": "policy", "runtime": runtime}
+        if warnings := outside(original.trained_for, trial.envelope):
+            flights[EXPORT].facts["warnings"] = warnings
         flights |= trial.fly_baselines(episodes)
         details["largest_difference"] = agreement.command_gap
         details["largest_state_difference"] = agreement.state_gap
@@ -164,9 +168,12 @@ def _unfit(name: str, content: str | bytes) -> str | bytes:
 def _graph(original: PolicyFile, trial: Trial, precision: str) -> onnx.ModelProto:
     """The policy for the trial's rate and propellers, at this precision."""
     model = onnx.load_model_from_string(original.model)
-    if original.rejected:  # this check decides anew
-        stated = {each.key: each.value for each in model.metadata_props if each.key != REJECTED}
-        onnx.helper.set_model_props(model, stated)
+    stated = {each.key: each.value for each in model.metadata_props}
+    for earlier in (REJECTED, EXPORTED_FOR):  # this check decides anew
+        stated.pop(earlier, None)
+    if outside(original.trained_for, trial.envelope):  # so that `serve` can say so too
+        stated[EXPORTED_FOR] = json.dumps(trial.envelope)
+    onnx.helper.set_model_props(model, stated)
     if original.loop_hz is None:
         model.metadata_props.add(key="loop_hz", value=repr(trial.loop_hz))
     if trial.yaw_reversed != original.yaw_reversed:

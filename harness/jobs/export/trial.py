@@ -51,6 +51,7 @@ class Trial:
             raise InputError(f"episodes: checking an export takes {MIN_GATED_EPISODES} or more")
         loaded = load_controller(self.scenario, ORIGINAL)
         self._policy, self.loop_hz = policy, loaded.loop_hz
+        self.envelope = loaded.interface.aircraft()
         aircraft = loaded.interface.yaw_reversed
         self.commands_motors = aircraft is not None
         self.yaw_reversed = policy.yaw_reversed if aircraft is None else aircraft

@@ -155,7 +155,9 @@ def _plant(request: Scenario, invocation: Invocation) -> Iterator[MotorPlant | N
 
 def _report(request: Scenario, folder: Path) -> Record:
     """Fly the policy's ONNX file on the scenario's scored episodes, which training never saw."""
-    controllers = {NAME: {"policy": folder.resolve()}, **recipe_of(request).baselines}
+    references = {name: spec for name, spec in request.controllers.items() if name != NAME}
+    baselines = references or recipe_of(request).baselines
+    controllers = {NAME: {"policy": folder.resolve()}, **baselines}
     scenario = changed(request, {"controllers": controllers})
     episodes = draw(scenario)
     with make_rig(scenario) as rig:
@@ -172,7 +174,7 @@ def _report(request: Scenario, folder: Path) -> Record:
             "policy": yaml.safe_load(read_text(folder / "policy.yaml", 10)),
             "curves": json.loads(read_text(folder / CURVES, 100)),
         },
-        headline=f"Trained; `harness run` judges it as {{policy: {folder}}}.",
+        headline="Trained; a scenario flies it by naming this folder as its `policy`.",
         only_shown=flights.keys() - {NAME},
     )
     publish(record, folder)

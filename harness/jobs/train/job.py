@@ -1,7 +1,8 @@
 """Train a policy for a scenario, into a folder that is then a policy.
 
-A request is the scenario with one controller, `{train: OVERRIDES}`. In that form it is checked,
-saved for resuming, hashed for the cache and sent to a cluster like any other scenario.
+A request is the scenario with the controller `{train: OVERRIDES}`, and only those others that the
+recipe refers to. In that form it is checked, saved for resuming, hashed for the cache and sent to a
+cluster like any other scenario.
 """
 
 import json
@@ -32,9 +33,12 @@ _RESULTS = (CURVES, "weights.safetensors", "policy.yaml", "policy.onnx")  # poli
 
 def request_for(scenario: Scenario, overrides: RecipeOverrides) -> Scenario:
     """Check that this recipe can train for this scenario, and join the two."""
-    request = changed(scenario, {"gates": [], "controllers": {NAME: {"train": overrides}}})
-    recipe_of(request).require_libraries()
-    return request
+    trained = {NAME: {"train": overrides}}
+    request = changed(scenario, {"gates": [], "controllers": trained})
+    recipe = recipe_of(request)
+    recipe.require_libraries()
+    kept = {name: scenario.controllers[name] for name in recipe.references(scenario)}
+    return changed(request, {"controllers": kept | trained}) if kept else request
 
 
 def recipe_of(request: Scenario, *, on_rig: bool = False) -> Recipe:

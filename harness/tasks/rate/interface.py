@@ -7,6 +7,7 @@ import numpy as np
 from harness.controllers.betaflight.kind import AcroInterface
 from harness.core.arrays import Floats32
 from harness.core.inputs import SENSOR_WIDTHS
+from harness.tasks.rate.envelope import envelope
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.tunes import tune_notes
 
@@ -26,6 +27,7 @@ def interface(scenario: RateScenario) -> AcroInterface:
         loop_hz=scenario.loop_hz,
         yaw_reversed=scenario.airframe.yaw_reversed,
         yaw_inputs=("setpoint_dps", "gyro_dps"),
+        aircraft=partial(envelope, scenario),
         warnings=(_UNMATCHED_TWIN,) if scenario.airframe.validated is False else (),
         rates=scenario.rates.curve,
         tune_notes=partial(tune_notes, scenario),

@@ -16,6 +16,9 @@ from harness.core.compiled import LANES, Block, F, clip, kernel, scalar
 from harness.sim.body import DPS_PER_RAD_S, RPM_PER_RAD_S
 from harness.tasks.rate.training.environment import RateEnvironment
 
+# A command's gradient is limited as if it changed a body rate by this much in a tick.
+COMMAND_LIMIT_DPS = 16
+
 
 class GradientTape:
     """Steps an environment as part of torch's graph, for up to `ticks` and one backward pass.
@@ -27,9 +30,17 @@ class GradientTape:
     def __init__(self, env: RateEnvironment, ticks: int, limit: float) -> None:
         self.env, self.limit = env, np.float32(limit)
         self.tick = 0
-        self.rpm, self.applied, self.by_applied = np.zeros((3, ticks, env.envs, 4), np.float32)
-        self.by_speed = np.zeros((env.envs, 4), np.float32)
-        self.by_rate = np.zeros((env.envs, 3), np.float32)
+        self.rpm, self.applied, by_applied = np.zeros((3, ticks, env.envs, 4), np.float32)
+        self.by_new_rate, by_rate = np.zeros((2, env.envs, 3), np.float32)
+        by_speed, self.by_motors = np.zeros((2, env.envs, 4), np.float32)
+        history, by_rates = (self.rpm, self.applied), (self.by_new_rate, by_rate)
+        self.arrays = (*history, *by_rates, by_speed, by_applied, self.by_motors)  # for `step_back`
+
+    def fly(self, tick: int, motors: Floats32) -> None:
+        """Step the environment, and keep what the backward pass needs."""
+        self.rpm[tick] = self.env.world.inputs.rpm
+        self.env.step(motors)
+        self.applied[tick] = self.env.world.applied
 
     def step(self, motors: Tensor) -> tuple[Tensor, Tensor]:
         """The next gyro sample and the true error, each [N, 3] in deg/s."""
@@ -37,17 +48,14 @@ class GradientTape:
 
     def forward(self, motors: Tensor) -> tuple[Tensor, Tensor]:
         world = self.env.world
-        self.rpm[self.tick] = world.inputs.rpm
-        self.env.step(motors.numpy())
-        self.applied[self.tick] = world.applied
+        self.fly(self.tick, motors.numpy())
         gyro_dps, error_dps = world.inputs.gyro_dps.copy(), world.error_dps.copy()
         return torch.from_numpy(gyro_dps), torch.from_numpy(error_dps)
 
     def backward(self, tick: int, by_new_rate: Tensor) -> Tensor:
-        by_motors = np.empty_like(self.by_speed)
-        arrays = self.rpm, self.applied, by_new_rate.numpy(), self.by_rate, self.by_speed
-        _all_back(self.env.world.blocks, tick, self.limit, (*arrays, self.by_applied, by_motors))
-        return torch.from_numpy(by_motors)
+        self.by_new_rate[:] = by_new_rate.numpy()
+        _all_back(self.env.world.blocks, tick, self.limit, self.arrays)
+        return torch.tensor(self.by_motors)
 
 
 class _SimulatorStep(torch.autograd.Function):
@@ -89,7 +97,8 @@ def step_back(
         by_pitch += b.inverse_inertia[a, 1, i] * by_impulse
         by_yaw += b.inverse_inertia[a, 2, i] * by_impulse
 
-    arrives = tick + (b.delay_ticks[i] + b.divider // 2) // b.divider
+    late_ticks = b.delay_ticks[i] + np.int32(F(1) / b.esc_gain[i] - F(0.5))  # its lag as a delay
+    arrives = tick + (late_ticks + b.divider // 2) // b.divider
     for m in range(4):
         u, speed = applied[tick, n, m], rpm[tick, n, m] / RPM_PER_RAD_S
         root = np.sqrt(max(u, F(1e-3)))

@@ -3,7 +3,6 @@
 The weights and their optimiser stay on the CPU, where their few thousand numbers are quick.
 """
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,14 @@ from harness.core.cuda import SIMULATED, launch, on_device
 from harness.tasks.rate.loop.cuda import CudaWorld
 from harness.tasks.rate.loop.world import Row, rows_of
 from harness.tasks.rate.training.adjoint import GradientTape, step_back
-from harness.tasks.rate.training.features import FeatureEnv, FeatureEnvState
+from harness.tasks.rate.training.features import (
+    GRADIENT_LIMIT,
+    BeforeTick,
+    FeatureEnv,
+    FeatureEnvState,
+    Flown,
+)
+from harness.tasks.rate.training.policy import FoldedWeights
 
 _cuda: Any = cuda
 _step_back = on_device(step_back)
@@ -42,14 +48,14 @@ class CudaFeatureEnv(FeatureEnv):
         )
         self.commands = _tensor(self.world.motors)
         self.state = self.state.to(shared.device)
-        self.filters = copy.deepcopy(self.policy.filters).to(shared.device)
 
     def state_dict(self) -> FeatureEnvState:
         self.world.copy_to(self.base.world)
         return super().state_dict()
 
-    def tape(self, ticks: int, limit: float) -> GradientTape:
-        return _CudaGradientTape(self, ticks, limit)
+    def fly(self, ticks: int, weights: FoldedWeights, before_tick: BeforeTick) -> Flown:
+        tape = _CudaGradientTape(self, ticks, GRADIENT_LIMIT)
+        return self.fly_in_torch(tape, ticks, weights, before_tick)
 
 
 class _CudaGradientTape(GradientTape):

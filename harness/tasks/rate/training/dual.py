@@ -18,13 +18,13 @@ from harness.learn.dual.blend import EXTRA_OUTPUTS, Blend
 from harness.learn.dual.detector import Detector
 from harness.learn.dual.disturbances import DisturbanceProfile, RandomPushes
 from harness.learn.dual.trainer import new_blend, train_detector_and_gate
-from harness.learn.policy_folder import TrainingResult
+from harness.learn.policy_folder import TrainingResult, load_weights
 from harness.learn.recipes import Adversaries
 from harness.learn.rollout import Actor, TwoPlayerEnv
 from harness.learn.session import TrainingSession
 from harness.scenario.load import changed
 from harness.tasks.rate.scenario import RateScenario
-from harness.tasks.rate.training.activity import ActivityBudget, FixedActivityPrice
+from harness.tasks.rate.training.activity import FixedActivityPrice
 from harness.tasks.rate.training.backprop import (
     REFINING_RATE,
     WARM_UP_UPDATES,
@@ -43,10 +43,12 @@ from harness.tasks.rate.training.policy import (
 from harness.tasks.rate.training.recipes import WARM_START_RATE, RateDualRecipe
 from harness.tasks.rate.training.trainer import (
     CompressFeatures,
+    activity_budget,
     adapt_authority,
     feature_env,
     first_policy,
     rate_setup,
+    stating_aircraft,
 )
 
 PERIOD_S, GUST_S, FLIGHT_S = 1.5, (0.008, 0.15), 4.0  # of the disturbances
@@ -60,7 +62,7 @@ def train_dual(session: TrainingSession, recipe: RateDualRecipe) -> TrainingResu
     profile = random_disturbances(partial(new_env, nominal), nominal.loop_hz, budget)
 
     env = new_env(nominal, session.seed("nominal", "gradient"), recipe.envs)
-    calm = PlantGradient(env, ActivityBudget(recipe.activity_ratio))
+    calm = PlantGradient(env, activity_budget(scenario, recipe))
     warm_start(session, calm, recipe.warm_start)
     player, _ = _reinforce(session, recipe, "nominal", calm, profile, None)
 
@@ -75,7 +77,8 @@ def train_dual(session: TrainingSession, recipe: RateDualRecipe) -> TrainingResu
 
     profile = replace(profile, adversaries=adversaries)
     facts = train_detector_and_gate(session, frozen(blend), profile, recipe.dual)
-    return TrainingResult(to_onnx(blend, nominal), blend.state_dict(), recipe, facts)
+    result = TrainingResult(to_onnx(blend, nominal), blend.state_dict(), recipe, facts)
+    return stating_aircraft(result, scenario)
 
 
 def random_disturbances(
@@ -100,7 +103,8 @@ def first_networks(
         for policy in (nominal, robust):
             adapt_authority(policy, scenario)
     elif recipe.start_from:
-        nominal.load_state_dict(first_policy(scenario, recipe.start_from).state_dict())
+        load_weights(nominal.network, recipe.start_from)
+        adapt_authority(nominal, scenario)
     return nominal, robust, blend, loaded
 
 

@@ -18,7 +18,7 @@ from harness.scenario.draw import draw, ranges
 from harness.sim.aircraft import bare_mass
 from harness.tasks.rate.loop.stepped import start_world
 from harness.tasks.rate.scenario import RateScenario
-from harness.tasks.rate.training.sticks import add_jumps, with_slow_links
+from harness.tasks.rate.training.exercises import add_exercises, with_varied_conditions
 
 ACTIVITY_COST_DPS = 0.1  # the error that one full scale a second of motor activity is worth
 HALF_REWARD_DPS = 4
@@ -52,7 +52,7 @@ class RateEnvironment:
     """The episodes are never those that `run` scores. All of a batch end together.
 
     Without `randomise`, each range is held at its median. `varied` adds slow radio links
-    and jumps of the sticks. `target` and `blend` say how an adversary's push acts.
+    and exercises. `target` and `blend` say how an adversary's push acts.
     """
 
     def __init__(
@@ -80,12 +80,11 @@ class RateEnvironment:
         indices = self._random.integers(2**53, size=self.envs)
         self.episodes = draw(self.scenario, indices, training=True, overrides=self._fixed)
         if self._varied:
-            self.episodes = with_slow_links(self.episodes)
+            self.episodes = with_varied_conditions(self.episodes)
         self.world, self._step = start_world(
             self.episodes, self.loop_hz, self.plant, adversary=True
         )
-        if self._varied:
-            add_jumps(self.world)
+        self.exercises = add_exercises(self.world) if self._varied else np.zeros(0, np.int64)
         self.steps_flown = 0
         moments = np.diagonal(bare_mass(self.episodes).inertia_kg_m2, axis1=1, axis2=2)
         self._full_torque_nm = moments * np.radians(PUSH_BODY_DPS2)

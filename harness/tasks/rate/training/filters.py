@@ -16,6 +16,7 @@ from harness.core.arrays import Floats
 
 # Motors (rear right, front right, rear left, front left) raised by roll, pitch and yaw.
 MIX = np.array([[-1, -1, 1, 1], [1, -1, 1, -1], [1, -1, -1, 1]], np.float64)
+IDLE = 0.055  # Betaflight's DShot idle
 
 # Time constants of first-order lags in series.
 SETPOINT_MS = (1.5, 3, 6, 14, 40)
@@ -28,6 +29,7 @@ FEEDBACK_MS = 120
 FEEDBACK_PROBES = 6  # of the network; their slow averages tell it of noise and oscillation
 _PER_AXIS = len(SETPOINT_MS) + len(GYRO_MS) + len(COMMAND_MS) + 6
 FEATURES = 3 * _PER_AXIS + 4 + FEEDBACK_PROBES  # 64, for SIMD
+ROTORS = FEATURES - FEEDBACK_PROBES - 1  # the feature that follows the motors' mean
 STATE = FEATURES + 4 + FEEDBACK_PROBES  # the filters, then the last tick's motors and probes
 
 RATE_LIMIT_DPS = 4000  # twice what a gyro can read
@@ -131,7 +133,8 @@ def design_filters(loop_hz: float) -> tuple[Floats, list[FilterOutput]]:
     for index in range(FEEDBACK_PROBES):
         average = design.lag(design.last(), design.input[FEATURES + 4 + index], FEEDBACK_MS)
         design.add(average, FilterOutput(f"feedback {index}", None, "shared", 3))
-    return np.stack(design.columns, axis=1), design.features
+    matrix = np.stack(design.columns, axis=1)
+    return np.where(np.abs(matrix) > 1e-12, matrix, 0), design.features  # less rounding errors
 
 
 class FilterBank(nn.Module):

@@ -3,6 +3,8 @@
 Each axis's command is a weighted sum of that axis's filters, as in a PID. The network chooses the
 weights, every tick, from magnitudes that do not change when an axis changes sign. So the policy
 treats left and right, and front and back, alike; it is silent at rest; and its gains are bounded.
+An adaptive policy also has an `Estimator`, which scales its gains and informs its network. Its
+tones are the one exception to that symmetry and that silence.
 """
 
 import copy
@@ -13,11 +15,26 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from harness.learn.policy_folder import to_onnx
-from harness.tasks.rate.training.filters import FEEDBACK_PROBES, MIX, STATE, FilterBank
+from harness.learn.checkpoint import read_tensors
+from harness.learn.policy_folder import load_weights, to_onnx, weights_file
+from harness.tasks.rate.training.estimator import (
+    ESTIMATES,
+    FOR_NETWORK,
+    MEMORY,
+    REFERENCE_AUTHORITY_DPS,
+    Estimator,
+)
+from harness.tasks.rate.training.filters import (
+    FEATURES,
+    FEEDBACK_PROBES,
+    IDLE,
+    MIX,
+    ROTORS,
+    STATE,
+    FilterBank,
+)
 
-IDLE = 0.055  # Betaflight's DShot idle
-AXIS_PROBES, SHARED_PROBES, HIDDEN = 10, 10, 32
+AXIS_PROBES, SHARED_PROBES, HIDDEN, ADAPTIVE_HIDDEN = 10, 10, 32, 47
 PROBE_DPS = 5  # the size of signal at which a typical probe is half way
 AUTHORITY_S = 0.025  # authority is the rate that a full command gives in this time
 
@@ -35,7 +52,11 @@ class FoldedWeights(NamedTuple):
     hidden_bias: Tensor
     gain: Tensor
     gain_bias: Tensor
-    to_axes: Tensor
+    to_axes: Tensor  # [FEATURES, 3]; if adaptive, [FEATURES, 2, 3], for the rates and the commands
+
+    @property
+    def adaptive(self) -> bool:
+        return self.to_axes.dim() == 3
 
 
 def probe(features: Tensor, weights: Tensor) -> Tensor:
@@ -43,12 +64,47 @@ def probe(features: Tensor, weights: Tensor) -> Tensor:
     return ((features @ weights).abs() + 1).reciprocal()
 
 
-def commands(features: Tensor, weights: FoldedWeights) -> tuple[Tensor, Tensor]:
+def _layers(observed: Tensor, weights: FoldedWeights) -> tuple[Tensor, Tensor, Tensor]:
+    """The probes, the hidden units and the gain on each feature.
+
+    `observed` is the features, and then an adaptive policy's estimates.
+    """
+    if weights.adaptive:
+        probes = probe(observed[:, :FEATURES], weights.probe)
+        inputs = torch.cat([probes, observed[:, FEATURES + FOR_NETWORK :]], 1)
+    else:
+        probes = inputs = probe(observed, weights.probe)
+    hidden = torch.addmm(weights.hidden_bias, inputs, weights.hidden).relu()
+    return probes, hidden, torch.addmm(weights.gain_bias, hidden, weights.gain)
+
+
+def commands(observed: Tensor, weights: FoldedWeights) -> tuple[Tensor, Tensor]:
     """Roll, pitch and yaw commands [B, 3] in full scales, and the probes that chose the gains."""
-    probes = probe(features, weights.probe)
-    hidden = torch.addmm(weights.hidden_bias, probes, weights.hidden).relu()
-    gains = torch.addmm(weights.gain_bias, hidden, weights.gain)
-    return (gains * features) @ weights.to_axes, probes
+    probes, _, gains = _layers(observed, weights)
+    if not weights.adaptive:
+        return (gains * observed) @ weights.to_axes, probes
+    sums = (gains * observed[:, :FEATURES]) @ weights.to_axes.reshape(FEATURES, 6)
+    factors, tones = observed[:, FEATURES : FEATURES + 3], observed[:, FEATURES + 3 : FEATURES + 6]
+    return sums[:, :3] * factors + sums[:, 3:] + tones, probes
+
+
+def linear_gains(observed: Tensor, weights: FoldedWeights) -> tuple[Tensor, Tensor]:
+    """Each [B, FEATURES]: the slope of an axis's command by each of that axis's features.
+
+    The first is with the gains held. The second is what is added as the gains follow the features.
+    """
+    features = observed[:, :FEATURES]
+    to_axes = weights.to_axes.reshape(FEATURES, -1, 3).permute(1, 2, 0)
+    own = to_axes.sum(0) != 0
+    worth = to_axes[-1]  # [3, FEATURES]
+    if weights.adaptive:
+        worth = worth + observed[:, FEATURES : FEATURES + 3, None] * to_axes[0]
+    probes, hidden, gains = _layers(observed, weights)
+    by_hidden = (worth * features[:, None]) @ weights.gain.T * (hidden > 0)[:, None]
+    by_probes = by_hidden @ weights.hidden[: probes.size(1)].T
+    slopes = -(features @ weights.probe).sign() * probes * probes
+    following = (by_probes * slopes[:, None]) @ weights.probe.T
+    return gains * worth.sum(-2), (following * own).sum(1)
 
 
 class GainNetwork(nn.Module):
@@ -60,12 +116,13 @@ class GainNetwork(nn.Module):
     axis_of: Tensor
     reaches: Tensor
 
-    def __init__(self, filters: FilterBank) -> None:
+    def __init__(self, filters: FilterBank, adaptive: bool = False) -> None:
         super().__init__()
+        self.adaptive = adaptive
         features = filters.features
         axes = torch.tensor([3 if each.axis is None else each.axis for each in features])
         probe_axes = torch.tensor([0, 1, 2] * AXIS_PROBES + [3] * SHARED_PROBES)
-        self.register_buffer("authority_dps", torch.full((3,), 500.0))
+        self.register_buffer("authority_dps", torch.tensor(REFERENCE_AUTHORITY_DPS))
         for name, constant in {
             "worth": torch.tensor([each.worth for each in features], dtype=torch.float32),
             "is_command": torch.tensor([each.kind == "command" for each in features]),
@@ -93,9 +150,11 @@ class GainNetwork(nn.Module):
             first = _FIRST_GAINS | (_FIRST_DAMPING if feature.axis < 2 else {})
             gain_bias[row] = first.get(feature.name, 0)
         self.probe = nn.Parameter(first_probe * self.reaches)
-        self.hidden = nn.Parameter(torch.randn(len(probe_axes), HIDDEN) / len(probe_axes) ** 0.5)
-        self.hidden_bias = nn.Parameter(torch.full((HIDDEN,), 0.2))
-        self.gain = nn.Parameter(torch.zeros(HIDDEN, len(features)))
+        inputs = len(probe_axes) + (ESTIMATES - FOR_NETWORK) * adaptive
+        units = ADAPTIVE_HIDDEN if adaptive else HIDDEN
+        self.hidden = nn.Parameter(torch.randn(inputs, units) / inputs**0.5)
+        self.hidden_bias = nn.Parameter(torch.full((units,), 0.2))
+        self.gain = nn.Parameter(torch.zeros(units, len(features)))
         self.gain_bias = nn.Parameter(gain_bias)
 
     def worth_dps(self) -> Tensor:
@@ -103,19 +162,24 @@ class GainNetwork(nn.Module):
         return self.worth * torch.where(self.is_command, self.axis_of @ self.authority_dps, 1)
 
     def sizes(self) -> Tensor:
-        """Factors that bring the features to the order of 1 in calm flight."""
-        return self.worth_dps() / (1 + (PROBE_DPS - 1) * self.axis_of.sum(1))
+        """Factors that bring what is observed to the order of 1 in calm flight."""
+        sizes = self.worth_dps() / (1 + (PROBE_DPS - 1) * self.axis_of.sum(1))
+        return torch.cat([sizes, sizes.new_ones(ESTIMATES * self.adaptive)])
 
     def weights(self) -> FoldedWeights:
         """Make these once for a whole rollout; gradients flow through them."""
         hidden = 3 * self.hidden
+        to_axes = self.axis_of * self.worth_dps()[:, None] / self.authority_dps
+        if self.adaptive:
+            is_command = self.is_command[:, None]
+            to_axes = torch.stack([to_axes * ~is_command, to_axes * is_command], 1)
         return FoldedWeights(
-            self.probe * self.reaches * self.sizes()[:, None],
+            self.probe * self.reaches * self.sizes()[:FEATURES, None],
             hidden,
             self.hidden_bias - 0.6 * hidden.sum(0),  # centres the probes, which lie in 0 to 1
-            self.gain / 4,
+            self.gain / 4 * self.axis_of.sum(1),  # zeros, which an export skips, for unused gains
             self.gain_bias,
-            self.axis_of * self.worth_dps()[:, None] / self.authority_dps,
+            to_axes,
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -153,30 +217,53 @@ def mix(axes: Tensor, throttle: Tensor, mixer: Tensor = MIXER) -> Tensor:
     return (spread + mean).clamp(IDLE, 1)
 
 
-def next_state(features: Tensor, motors: Tensor, probes: Tensor) -> Tensor:
-    return torch.cat([features, motors, probes[:, :FEEDBACK_PROBES]], 1)
+def next_state(observed: Tensor, motors: Tensor, probes: Tensor, *memory: Tensor) -> Tensor:
+    features = observed[:, :FEATURES] if memory else observed
+    return torch.cat([features, motors, probes[:, :FEEDBACK_PROBES], *memory], 1)
 
 
 class RatePolicy(nn.Module):
-    def __init__(self, loop_hz: float) -> None:
+    def __init__(self, loop_hz: float, adaptive: bool = False) -> None:
         super().__init__()
         self.loop_hz = loop_hz
         self.filters = FilterBank(loop_hz)
-        self.network = GainNetwork(self.filters)
+        self.estimator = Estimator(loop_hz) if adaptive else None
+        self.network = GainNetwork(self.filters, adaptive)
+        self.state_size = STATE + MEMORY * adaptive
+        self.observed_size = FEATURES + ESTIMATES * adaptive
+
+    def observe(
+        self, setpoint_dps: Tensor, gyro_dps: Tensor, throttle: Tensor, state: Tensor
+    ) -> list[Tensor]:
+        """The network's input and then, if there is an estimator, its next memory."""
+        if self.estimator is None:
+            return [self.filters(state, setpoint_dps, gyro_dps, throttle)]
+        features = self.filters(state[:, :STATE], setpoint_dps, gyro_dps, throttle)
+        motors, rotors = state[:, FEATURES : FEATURES + 4], features[:, ROTORS : ROTORS + 1]
+        estimates, memory = self.estimator(state[:, STATE:], motors, gyro_dps, throttle, rotors)
+        return [torch.cat([features, estimates], 1), memory]
 
     def forward(
         self, setpoint_dps: Tensor, gyro_dps: Tensor, throttle: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
         """One tick: the motors and the next state."""
-        features = self.filters(state, setpoint_dps, gyro_dps, throttle)
-        axes, probes = commands(features, self.network.weights())
+        observed, *memory = self.observe(setpoint_dps, gyro_dps, throttle, state)
+        axes, probes = commands(observed, self.network.weights())
         motors = mix(axes, throttle)
-        return motors, next_state(features, motors, probes)
+        return motors, next_state(observed, motors, probes, *memory)
 
     def to_onnx(self) -> onnx.ModelProto:
         frozen = copy.deepcopy(self)
         frozen.add_module("network", self.network.frozen())
-        return rate_graph(frozen, STATE, self.loop_hz)
+        return rate_graph(frozen, self.state_size, self.loop_hz)
+
+
+def load_policy(reference: str, loop_hz: float) -> RatePolicy:
+    """A shipped policy or a policy folder, of whichever kind its weights are."""
+    biases = read_tensors(weights_file(reference))[0].get("hidden_bias", ())
+    policy = RatePolicy(loop_hz, adaptive=len(biases) == ADAPTIVE_HIDDEN)
+    load_weights(policy.network, reference)
+    return policy
 
 
 def rate_graph(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
 
+from harness.core.shipped import Located
 from harness.learn.recipes import (
     DUAL,
     METHODS,
@@ -15,6 +16,7 @@ from harness.learn.recipes import (
     ReinforcementRecipe,
 )
 from harness.scenario.common import Scenario
+from harness.scenario.draw import lookup
 from harness.scenario.fields import KeyProblem
 from harness.scenario.training import Overrides, Recipe, StepCount
 
@@ -22,8 +24,14 @@ if TYPE_CHECKING:
     from harness.learn.policy_folder import TrainingResult
     from harness.learn.session import TrainingSession
 
-ENVS, WARM_START_STEPS = 256, 40_000_000
+ENVS, WARM_START_STEPS = 384, 80_000_000
 WARM_START_RATE, FINE_TUNING_RATE = 1e-2, 1.5e-3
+FINE_TUNING_STEPS = 4_000_000
+GENERAL, TWIN_STEPS = "raearl_general", 25_000_000
+
+
+def _is_twin(scenario: Scenario) -> bool:
+    return lookup(scenario, "airframe.validated") is not None
 
 
 class RateRecipe(Recipe):
@@ -34,7 +42,22 @@ class RateRecipe(Recipe):
     envs: EnvCount = ENVS
     """Episodes in one update by back-propagation."""
     activity_ratio: Annotated[float, Field(ge=0.1, le=100)] = 0.8
-    """Motor activity to aim at, as a multiple of that of Betaflight's defaults."""
+    """Motor activity to aim at, as a multiple of the reference. On a twin, 1 by default."""
+    activity_per_s: Annotated[float, Field(ge=0, le=1000)] = 0
+    """The reference. With 0, that of a twin's flown tune, or else of Betaflight's defaults."""
+    adaptive: bool = False
+    """A new policy estimates its aircraft in flight. One to start from stays as it is."""
+
+    def references(self, scenario: Scenario) -> list[str]:
+        """A twin's first tune, which is the one that flew."""
+        tunes = [name for name, spec in scenario.controllers.items() if spec.kind == "betaflight"]
+        return tunes[:1] if _is_twin(scenario) else []
+
+    def _twin_defaults(self, scenario: Scenario, steps_key: str) -> Overrides:
+        """On a twin, go on from the general policy, at the activity of the tune that flew."""
+        if not _is_twin(scenario):
+            return {}
+        return {"start_from": Located(GENERAL), "activity_ratio": 1, steps_key: TWIN_STEPS}
 
 
 class BackpropRecipe(RateRecipe):
@@ -46,7 +69,10 @@ class BackpropRecipe(RateRecipe):
     def defaults_for(self, scenario: Scenario, *, fine_tuning: bool, on_rig: bool) -> Overrides:
         if on_rig:  # one aircraft's gradient is noisy
             return {"envs": 1, "steps": 50_000, "learning_rate": 1e-4}
-        return {"steps": self.steps // 10, "learning_rate": FINE_TUNING_RATE} if fine_tuning else {}
+        twin = self._twin_defaults(scenario, "steps")
+        if not twin and not fine_tuning:
+            return {}
+        return {"steps": FINE_TUNING_STEPS, "learning_rate": FINE_TUNING_RATE, **twin}
 
     def check(self, scenario: Scenario, *, on_rig: bool) -> None:
         if on_rig and self.device == "cuda":
@@ -79,10 +105,14 @@ class TwoPhaseRecipe(RateRecipe, ReinforcementRecipe):
             algorithm="backprop",
             steps=self.warm_start_steps,
             learning_rate=FINE_TUNING_RATE if self.start_from else WARM_START_RATE,
-            **self.model_dump(include={"seed", "start_from", "device", "envs", "activity_ratio"}),
+            **self.model_dump(
+                include=set(RateRecipe.model_fields) - {"algorithm", "steps", "learning_rate"}
+            ),
         )
 
     def defaults_for(self, scenario: Scenario, *, fine_tuning: bool, on_rig: bool) -> Overrides:
+        if twin := self._twin_defaults(scenario, "warm_start_steps"):
+            return {"steps": 0, **twin}  # a twin has the turbulence that adversaries stand for
         return {"warm_start_steps": 0} if fine_tuning else {}
 
     def check(self, scenario: Scenario, *, on_rig: bool) -> None:
@@ -109,8 +139,16 @@ class RateDualRecipe(DualRecipe, TwoPhaseRecipe):
 
     uses_gpu = False
 
-    envs: EnvCount = ENVS
+    envs: EnvCount = 256
     dual: RateDualStages
+
+    def _twin_defaults(self, scenario: Scenario, steps_key: str) -> Overrides:
+        return {}
+
+    def check(self, scenario: Scenario, *, on_rig: bool) -> None:
+        super().check(scenario, on_rig=on_rig)
+        if self.adaptive:
+            raise KeyProblem(("adaptive",), "the dual policy has no estimator")
 
     def train(self, session: "TrainingSession") -> "TrainingResult":
         from harness.tasks.rate.training.dual import train_dual

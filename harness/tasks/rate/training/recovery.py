@@ -9,6 +9,7 @@ from torch import Tensor
 
 from harness.tasks.rate.training.filters import (
     COMMAND_MS,
+    FEATURES,
     GYRO_MS,
     RATE_LIMIT_DPS,
     SETPOINT_MS,
@@ -53,7 +54,8 @@ def lost_states(filters: FilterBank, flown: Tensor) -> tuple[Tensor, Tensor]:
         if name.startswith(("throttle 2", "rotors", "feedback"))
     ]
     features[:, slow] = torch.rand(count, len(slow))
-    return features.clamp(-1, 1), error
+    features[:, :FEATURES].clamp_(-1, 1)
+    return features, error
 
 
 def shortfall(features: Tensor, error_dps: Tensor, weights: FoldedWeights) -> Tensor:

@@ -1,5 +1,6 @@
 """The rate task's trainer: a warm start, and then RAEARL or one of its rivals."""
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from firmware_bridge.policy.envelope import TRAINED_FOR
 from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.arrays import Floats
 from harness.core.errors import InputError
@@ -16,15 +18,16 @@ from harness.learn.adversarial import TrainingSetup, reinforce
 from harness.learn.networks import network
 from harness.learn.offpolicy.learner import ALGORITHMS
 from harness.learn.offpolicy.player import ReplaySettings
-from harness.learn.policy_folder import TrainingResult, load_weights, write_policy
+from harness.learn.policy_folder import TrainingResult, write_policy
 from harness.learn.ppo import PpoSettings
 from harness.learn.rollout import Actor, TwoPlayerEnv
 from harness.learn.session import TrainingSession
 from harness.scenario.draw import draw
 from harness.sim.aircraft import hover_throttle
+from harness.tasks.rate.envelope import envelope
 from harness.tasks.rate.loop.world import RateWorld
 from harness.tasks.rate.scenario import RateScenario
-from harness.tasks.rate.training.activity import ActivityBudget
+from harness.tasks.rate.training.activity import ActivityBudget, activity_of_tune
 from harness.tasks.rate.training.backprop import REFINING_RATE, PlantGradient, warm_start
 from harness.tasks.rate.training.environment import (
     RateEnvironment,
@@ -33,7 +36,7 @@ from harness.tasks.rate.training.environment import (
 )
 from harness.tasks.rate.training.features import FeatureEnv, push_hold
 from harness.tasks.rate.training.filters import MIX
-from harness.tasks.rate.training.policy import AUTHORITY_S, RatePolicy
+from harness.tasks.rate.training.policy import AUTHORITY_S, RatePolicy, load_policy
 from harness.tasks.rate.training.recipes import BackpropRecipe, RateRecipe, TwoPhaseRecipe
 
 ROLLOUT_ENVS, HORIZON_S = 128, 0.128  # of reinforcement learning
@@ -43,7 +46,7 @@ _TARGET_RATE = 0.2
 
 
 def train_by_backprop(session: TrainingSession, recipe: BackpropRecipe) -> TrainingResult:
-    return _result(_warm_started(session, recipe).env.policy, recipe)
+    return _result(session, _warm_started(session, recipe).env.policy, recipe)
 
 
 def train_in_two_phases(session: TrainingSession, recipe: TwoPhaseRecipe) -> TrainingResult:
@@ -52,7 +55,7 @@ def train_in_two_phases(session: TrainingSession, recipe: TwoPhaseRecipe) -> Tra
     policy = gradient.env.policy
     if recipe.warm_start_steps and recipe.steps:
         # Kept, so that what the second phase adds can be measured.
-        write_policy(session.folder / "warm_start", _result(policy, recipe.warm_start))
+        write_policy(session.folder / "warm_start", _result(session, policy, recipe.warm_start))
 
     new_env = partial(feature_env, cast(RateScenario, session.scenario), recipe, policy)
     gradient.env = new_env(session.seed("refine"), recipe.envs)
@@ -66,12 +69,12 @@ def train_in_two_phases(session: TrainingSession, recipe: TwoPhaseRecipe) -> Tra
     setup = rate_setup(policy, new_env, recipe.learning_rate)
     setup = replace(setup, after_update=refine, keep=gradient.keep)
     reinforce(session, recipe, policy.network, setup, recipe.adversary)
-    return _result(policy, recipe)
+    return _result(session, policy, recipe)
 
 
 def _warm_started(session: TrainingSession, recipe: BackpropRecipe) -> PlantGradient:
     scenario, seed = cast(RateScenario, session.scenario), session.seed("warm start")
-    policy, on_device = first_policy(scenario, recipe.start_from), FeatureEnv
+    policy, on_device = first_policy(scenario, recipe.start_from, recipe.adaptive), FeatureEnv
     if recipe.device == "cuda":
         from harness.core.cuda import require_gpu
 
@@ -80,13 +83,29 @@ def _warm_started(session: TrainingSession, recipe: BackpropRecipe) -> PlantGrad
 
         on_device = CudaFeatureEnv
     base = RateEnvironment(scenario, recipe.envs, seed, varied=True, plant=session.plant)
-    gradient = PlantGradient(on_device(base, policy), ActivityBudget(recipe.activity_ratio))
+    gradient = PlantGradient(on_device(base, policy), activity_budget(scenario, recipe))
     warm_start(session, gradient, recipe)
     return gradient
 
 
-def _result(policy: RatePolicy, recipe: RateRecipe) -> TrainingResult:
-    return TrainingResult(policy.to_onnx(), policy.network.state_dict(), recipe)
+def activity_budget(scenario: RateScenario, recipe: RateRecipe) -> ActivityBudget:
+    per_s = recipe.activity_per_s
+    for tune in recipe.references(scenario):
+        per_s = per_s or activity_of_tune(scenario, tune)
+    return ActivityBudget(recipe.activity_ratio, per_s)
+
+
+def _result(session: TrainingSession, policy: RatePolicy, recipe: RateRecipe) -> TrainingResult:
+    result = TrainingResult(policy.to_onnx(), policy.network.state_dict(), recipe)
+    return stating_aircraft(result, cast(RateScenario, session.scenario))
+
+
+def stating_aircraft(result: TrainingResult, scenario: RateScenario) -> TrainingResult:
+    """With the aircraft that it was trained for, in its graph and in policy.yaml."""
+    stated = json.dumps(envelope(scenario))
+    result.graph.metadata_props.add(key=TRAINED_FOR, value=stated)
+    result.facts[TRAINED_FOR] = json.loads(stated)
+    return result
 
 
 def feature_env(
@@ -167,11 +186,15 @@ class CompressFeatures(nn.Module):
         return scaled * (scaled.abs() + 1).rsqrt()
 
 
-def first_policy(scenario: RateScenario, start_from: str | None) -> RatePolicy:
+def first_policy(
+    scenario: RateScenario, start_from: str | None, adaptive: bool = False
+) -> RatePolicy:
     """A new policy, or the one to start from, scaled to this aircraft's authority."""
-    policy = RatePolicy(scenario.loop_hz or DEFAULT_LOOP_HZ)
+    loop_hz = scenario.loop_hz or DEFAULT_LOOP_HZ
+    policy = load_policy(start_from, loop_hz) if start_from else RatePolicy(loop_hz, adaptive)
+    if policy.estimator is not None:
+        return policy  # which finds the authority for itself
     if start_from:
-        load_weights(policy.network, start_from)
         adapt_authority(policy, scenario)
     else:
         policy.network.authority_dps.copy_(torch.from_numpy(authority_dps(scenario)))

@@ -3,10 +3,12 @@ import torch
 from tests.tasks.rate.test_cuda import in_a_process
 
 
+def fly(env, ticks):
+    return env.fly(ticks, env.policy.network.weights(), lambda *_: None)
+
+
 def compare_gradients(envs, ticks):
     import harness
-    from harness.tasks.rate.training.activity import ActivityBudget
-    from harness.tasks.rate.training.backprop import PlantGradient
     from harness.tasks.rate.training.cuda import CudaFeatureEnv
     from harness.tasks.rate.training.environment import RateEnvironment
     from harness.tasks.rate.training.features import FeatureEnv
@@ -17,9 +19,8 @@ def compare_gradients(envs, ticks):
     for env in (FeatureEnv, CudaFeatureEnv):
         torch.manual_seed(0)
         policy = first_policy(scenario, "raearl_nf1")
-        learner = PlantGradient(env(RateEnvironment(scenario, envs, 0), policy), ActivityBudget(1))
-        learner.ticks = ticks
-        errors, activity = learner._fly(None, 0, 0)
+        errors, motors, _ = fly(env(RateEnvironment(scenario, envs, 0), policy), ticks)
+        activity = 1000 * motors.diff(dim=0)
         (errors.square().sum() + 1e-3 * activity.square().sum()).backward()
         gradients.append(torch.cat([each.grad.ravel() for each in policy.network.parameters()]))
     difference = (gradients[0] - gradients[1]).norm() / gradients[0].norm()
@@ -31,8 +32,6 @@ def compare_after_resuming(envs, ticks):
     import copy
 
     import harness
-    from harness.tasks.rate.training.activity import ActivityBudget
-    from harness.tasks.rate.training.backprop import PlantGradient
     from harness.tasks.rate.training.cuda import CudaFeatureEnv
     from harness.tasks.rate.training.environment import RateEnvironment
     from harness.tasks.rate.training.trainer import first_policy
@@ -41,15 +40,11 @@ def compare_after_resuming(envs, ticks):
     scenario = harness.load("train_nf1", {"latency_ms": 3, "faults.motor": fault})
     policy = first_policy(scenario, "raearl_nf1")
     unbroken, resumed = (
-        PlantGradient(
-            CudaFeatureEnv(RateEnvironment(scenario, envs, seed), policy), ActivityBudget(1)
-        )
-        for seed in (0, 1)
+        CudaFeatureEnv(RateEnvironment(scenario, envs, seed), policy) for seed in (0, 1)
     )
-    unbroken.ticks = resumed.ticks = ticks
-    unbroken._fly(None, 0, 0)
-    resumed.env.load_state_dict(copy.deepcopy(unbroken.env.state_dict()))
-    assert torch.equal(unbroken._fly(None, 0, 0)[0], resumed._fly(None, 0, 0)[0])
+    fly(unbroken, ticks)
+    resumed.load_state_dict(copy.deepcopy(unbroken.state_dict()))
+    assert torch.equal(fly(unbroken, ticks).error_dps, fly(resumed, ticks).error_dps)
 
 
 def test_the_gpu_gives_the_cpus_gradient_and_resumes_where_it_was():

@@ -1,0 +1,110 @@
+"""A policy against the tunes that flew real aircraft, on their twins.
+
+    python -m benchmarks.real_aircraft LOG_OR_TWIN... [--policy POLICY] [--fine-tune] [--handling]
+
+A twin is a folder from `harness log fit`; a log is fitted first, and skipped if its twin is not
+valid. Each takes a few CPU-seconds, or some minutes with --fine-tune.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+import harness
+from harness.judge.record import Record
+from harness.scenario.common import Scenario
+from harness.scenario.load import changed
+
+STEPS = {"kind": "steps", "sizes_dps": [10, 50, 200, 600]}
+HANDLING_EPISODES = 4
+Row = dict[str, float]
+
+
+def twins(sources: list[Path], scratch: Path) -> Iterator[tuple[str, Scenario]]:
+    for number, source in enumerate(sources):
+        folder = source if source.is_dir() else harness.fit(source, out=scratch / str(number))[1]
+        scenario = harness.load(folder / "scenario.yaml")
+        if scenario.airframe.validated:
+            yield source.stem, scenario
+        else:
+            print(f"| {source.stem}: no valid twin |")
+
+
+def metric(record: Record, controller: str, name: str) -> np.ndarray:
+    flights = record.flights[controller]
+    return np.where(flights.diverged, np.nan, flights.metrics[name])
+
+
+def versus(record: Record, name: str, label: str) -> Row:
+    def ratio(key: str, over: str, under: str) -> float:
+        return float(metric(record, over, key).mean() / metric(record, under, key).mean())
+
+    return {
+        f"{label}: times lower error": ratio("mae_dps", "flown", name),
+        f"{label}: activity": ratio("motor_activity", name, "flown"),
+    }
+
+
+def handling(scenario: Scenario, policy: str) -> Row:
+    """The worst of a few of the twin's aircraft. The steps are flown in still air."""
+    alone = {"controllers": {"policy": {"policy": policy}}, "episodes": HANDLING_EPISODES}
+    margins = harness.margins(changed(scenario, alone))
+    still = {"maneuver": STEPS, "airframe.turbulence.accel_dps2": 0}
+    steps = harness.run(changed(scenario, alone | still))
+    return {
+        "Gain margin, dB": metric(margins, "policy", "gain_margin_db").min(),
+        "Phase margin, deg": metric(margins, "policy", "phase_margin_deg").min(),
+        "Overshoot, %": metric(steps, "policy", "overshoot_pct").max(),
+    }
+
+
+def measure(scenario: Scenario, options: argparse.Namespace, scratch: Path) -> Row:
+    policy = options.policy
+    rivals = {"flown": scenario.controllers["flown"], "policy": {"policy": policy}}
+    if options.fine_tune:
+        policy = str(harness.train(scenario, init=policy, out=scratch / "policy")[1])
+        tune = harness.tune(scenario, out=scratch / "tune")[1]
+        rivals |= {"fine": {"policy": policy}, "tuned": {"betaflight": str(tune / "tune.txt")}}
+    record = harness.run(changed(scenario, {"controllers": rivals, "episodes": options.episodes}))
+    row = {"Flown, deg/s": metric(record, "flown", "mae_dps").mean()}
+    row |= versus(record, "policy", "Policy")
+    if options.fine_tune:
+        row |= versus(record, "fine", "Fine-tuned")
+        errors = [metric(record, name, "mae_dps").mean() for name in ("tuned", "fine")]
+        row["Fine-tuned: times lower than `harness tune`"] = errors[0] / errors[1]
+        card = yaml.safe_load(Path(policy, "policy.yaml").read_text(encoding="utf-8"))
+        row["CPU-seconds"] = card["cost"]["cpu_s"]
+    return row | (handling(scenario, policy) if options.handling else {})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="+", type=Path, metavar="LOG_OR_TWIN")
+    parser.add_argument("--policy", default="raearl_general")
+    parser.add_argument("--episodes", type=int, default=16)
+    parser.add_argument("--fine-tune", action="store_true", help="Also train and tune on each.")
+    parser.add_argument("--handling", action="store_true", help="Add margins and overshoot.")
+    options = parser.parse_args()
+
+    def show(name: str, cells: list[str]) -> None:
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+    rows: list[list[float]] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, scenario in twins(options.sources, Path(scratch)):
+            row = measure(scenario, options, Path(scratch, f"twin-{len(rows)}"))
+            if not rows:
+                show("Twin", list(row))
+                show("---", ["---"] * len(row))
+            rows.append(list(row.values()))
+            show(name, [f"{value:.3g}" for value in rows[-1]])
+    if rows:
+        show("Geometric mean", [f"{value:.3g}" for value in np.exp(np.log(rows).mean(0))])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Flights that the synthetic pilot never makes, so that a policy does not come to rely on it.
+
+In one whole block of every three, the aircraft is put through an exercise: its sticks jump, or
+they dart, or it hovers in rough air with no stick movement to learn from.
+"""
+
+from dataclasses import replace
+from enum import IntEnum
+
+import numpy as np
+
+from harness.core.arrays import Bools, Floats, Ints
+from harness.core.compiled import LANES
+from harness.scenario.draw import Episodes, uniform
+from harness.tasks.rate.loop.batch import Batch
+from harness.tasks.rate.sticks.maneuver import Maneuver
+from harness.tasks.rate.sticks.plan import StickPlan
+
+SLOW_LINK_SHARE = 0.15
+WINDOW_S = 0.096  # gradients reach this far back
+JUMPS, JUMP_DPS, LONGEST_DART_S = 14, (8, 800), 0.2
+ROUGH_DPS2, ROUGH_HZ = (5, 3000), (0.5, 30)
+STILL_SHARE = 0.8  # of the episodes that jump have no turbulence, which would pass for overshoot
+NOISELESS_SHARE = 0.5
+_NOISES = (
+    "noise.gyro_dps",
+    "faults.vibration.gyro_dps",
+    "airframe.frame_noise.broadband_dps",
+    "airframe.frame_noise.resonance_dps",
+)
+_STICKS = ("roll", "pitch", "yaw")
+
+
+class Exercise(IntEnum):
+    JUMP = 0
+    DART = 1
+    HOVER = 2
+
+
+def exercises(episodes: Episodes) -> Ints:
+    """That of each of the first episodes. The others fly the scenario's own sticks."""
+    count = len(episodes) // LANES // 3 * LANES
+    return np.digitize(uniform(episodes.key[:count], "exercise"), [0.55, 0.65])
+
+
+def _log_uniform(draws: Floats, ends: tuple[float, float]) -> Floats:
+    return np.asarray(ends[0] * (ends[1] / ends[0]) ** draws)
+
+
+def with_varied_conditions(episodes: Episodes) -> Episodes:
+    """A few episodes get a radio with down to a quarter of the frames, and exercises their air."""
+    key, exercise = episodes.key, np.full(len(episodes), -1)
+    first = exercises(episodes)
+    exercise[: len(first)] = first
+    slow = uniform(key, "slow link") < SLOW_LINK_SHARE
+    share = np.where(slow, 0.25 + 0.75 * uniform(key, "link share"), 1)
+    changes = {"link_hz": episodes.value("link_hz") * share}
+
+    def change(path: str, where: Bools, values: Floats | float) -> None:
+        changed = np.where(where[:, None], values, episodes.vector(path))
+        changes.update({f"{path}.{axis}": changed[:, axis] for axis in range(3)})
+
+    hovers = exercise == Exercise.HOVER
+    still = (exercise == Exercise.JUMP) & (uniform(key, "still") < STILL_SHARE)
+    axes = np.stack([uniform(key, f"rough {stick}") for stick in _STICKS], 1)
+    rough_dps2 = _log_uniform(axes**0.6, ROUGH_DPS2) * [1, 1, 0.5] * hovers[:, None]
+    change("airframe.turbulence.accel_dps2", hovers | still, rough_dps2)
+    rough_hz = _log_uniform(uniform(key, "rough hz"), ROUGH_HZ)[:, None]
+    change("airframe.turbulence.corner_hz", hovers, rough_hz)
+    for path in _NOISES:
+        change(path, (hovers | still) & (uniform(key, "noiseless") < NOISELESS_SHARE), 0)
+    changes["noise.motor_pct"] = episodes.value("noise.motor_pct") * ~still
+    wash = "airframe.turbulence.wash_pct"
+    changes[wash] = episodes.value(wash) * ~hovers
+    return replace(episodes, drawn=episodes.drawn | changes)
+
+
+def add_exercises(batch: Batch) -> Ints:
+    """Give the first episodes the sticks of their `exercises`, and return those."""
+    exercise = exercises(batch.episodes)
+    if not len(exercise):
+        return exercise
+    episodes = batch.episodes.subset(slice(len(exercise)))
+    key, duration_s = episodes.key, batch.plan.duration_s[: len(episodes)]
+    throttle = np.where(
+        uniform(key, "hovers") < 0.7, np.nan, 0.05 + 0.45 * uniform(key, "throttle")
+    )
+    darts, drawn = exercise == Exercise.DART, dict(episodes.drawn)
+    for jump in range(JUMPS):
+        path = f"maneuver.moves.{jump}"
+        at_s = duration_s * (jump + 0.6 + 0.3 * uniform(key, f"{path} at")) / JUMPS
+        # Early in a window, so that the gradient sees what a jump leads to.
+        drawn[f"{path}.at_s"] = at_s // WINDOW_S * WINDOW_S + 0.002
+        drawn[f"{path}.over_s"] = darts * LONGEST_DART_S * uniform(key, f"{path} over")
+        drawn[f"{path}.throttle"] = throttle
+        if jump % 2:
+            continue  # back to the centre
+        axis, sign, size, also = (
+            np.stack([uniform(key, f"{path} {what} {stick}") for stick in _STICKS], 1)
+            for what in ("axis", "sign", "size", "also")
+        )
+        moves = (axis == axis.max(1, keepdims=True)) | (also < 0.5 * uniform(key, "mixes")[:, None])
+        # Some episodes have only small jumps, which tell little about the aircraft.
+        size = (size * 1.35 - 0.1).clip(0, 1) * (3 * uniform(key, "boldness")).clip(max=1)[:, None]
+        size_dps = np.sign(sign - 0.5) * _log_uniform(size, JUMP_DPS) * moves
+        size_dps[exercise == Exercise.HOVER] = 0
+        sticks = episodes.scenario.rates.curve.nearest_sticks(size_dps)
+        drawn |= {f"{path}.{name}": each for name, each in zip(_STICKS, sticks.T, strict=True)}
+    maneuver = Maneuver.model_validate({"kind": "moves", "moves": [{"at_s": 0}] * JUMPS})
+    scenario = episodes.scenario.model_copy(update={"maneuver": maneuver})
+    plan = StickPlan(replace(episodes, scenario=scenario, drawn=drawn))
+    plan.set_up(batch.blocks[: len(exercise) // LANES])
+    return exercise

@@ -1,0 +1,40 @@
+format: 1
+task: rate_tracking
+loop_hz: 1000.0
+seed: 0
+recipe:
+  algorithm: backprop
+  seed: 0
+  steps: 240000000
+  learning_rate: 0.007
+  device: cpu
+  envs: 384
+  activity_ratio: 1.0
+  activity_per_s: 4.4
+  adaptive: true
+trained_for:
+  roll_authority_dps2:
+  - 33300.0
+  - 205000.0
+  pitch_authority_dps2:
+  - 26000.0
+  - 188000.0
+  yaw_authority_dps2:
+  - 1990.0
+  - 39300.0
+  rotor_lag_ms:
+  - 10.0
+  - 98.1
+  delay_ms:
+  - 0.301
+  - 5.94
+scenario: train_general
+cost:
+  steps: 240021504
+  cpu_s: 336.9
+versions:
+  quad-harness: 0.1.0
+  torch: 2.13.0+cpu
+command: harness train train_general --algorithm backprop --steps 2.4e8 --recipe adaptive=true
+  --recipe activity_per_s=4.4 --recipe activity_ratio=1 --recipe learning_rate=0.007
+  --set episodes=32

@@ -1,0 +1,14 @@
+# The policy and the tune are held to the same margins and overshoot, so neither scores well by
+# flying near the edge.
+name: handling
+extends: nominal
+maneuver: {kind: steps, sizes_dps: [10, 50, 200, 600]}
+episodes: 32
+
+gates:
+  - {controller: raearl, metric: gain_margin_db, min: 6, stat: worst}
+  - {controller: raearl, metric: phase_margin_deg, min: 35, stat: worst}
+  - {controller: raearl, metric: overshoot_pct, relative_to: betaflight, max: 1, always_allow: 30}
+  - {controller: betaflight_tuned, metric: gain_margin_db, min: 6, stat: worst}
+  - {controller: betaflight_tuned, metric: phase_margin_deg, min: 35, stat: worst}
+  - {controller: betaflight_tuned, metric: overshoot_pct, relative_to: betaflight, max: 1, always_allow: 30}
