@@ -2,6 +2,7 @@
 # flying near the edge.
 name: handling
 extends: nominal
+payload: {mass_g: {uniform: [0, 163]}, offset_mm: [5, 0, -45]}
 maneuver: {kind: steps, sizes_dps: [10, 50, 200, 600]}
 episodes: 32
 

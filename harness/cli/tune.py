@@ -45,8 +45,21 @@ def tune(
         float | None,
         typer.Option(
             metavar="MS",
-            help="With --full: check stability at this latency plus 5 ms, for a scenario whose "
-            "range of latency has the margin in it already.",
+            help="With --full: hold the margins at this latency, for a scenario whose range of "
+            "latency has a margin in it already.",
+        ),
+    ] = None,
+    gain_margin_db: Annotated[
+        float | None, typer.Option(metavar="DB", help="Default: the scenario's gate, or 6.")
+    ] = None,
+    phase_margin_deg: Annotated[
+        float | None, typer.Option(metavar="DEG", help="Default: the scenario's gate, or 35.")
+    ] = None,
+    hold: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SCENARIO",
+            help="Hold this other scenario's margin and step gates, on its aircraft.",
         ),
     ] = None,
     sets: SetOption = None,
@@ -59,7 +72,7 @@ def tune(
 
     Otherwise it starts from the scenario's own tune, moves no gain by more than 30 % and weakens
     no filter. From an aircraft's own `diff all`, it writes apply.txt and undo.txt for its CLI.
-    Exits 1, writing no tune, if it finds none that is stable and within the activity limit.
+    Exits 1, writing no tune, if it finds none that holds the margins and the activity limit.
     """
     from harness.jobs.tune import job
     from harness.jobs.tune.options import Options
@@ -72,6 +85,9 @@ def tune(
         "--seed": seed or None,
         "--activity": None if activity == 1 else activity,
         "--nominal-latency-ms": nominal_latency_ms,
+        "--gain-margin-db": gain_margin_db,
+        "--phase-margin-deg": phase_margin_deg,
+        "--hold": hold,
         "--set": sets,
     }
     command = command_line(["tune", scenario, *["--full"] * full], given)
@@ -83,6 +99,9 @@ def tune(
         seed=seed,
         activity=activity,
         nominal_latency_ms=nominal_latency_ms,
+        gain_margin_db=gain_margin_db,
+        phase_margin_deg=phase_margin_deg,
+        hold=hold,
         command=command,
     )
     loaded = load_scenario(scenario, sets or [])

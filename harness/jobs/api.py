@@ -180,8 +180,8 @@ def train(
 def tune(scenario: Source, *, out: Path | str | None = None, **options: Any) -> tuple[Record, Path]:
     """Search for a tune; gives the record and folder. The options are the command's.
 
-    They are `start` (its `--from`), `controller`, `full`, `generations`, `seed`, `activity` and
-    `nominal_latency_ms`.
+    They are `start` (its `--from`), `controller`, `full`, `generations`, `seed`, `activity`,
+    `gain_margin_db`, `phase_margin_deg`, `hold` and `nominal_latency_ms`.
     """
     from harness.jobs.tune import job
     from harness.jobs.tune.options import Options

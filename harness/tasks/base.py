@@ -159,6 +159,29 @@ class Task:
 
         return join([fly_controller(episodes, maker) for maker in makers])
 
+    def examine_each(
+        self, episodes: Episodes, makers: Sequence[Callable[[], object]], *, quick: bool
+    ) -> Flights:
+        """Likewise for `examine`, which must have something to give. `quick` allows an estimate."""
+        from harness.core.flights import join
+
+        def examined(make: Callable[[], object]) -> Flights:
+            flights = self.examine(episodes, lambda _: make())
+            assert flights is not None
+            return flights
+
+        return join([examined(make) for make in makers])
+
+    def step_metrics(self, scenario: Scenario) -> set[str]:
+        """The metrics of responses to steps, whose gates `harness tune` holds."""
+        return set()
+
+    def estimate_steps(
+        self, episodes: Episodes, fly: Callable[[Episodes], Flights]
+    ) -> Mapping[str, Floats]:
+        """Those metrics, from as little flying as will do. `fly` is a `fly_each`."""
+        return fly(episodes).metrics
+
     def shortened(self, episodes: Episodes, scored_s: float) -> Mapping[str, Floats]:
         """Values, by dotted path, that end episodes after this much scored flight, if they can."""
         return {}

@@ -1,5 +1,7 @@
 """Betaflight as a `RateController`, for rigs that step one tick at a time."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from harness.controllers.betaflight.configure import new_loops
@@ -44,9 +46,19 @@ def _step_all(
 
 
 class BetaflightController:
-    """One tune at one loop rate. `rates` is the curve that made the inputs' setpoints."""
+    """One tune at one loop rate. `rates` is the curve that made the inputs' setpoints.
 
-    def __init__(self, settings: Settings, loop_hz: float, rates: RateCurve) -> None:
+    With `by_block`, each block of `LANES` aircraft has its own tune instead.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        loop_hz: float,
+        rates: RateCurve,
+        by_block: Sequence[Settings] = (),
+    ) -> None:
+        self._tunes = by_block or settings
         self.settings, self.loop_hz, self.rates = settings, loop_hz, rates
 
     @property
@@ -56,7 +68,7 @@ class BetaflightController:
     def reset(self, inputs: RateInputs) -> None:
         self._count = len(inputs.frame)
         self.blocks = new_loops(
-            self.settings, self.loop_hz, inputs.link_hz, inputs.throttle, self.rates
+            self._tunes, self.loop_hz, inputs.link_hz, inputs.throttle, self.rates
         )
 
     def step(self, inputs: RateInputs) -> Floats32:

@@ -34,6 +34,7 @@ class BetaflightTunable(Tunable[Tune]):
         if BetaflightSpec.kind not in scenario.extra_kinds:
             raise InputError(f"{scenario.name}: Betaflight cannot fly the {scenario.task} task")
         chosen = _starting_controller(scenario, options)
+        self.name = next((n for n, each in scenario.controllers.items() if each is chosen), None)
         other = {"betaflight": options.start, "loop_hz": chosen.loop_hz}
         # Alone in the scenario, the starting tune decides all that a tune may, such as the rates.
         only = {"start": other if options.start else chosen}
@@ -71,6 +72,12 @@ class BetaflightTunable(Tunable[Tune]):
     def fly_each(self, episodes: Episodes, candidates: Sequence[Tune]) -> Flights:
         makers = [partial(self._controller, each) for each in candidates]
         return TASKS[self.scenario.task].fly_each(episodes, makers)
+
+    def margins(
+        self, episodes: Episodes, candidates: Sequence[Tune], *, quick: bool
+    ) -> dict[str, Floats]:
+        makers = [partial(self._controller, each) for each in candidates]
+        return TASKS[self.scenario.task].examine_each(episodes, makers, quick=quick).metrics
 
     def _controller(self, candidate: Tune) -> BetaflightController:
         interface = self._loaded.interface

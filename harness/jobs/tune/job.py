@@ -1,6 +1,5 @@
 """Search, judge the result on episodes that the search never met, and write it down."""
 
-import itertools
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,6 +15,7 @@ from harness.core.loss import CAUSES, OSCILLATED
 from harness.jobs.publish import publish
 from harness.jobs.run import provenance
 from harness.jobs.tune.betaflight import BetaflightTunable
+from harness.jobs.tune.handling import TUNED, Handling
 from harness.jobs.tune.options import Options
 from harness.jobs.tune.params import ParamsTunable, controller_with_bounds
 from harness.jobs.tune.rules import Rules
@@ -24,6 +24,7 @@ from harness.jobs.tune.trials import Trials
 from harness.jobs.tune.tunable import Candidate, Tunable
 from harness.judge.gates import GateResult, judge_gates, overall
 from harness.judge.record import Record, build_record
+from harness.report.wording import limit, subject
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Scenario
 from harness.scenario.load import to_data
@@ -43,19 +44,23 @@ def tune(
     if problem := invalid_twin(to_data(scenario)):
         raise InputError(f"{scenario.name}: {problem}")
     if name := controller_with_bounds(scenario, options):
-        return optimise(ParamsTunable(scenario, name, options), options, out, progress)
-    return optimise(BetaflightTunable(scenario, options), options, out, progress)
+        return optimise(ParamsTunable(scenario, name, options), scenario, options, out, progress)
+    return optimise(BetaflightTunable(scenario, options), scenario, options, out, progress)
 
 
 def optimise(
-    tunable: Tunable[Candidate], options: Options, out: Path | None, progress: Progress | None
+    tunable: Tunable[Candidate],
+    given: Scenario,
+    options: Options,
+    out: Path | None,
+    progress: Progress | None,
 ) -> tuple[Record, Path]:
     """`tune`, for any kind of controller."""
     scenario, start = tunable.scenario, tunable.start
     count = options.generations or (FULL_GENERATIONS if options.full else SAFE_GENERATIONS)
+    handling = Handling(tunable, given, options)
+    rules = Rules(Trials(tunable), handling, options.activity, full=options.full)
     folder, started_s = new_output_folder(out, f"tune-{scenario.name}"), time.process_time()
-    trials = Trials(tunable, options.nominal_latency_ms)
-    rules = Rules(trials, start, options.activity, full=options.full)
     history: list[Generation[Candidate]] = []
     record = partial(
         build_record,
@@ -72,7 +77,6 @@ def optimise(
             "full": options.full,
             **tunable.details,
             "changes": tunable.changes(tuned),
-            "extra_latency_ms": rules.extra_ms,
             "files": files,
             "error_ratio": [generation.error for generation in history],
             "activity_ratio": [generation.activity for generation in history],
@@ -80,31 +84,32 @@ def optimise(
         }
 
     try:
-        for generation in itertools.islice(generations(rules, options.seed), count):
+        for generation in generations(rules, count, options.seed):
             history.append(generation)
             if progress is not None:
                 progress(len(history), count)
         chosen = tunable.finished(choose(start, history, rules))
         tuned, flights, broken = _no_worse_than_start(rules, chosen, start)
+        gates, caveat = _judge(rules, tuned, flights), handling.caveat(tuned)
+        measured = {"handling": handling.changes(tuned), "handling_of": handling.scenario_name}
     except KeyboardInterrupt:
         latest = history[-1].centre if history else start
         publish(record({}, details=details(latest, {}), error="interrupted"), folder)
         raise
 
-    gates = _judge(rules, flights)
     verdict = overall(gate.verdict for gate in gates)
     files, sentences = {}, [_NO_TUNE]
     if verdict == "pass":
-        files = tunable.files(tuned, rules.caveat())
-        sentences = [_headline(rules, flights, tuned, broken), tunable.advice(tuned)]
+        files = tunable.files(tuned, caveat)
+        sentences = [_headline(rules, flights, tuned, broken), tunable.advice(tuned), caveat]
     for name, text in files.items():
         write_whole(folder / name, text)
     result = record(
         flights,
-        details=details(tuned, files),
+        details=details(tuned, files) | measured,
         only_shown=_baselines(flights),
         verdict=verdict,
-        headline=" ".join(filter(None, [*sentences, rules.caveat()])),
+        headline=" ".join(filter(None, sentences)),
     )
     result = replace(result, gates=gates)
     publish(result, folder)
@@ -123,31 +128,39 @@ def _no_worse_than_start(
     if after < before or not rules.trials.tunable.changes(tuned):
         return tuned, flights, []
     unchanged = _fly_for_verdict(rules, start)
-    broken = [gate for gate in _judge(rules, unchanged) if _is_broken(gate, unchanged)]
+    broken = [gate for gate in _judge(rules, start, unchanged) if _is_broken(gate, unchanged)]
+    # A start that is under the usual margins is no reason to withhold a tune that holds them.
+    handling = rules.handling
+    passes = all(gate.verdict == "pass" for gate in _judge(rules, tuned, flights))
+    if passes and not handling.missed(tuned):
+        broken = broken or handling.missed(start)
     return (tuned, flights, broken) if broken else (start, unchanged, [])
 
 
 def _baselines(flights: dict[str, Flights]) -> set[str]:
-    return {name for name in flights if not name.startswith("tuned")}
+    return {name for name in flights if name != TUNED}
 
 
-def _judge(rules: Rules[Candidate], flights: dict[str, Flights]) -> list[GateResult]:
+def _judge(
+    rules: Rules[Candidate], tuned: Candidate, flights: dict[str, Flights]
+) -> list[GateResult]:
     """A baseline that oscillates still gives a ratio: tuning away from one is the point.
 
-    The result itself must keep the aircraft in every case, and the baselines must not tumble.
+    The result itself must keep the aircraft, and the baselines must not tumble.
     """
     usable = dict(flights)
     for name in _baselines(flights):
         causes = {c: lost for c, lost in flights[name].causes.items() if c != _OSCILLATED}
         lost = flights[name].diverged & ~flights[name].causes.get(_OSCILLATED, np.False_)
         usable[name] = replace(flights[name], diverged=lost, causes=causes)
-    return judge_gates(usable, rules.gates(), rules.trials.scenario.catalogue())
+    gates = judge_gates(usable, rules.gates(), rules.trials.scenario.catalogue())
+    return gates + rules.handling.judge(tuned)
 
 
 def _is_broken(gate: GateResult, flights: dict[str, Flights]) -> bool:
     """An interval that only crosses the limit does not show that."""
-    over = gate.max is not None and gate.ci95[0] > gate.max
-    return over or bool(flights[gate.controller].diverged.any())
+    outside = not any(map(gate.stated().allows, gate.ci95))
+    return outside or bool(flights[TUNED].diverged.any())
 
 
 def _errors(flights: dict[str, Flights], metric: str) -> tuple[float, float]:
@@ -163,11 +176,6 @@ def _fly_for_verdict(rules: Rules[Candidate], tuned: Candidate) -> dict[str, Fli
     for name, candidate in candidates.items():
         flights[name] = tunable.fly(trials.episodes(indices), candidate, traces=True)
         flights[name].facts = tunable.facts(candidate, is_result=name == "tuned")
-    for case, loaded in trials.late_cases.items():
-        late = trials.episodes(indices, rules.extra_ms, loaded)
-        for name in ("tuned", *{rule.baseline for rule in rules.all if rule.case == case}):
-            flights[name + case] = tunable.fly(late, candidates[name])
-            flights[name + case].facts = {"loop_hz": flights[name].facts["loop_hz"]}
     return flights
 
 
@@ -181,10 +189,9 @@ def _headline(
     headline = f"Error {after:.2f} {goals.error_unit}, from {before:.2f} with the starting tune."
     if broken:
         gate = broken[0]
-        what = gate.controller.replace("tuned", "start") + f" {gate.metric}"
-        what += f" / {gate.relative_to}" if gate.relative_to else ""
+        what = subject(replace(gate, controller="start"))
         headline += (
             f" That is no better, but the starting tune breaks a rule: {what} is {gate.value:.3g}, "
-            f"with a limit of {gate.max:g} ({gate.reason.replace('tuned', 'start')})."
+            f"and should be {limit(gate)} ({gate.reason.replace('tuned', 'start')})."
         )
     return headline

@@ -44,13 +44,14 @@ def controller_with_bounds(scenario: Scenario, options: Options) -> str | None:
 class ParamsTunable(Tunable[Values]):
     step = 0.2
     same_law = False
+    name: str
 
     def __init__(self, scenario: Scenario, name: str, options: Options) -> None:
         if options.start is not None or options.full:
             raise InputError("--from and --full are for Betaflight; `bounds` limit this search")
         if TASKS[scenario.task].tuning is None:
             raise InputError(f"the {scenario.task} task has no rules to tune by; use `sweep`")
-        spec, self._name, self._baseline = (
+        spec, self.name, self._baseline = (
             scenario.controllers[name],
             name,
             DEFAULTS + "_" * (name == DEFAULTS),
@@ -95,24 +96,36 @@ class ParamsTunable(Tunable[Values]):
         groups = groupby(candidates, lambda candidate: candidate is None)
         return join([self._fly(episodes, list(group), False) for _, group in groups])
 
+    def margins(
+        self, episodes: Episodes, candidates: Sequence[Values], *, quick: bool
+    ) -> dict[str, Floats]:
+        examined = self._rig.controllers[self.name].examine(
+            _with(episodes, candidates, self._paths)
+        )
+        assert examined is not None
+        return examined.metrics
+
     def _fly(self, episodes: Episodes, candidates: Sequence[Values], traces: bool) -> Flights:
-        """The episodes once for each candidate, whose numbers are passed as a range's would be."""
-        repeated = episodes.subset(np.tile(np.arange(len(episodes)), len(candidates)))
         if candidates[0] is None:
-            return self._rig.fly(repeated, self._baseline, traces)
-        columns = np.repeat(np.array(candidates), len(episodes), axis=0).T
-        drawn = repeated.drawn | dict(zip(self._paths, columns, strict=True))
-        return self._rig.fly(replace(repeated, drawn=drawn), self._name, traces)
+            return self._rig.fly(_with(episodes, candidates, []), self._baseline, traces)
+        return self._rig.fly(_with(episodes, candidates, self._paths), self.name, traces)
 
     def facts(self, candidate: Values, *, is_result: bool) -> dict[str, object]:
         if candidate is None:
             return dict(self._rig.controllers[self._baseline].facts)
         values = dict(zip(self._keys, candidate, strict=True))
-        return {**self._rig.controllers[self._name].facts, **values}
+        return {**self._rig.controllers[self.name].facts, **values}
 
     def files(self, result: Values, caveat: str) -> dict[str, str]:
         assert result is not None
         tuned = changed(self.scenario, dict(zip(self._paths, result, strict=True)))
-        entry = {"params": to_data(tuned)["controllers"][self._name]["params"]}
-        text = yaml.safe_dump({"controllers": {self._name: entry}}, sort_keys=False)
+        entry = {"params": to_data(tuned)["controllers"][self.name]["params"]}
+        text = yaml.safe_dump({"controllers": {self.name: entry}}, sort_keys=False)
         return {"params.yaml": f"# {caveat}\n" * bool(caveat) + text}
+
+
+def _with(episodes: Episodes, candidates: Sequence[Values], paths: Sequence[str]) -> Episodes:
+    """The episodes once for each candidate, whose numbers are passed as a range's would be."""
+    repeated = episodes.subset(np.tile(np.arange(len(episodes)), len(candidates)))
+    columns = np.repeat(np.array(candidates), len(episodes), axis=0).T if paths else []
+    return replace(repeated, drawn=repeated.drawn | dict(zip(paths, columns, strict=True)))

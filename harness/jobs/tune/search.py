@@ -13,6 +13,8 @@ from harness.jobs.tune.tunable import Candidate
 
 POPULATION = 20
 FINALISTS, FINAL_BLOCKS = 24, 8
+_CONFIRMED = 4  # the most finalists whose margins and steps are measured in full
+_WATCH_EVERY = 10  # generations
 # The training episodes below this index choose among the finalists and give the verdict.
 FIRST_SEARCH_EPISODE = 1 << 16
 FIRST_FINAL_EPISODE = 1 << 15
@@ -27,7 +29,7 @@ class Generation(Generic[Candidate]):
     activity: float
 
 
-def generations(rules: Rules[Candidate], seed: int) -> Iterator[Generation[Candidate]]:
+def generations(rules: Rules[Candidate], count: int, seed: int) -> Iterator[Generation[Candidate]]:
     """Each generation meets new episodes, so that no tune can be fitted to a few."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that it cannot plot
@@ -45,14 +47,18 @@ def generations(rules: Rules[Candidate], seed: int) -> Iterator[Generation[Candi
     tunable = rules.trials.tunable
     centre = tunable.first_point().clip(0.02, 0.98)
     strategy = cma.CMAEvolutionStrategy(centre, tunable.step, options)
-    first_episode = FIRST_SEARCH_EPISODE
-    while True:
+    reached = False  # whether any candidate has held the margins
+    for number in range(count):
         points = strategy.ask()
         tunes = [tunable.at(point) for point in (centre, *points)]
-        scores = rules.score(tunes, first_episode)
+        if number % _WATCH_EVERY == 0:
+            rules.handling.watch_worst_of(tunes[0])
+        if number == count // 2 and not reached:
+            rules.handling.give_up_defaults()
+        scores = rules.score(tunes, FIRST_SEARCH_EPISODE + number * LANES)
         strategy.tell(points, scores.cost[1:].tolist())
         yield Generation(tunes[0], float(scores.error[0]), float(scores.activity[0]))
-        centre, first_episode = strategy.result.xfavorite, first_episode + LANES
+        centre, reached = strategy.result.xfavorite, reached or bool(scores.handles_well.any())
 
 
 def choose(
@@ -65,7 +71,14 @@ def choose(
     later = history[len(history) * 2 // 3 :]
     picks = np.unique(np.linspace(0, len(later) - 1, FINALISTS).round().astype(int))
     tunes = [start, *(later[index].centre for index in picks)]
+    rules.handling.watch_worst_of(tunes[-1])
     scores = rules.score(tunes, FIRST_FINAL_EPISODE, FINAL_BLOCKS)
     excess = scores.excess.copy()
     excess[0] *= not scores.keeps_rules[0]  # the starting tune may be a baseline, right at a limit
-    return tunes[int(np.lexsort((scores.error, excess, scores.lost))[0])]
+    order = np.lexsort((scores.error, excess, ~scores.keeps_rules, scores.lost))
+    best = [tunes[int(at)] for at in order[:_CONFIRMED]]
+
+    def holds(tune: Candidate) -> bool:
+        return all(gate.verdict == "pass" for gate in rules.handling.judge(tune))
+
+    return next(filter(holds, [*best, start]), best[0])

@@ -18,8 +18,9 @@ class Tunable(ABC, Generic[Candidate]):
     """A controller whose settings are a point with each coordinate from 0 to 1."""
 
     scenario: Scenario  # as `with_only` gives it
+    name: str | None  # in the scenario that the user gave, if it is there
     start: Candidate
-    defaults: Candidate  # the baseline of the limits on activity and stability
+    defaults: Candidate  # the baseline of the limit on activity
     step: float  # the search's first standard deviation
     same_law = True  # whether the defaults are settings of this very controller
     details: Mapping[str, object] = {}  # for the record
@@ -43,6 +44,12 @@ class Tunable(ABC, Generic[Candidate]):
     @abstractmethod
     def fly_each(self, episodes: Episodes, candidates: Sequence[Candidate]) -> Flights:
         """The same episodes with each candidate, one candidate's after another's."""
+
+    @abstractmethod
+    def margins(
+        self, episodes: Episodes, candidates: Sequence[Candidate], *, quick: bool
+    ) -> Mapping[str, Floats]:
+        """Their margins, in the order of `fly_each`. `quick` allows an estimate."""
 
     @abstractmethod
     def facts(self, candidate: Candidate, *, is_result: bool) -> dict[str, object]:

@@ -24,6 +24,10 @@ def summary(record: Record) -> Iterator[Section]:
         blocks.append(Text("For simulation only: it may burn a real aircraft's motors.", "fail"))
     subject = details.get("controller") or f"Betaflight {details['version']}"
     yield Section(f"Settings, for {subject}", blocks)
+    if handling := details.get("handling"):
+        rows = [[each["metric"], each["before"], each["after"]] for each in handling]
+        title = f"Handling, on the worst aircraft of {details['handling_of']}"
+        yield Section(title, [Table(["metric", "before", "after"], rows)])
 
 
 def figures(record: Record) -> Iterator[Section]:

@@ -10,7 +10,7 @@ from harness.scenario.margins import MARGIN_METRICS
 from harness.scenario.training import Recipe
 from harness.tasks.base import InputSearch, Invariant, Task, TuningGoals
 from harness.tasks.rate import fuzzing, rare_moves
-from harness.tasks.rate.metrics import METRICS
+from harness.tasks.rate.metrics import METRICS, STEP_METRICS, sized_step_metrics
 from harness.tasks.rate.scenario import RateScenario
 
 if TYPE_CHECKING:
@@ -89,6 +89,28 @@ class RateTask(Task):
         if len(tunes) == len(makers) and len(episodes) % LANES == 0:
             return fly_tunes(episodes, tunes)
         return super().fly_each(episodes, makers)
+
+    def examine_each(
+        self, episodes: Episodes, makers: Sequence[Callable[[], object]], *, quick: bool
+    ) -> Flights:
+        from harness.controllers.betaflight.controller import BetaflightController
+        from harness.tasks.rate.tuning import estimate_margins
+
+        tunes = [each for make in makers if isinstance(each := make(), BetaflightController)]
+        if quick and len(tunes) == len(makers):
+            return estimate_margins(episodes, tunes)
+        return super().examine_each(episodes, makers, quick=quick)
+
+    def step_metrics(self, scenario: Scenario) -> set[str]:
+        sizes_dps = cast(RateScenario, scenario).maneuver.sizes_dps or ()
+        return {metric.name for metric in STEP_METRICS + sized_step_metrics(sizes_dps)}
+
+    def estimate_steps(
+        self, episodes: Episodes, fly: Callable[[Episodes], Flights]
+    ) -> Mapping[str, Floats]:
+        from harness.tasks.rate.tuning import estimate_steps
+
+        return estimate_steps(episodes, fly)
 
     def shortened(self, episodes: Episodes, scored_s: float) -> Mapping[str, Floats]:
         from harness.tasks.rate.tuning import shortened

@@ -1,9 +1,11 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import harness
 from harness.core.betaflight import Tune, load_tune
@@ -11,6 +13,7 @@ from harness.core.betaflight.cli_text import parse_tune
 from harness.core.betaflight.versions import RELEASES
 from harness.jobs.tune import job, search
 from harness.jobs.tune.betaflight import BetaflightTunable
+from harness.jobs.tune.handling import Handling
 from harness.jobs.tune.options import Options
 from harness.jobs.tune.rules import Rules
 from harness.jobs.tune.space import Space
@@ -18,7 +21,8 @@ from harness.jobs.tune.texts import tune_files
 from harness.jobs.tune.trials import Trials
 from harness.scenario.common import Gate
 from harness.scenario.draw import draw
-from harness.scenario.load import load_scenario
+from harness.scenario.load import changed, load_scenario
+from harness.tasks.rate.tuning import estimate_steps
 
 MINE = """\
 # Betaflight / STM32F405 (S405) 2025.12.1 Dec 25 2025 / 10:00:00 (85d201376) MSP API: 1.47
@@ -49,6 +53,13 @@ def trials_of(scenario):
     return Trials(BetaflightTunable(scenario, Options()))
 
 
+def rules_of(scenario, **options):
+    tunable = BetaflightTunable(scenario, Options())
+    handling = Handling(tunable, scenario, Options(**options))
+    handling.watch_worst_of(tunable.start)
+    return Rules(Trials(tunable), handling, 1, full=False)
+
+
 @pytest.fixture
 def tune(cli, monkeypatch):
     monkeypatch.setattr(search, "FINAL_BLOCKS", 2)
@@ -61,9 +72,13 @@ def tune(cli, monkeypatch):
 def test_a_safe_search_improves_the_users_tune_and_can_be_undone(tune):
     done = tune("--generations", 12)
     record = json.loads(done.stdout)
-    assert (done.returncode, record["verdict"], len(record["gates"])) == (0, "pass", 7)
+    assert (done.returncode, record["verdict"], len(record["gates"])) == (0, "pass", 5)
     error = {name: c["metrics"]["mae_dps"]["mean"] for name, c in record["controllers"].items()}
     assert error["tuned"] < 0.9 * error["start"]
+    margins = {each["metric"]: each for each in record["details"]["handling"]}
+    flown = harness.margins("quad.yaml", {"controllers.mine.betaflight": "out", "episodes": 1})
+    phase_deg = flown.controllers["mine"]["metrics"]["phase_margin_deg"]["worst"]
+    assert phase_deg >= margins["phase_margin_deg"]["after"] - 0.01 >= 35
 
     apply, undo = Path("out/apply.txt").read_text(), Path("out/undo.txt").read_text()
     assert ("profile 1\n" in apply, "d_max_roll" in apply, "d_min" in apply) == (True, True, False)
@@ -124,6 +139,8 @@ def test_an_interrupted_search_saves_a_record_but_no_tune(tune, monkeypatch):
         (["--controller", "mien"], "did you mean 'mine'"),
         (["--nominal-latency-ms", 0], "needs --full"),
         (["--activity", "nan"], "--activity"),
+        (["--gain-margin-db", "nan"], "--gain-margin-db"),
+        (["--hold", "nominal"], "has no gate on a margin"),
     ],
 )
 def test_refusals(tune, options, message):
@@ -159,31 +176,54 @@ def test_the_full_space_starts_at_the_given_tune_and_stays_in_range(release):
         assert parse_tune(extreme.text(), "").values == extreme.values
 
 
-def test_the_search_never_meets_a_scored_episode_and_stability_is_5_ms_later():
+def test_the_search_never_meets_a_scored_episode():
     scenario = load_scenario("train_nf1")
-    trials, indices = trials_of(scenario), np.arange(256)
-    usual, late = trials.episodes(indices), trials.episodes(indices, 5, loaded=False)
-    assert not set(usual.key) & set(draw(scenario).key)
-    assert late.value("latency_ms") == pytest.approx(usual.value("latency_ms") + 5)
-    assert not late.value("payload.mass_g").any()
+    assert not set(trials_of(scenario).episodes(np.arange(256)).key) & set(draw(scenario).key)
 
 
-def test_a_tune_that_oscillates_with_more_latency_breaks_the_rules():
-    rules = Rules(trials_of(load_scenario("train_nf1", ["latency_ms=1"])), Tune(), 10, full=True)
-    assert (rules.extra_ms, rules.caveat()) == (5, "")
-    sharp = Tune().changed({"d_roll": 160, "d_min_roll": 0, "p_roll": 120, "f_roll": 250})
-    soft, brittle = rules.score([load_tune("nf1_tuned"), sharp], 0).excess
-    assert (soft < 0.05, brittle > 0.5) == (True, True)
+STEPS = "maneuver={kind: steps, sizes_dps: [30, 200], hold_s: 0.4}"
+SHARP = {"d_roll": 160, "d_min_roll": 0, "p_roll": 120, "f_roll": 250}
 
 
-def test_oscillating_defaults_are_no_baseline():
-    trials = trials_of(load_scenario("nominal", ["latency_ms=9"]))
-    mine = Tune().changed({"p_roll": 40, "p_pitch": 42})
-    rules = Rules(trials, mine, 1, full=False)
-    assert "Not shown to be stable" in rules.caveat()
-    assert {rule.baseline for rule in rules.all if rule.case} == {"start"}
-    sharper = mine.changed({"p_roll": 48, "p_pitch": 50})
-    assert rules.score([mine, sharper], 0).keeps_rules.tolist() == [True, False]
+def test_the_estimates_that_steer_the_search_are_near_the_measurements():
+    scenario = load_scenario("nominal", [STEPS, "noise={}", "latency_ms={uniform: [1, 4]}"])
+    tunable, tunes = BetaflightTunable(scenario, Options()), [Tune(), load_tune("nf1_tuned")]
+    episodes = draw(tunable.scenario, np.arange(2))
+    hovers = draw(changed(tunable.scenario, {"margins": {}}), np.arange(2))
+    quick, true = (tunable.margins(hovers, tunes, quick=quick) for quick in (True, False))
+    for metric, within in (("gain_margin_db", 1), ("phase_margin_deg", 2), ("bandwidth_hz", 2)):
+        assert quick[metric] == pytest.approx(true[metric], abs=within)
+    apart = estimate_steps(episodes, lambda some: tunable.fly_each(some, tunes))
+    in_turn = tunable.fly_each(episodes, tunes).metrics
+    for metric in ("overshoot_roll_30dps_pct", "overshoot_yaw_200dps_pct", "rise_time_ms"):
+        assert apart[metric] == pytest.approx(in_turn[metric], abs=4)
+
+
+def test_the_scenarios_margin_and_step_gates_are_held_and_options_replace_them():
+    gates = (
+        "[{controller: raearl, metric: gain_margin_db, min: 3, stat: worst},"
+        " {controller: raearl, metric: phase_margin_deg, min: 80, stat: worst},"
+        " {controller: raearl, metric: overshoot_pct, relative_to: betaflight, max: 1.1}]"
+    )
+    scenario = load_scenario("nominal", [STEPS]).model_copy(update={"gates": []})
+    scenario = changed(scenario, {"gates": yaml.safe_load(gates)})
+    handling = rules_of(scenario, phase_margin_deg=20).handling
+    assert [(gate.min, gate.max) for gate in handling.gates] == [(3, None), (None, 1.1), (20, None)]
+    tunes = [Tune(), Tune().changed({"f_roll": 400}), Tune().changed(SHARP)]
+    assert (handling.excess(tunes)[1] > 0).tolist() == [False, True, True]
+    failed = [[gate.metric for gate in handling.missed(each)] for each in tunes]
+    assert (failed[0], failed[1], "gain_margin_db" in failed[2]) == ([], ["overshoot_pct"], True)
+
+
+def test_only_a_default_margin_gives_way_to_the_starts_and_that_is_said(tune, monkeypatch):
+    monkeypatch.setattr(job, "choose", lambda start, *_: start)
+    late = ("--generations", 1, "--set", "latency_ms=4", "--controller", "stock")
+    record = json.loads(tune(*late).stdout)
+    assert record["verdict"] == "pass"
+    assert re.search(r"could not reach.*phase_margin_deg is 2\d", record["headline"])
+    shutil.rmtree("out")
+    assert tune(*late, "--phase-margin-deg", 35).returncode == 1
+    assert not list(Path("out").glob("*.txt"))
 
 
 def test_the_shipped_tune_on_real_sticks(cli, shared):
@@ -213,7 +253,7 @@ SLACK = {"p_roll": 27, "p_pitch": 33, "f_roll": 84, "f_pitch": 88}
 
 def test_a_worse_tune_is_not_offered_when_the_start_keeps_the_rules(tune, monkeypatch):
     monkeypatch.setattr(job, "choose", lambda start, *_: start.changed(SLACK))
-    done = tune("--generations", 1, "--controller", "stock")
+    done = tune("--generations", 1, "--controller", "stock", "--phase-margin-deg", 20)
     assert (done.returncode, json.loads(done.stdout)["details"]["changes"]) == (0, {})
     assert [path.name for path in Path("out").glob("*.txt")] == ["tune.txt"]
 
@@ -228,9 +268,7 @@ def test_a_worse_tune_is_offered_only_with_the_rule_that_the_start_breaks(tune, 
 
 
 def test_a_baseline_keeps_the_rules_that_are_ratios_to_itself():
-    rules = Rules(
-        trials_of(load_scenario("nominal", ["maneuver.duration_s=2"])), Tune(), 1, full=False
-    )
+    rules = rules_of(load_scenario("nominal", ["maneuver.duration_s=2"]), phase_margin_deg=20)
     for first in range(0, 640, 64):
         assert rules.score([Tune(), Tune()], first).keeps_rules.all()
 
@@ -275,6 +313,7 @@ def test_nothing_is_offered_for_pasting_unless_the_aircrafts_values_are_known(
     monkeypatch.setattr(
         Rules, "gates", lambda _: [Gate(controller="tuned", metric="mae_dps", max=99)]
     )
+    monkeypatch.setattr(Handling, "judge", lambda *_: [])
     monkeypatch.setattr(job, "_errors", lambda *_: (1, 2))
     monkeypatch.setattr(job, "generations", lambda *_: iter(()))
     Path("written.txt").write_text(parse_tune(MINE, "").text())
@@ -284,18 +323,16 @@ def test_nothing_is_offered_for_pasting_unless_the_aircrafts_values_are_known(
 
 
 def test_a_baseline_may_oscillate_but_neither_tumble_nor_excuse_the_result():
-    rules = Rules(
-        trials_of(load_scenario("nominal", ["maneuver.duration_s=2"])), Tune(), 1, full=False
-    )
+    rules = rules_of(load_scenario("nominal", ["maneuver.duration_s=2"]), phase_margin_deg=20)
 
     def verdicts(name, cause):
         flown = job._fly_for_verdict(rules, Tune())
         flown[name].lose(np.arange(len(flown[name].diverged)) == 3, cause)
-        return {gate.verdict for gate in job._judge(rules, flown)}
+        return {gate.verdict for gate in job._judge(rules, Tune(), flown)}
 
-    assert verdicts("defaults_late", "it oscillated") == {"pass"}
-    assert "fail" in verdicts("defaults_late", "it did not turn as asked")
-    assert "fail" in verdicts("tuned_late", "it oscillated")
+    assert verdicts("defaults", "it oscillated") == {"pass"}
+    assert "fail" in verdicts("defaults", "it did not turn as asked")
+    assert "fail" in verdicts("tuned", "it oscillated")
 
 
 @pytest.mark.parametrize("full", [False, True])

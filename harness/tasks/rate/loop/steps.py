@@ -94,18 +94,25 @@ def score_steps(b: Block) -> None:
 
 
 def read_steps(blocks: Array, episodes: int, maneuver: Maneuver) -> dict[str, Floats]:
-    """A step that was never reached has NaN, and so has every worst that includes it."""
     if not (count := blocks["step_count"][0]):
         return {}
     results = take(blocks, "step_results", episodes)[:, :count].astype(np.float64)
+    return step_metrics(results, maneuver)
+
+
+def step_metrics(results: Floats, maneuver: Maneuver) -> dict[str, Floats]:
+    """From each step's `STEP_RESPONSE`, as [episodes, steps, 3].
+
+    A step that was never reached has NaN, and so has every worst that includes it.
+    """
     found = {metric.name: results[..., column] for column, metric in enumerate(STEP_RESPONSE)}
-    if maneuver.sizes_dps is None:
+    if results.shape[1] == 1:
         return {name: values[:, 0] for name, values in found.items()}
     settling_ms = found["settling_time_ms"]
-    settling_ms[settling_ms > _SETTLED_BY * blocks["step_hold_ms"][0]] = np.nan
+    settling_ms[settling_ms > _SETTLED_BY * maneuver.hold_ms] = np.nan
     metrics = {name: values.max(1) for name, values in found.items()}
     for name, values in found.items():
-        by_size = values.reshape(episodes, -1, len(AXES), 2).max(3)
+        by_size = values.reshape(len(results), -1, len(AXES), 2).max(3)
         for a, axis in enumerate(AXES):
             metrics[of_axis(name, axis)] = by_size[:, :, a].max(1)
             for s, size in enumerate(maneuver.sizes_dps):

@@ -1,13 +1,13 @@
 """From trials in hover to each episode's margins."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from threading import Event
 
 import numpy as np
 
 from harness.controllers.base import RateController
-from harness.core.arrays import Array, Bools, Floats
+from harness.core.arrays import Array, Bools, Floats, Ints
 from harness.core.flights import Flights
 from harness.core.margins import (
     MOST_DELAY_MS,
@@ -21,9 +21,11 @@ from harness.scenario.draw import Episodes
 from harness.scenario.margins import AXES, FACT, OVERALL, Curve, MarginFacts, of_axis
 from harness.tasks.rate.margins.confirm import oscillates, share_that_holds
 from harness.tasks.rate.margins.hover import OperatingPoints, distinct_aircraft, operating_points
-from harness.tasks.rate.margins.probe import Probe, Trials
+from harness.tasks.rate.margins.probe import SETTLE_S, Probe, Trials
 
 _TICKS_A_BATCH = 16_000  # aircraft times loop rate: about 40 MB of signals
+QUICK_LANES = 16  # that `quick_margins` flies for each operating point: eight trials, twice
+_QUICK_SETTLE_S = 0.75
 
 
 @dataclass(frozen=True)
@@ -109,14 +111,8 @@ def _measure(episodes: Episodes, probe: Probe) -> MeasuredMargins:
         "sensitivity_peak_db": found.sensitivity_peak_db,
         "bandwidth_hz": bandwidth,
     }
-    metrics = {}
-    for metric in OVERALL:
-        worst = np.min if metric.better == "higher" else np.max
-        by_axis = worst(by_episode(values[metric.name]), 1)
-        metrics[metric.name] = worst(by_axis, 1)
-        metrics |= {of_axis(metric.name, axis): by_axis[:, a] for a, axis in enumerate(AXES)}
     return MeasuredMargins(
-        metrics,
+        _worst({name: by_episode(each) for name, each in values.items()}),
         np.asarray(by_episode(restless, 0).any(1)),
         hz,
         _least(by_episode(loop, 2), by_episode(found.disk)),
@@ -124,25 +120,56 @@ def _measure(episodes: Episodes, probe: Probe) -> MeasuredMargins:
     )
 
 
+def quick_margins(probe: Probe, points: OperatingPoints) -> dict[str, Floats]:
+    """An estimate for each point, to steer a search: no margin is confirmed by trying it."""
+    amplitudes = points.episodes.scenario.margins.amplitude_pct
+    ends, hz = [min(amplitudes), max(amplitudes)], probe.sines.hz
+    loop, tracking, restless = _responses(probe, points, ends, quick=True)
+    loop[restless] = tracking[restless] = np.nan
+    found = loop_margins(hz, loop)
+    return _worst(
+        {
+            "gain_margin_db": np.minimum(found.gain_up_db, found.gain_down_db),
+            "phase_margin_deg": found.phase_deg,
+            "delay_margin_ms": found.delay_ms,
+            "disk_margin": found.disk,
+            "sensitivity_peak_db": found.sensitivity_peak_db,
+            "bandwidth_hz": bandwidth_hz(hz, tracking)[:, None],
+        }
+    )
+
+
+def _worst(values: Mapping[str, Floats]) -> dict[str, Floats]:
+    """The metrics of each row, from the values of `OVERALL` as [rows, conditions, axes]."""
+    metrics = {}
+    for metric in OVERALL:
+        worst = np.min if metric.better == "higher" else np.max
+        by_axis = worst(values[metric.name], 1)
+        metrics[metric.name] = worst(by_axis, 1)
+        metrics |= {of_axis(metric.name, axis): by_axis[:, a] for a, axis in enumerate(AXES)}
+    return metrics
+
+
 def _responses(
-    probe: Probe, points: OperatingPoints, amplitude_pct: list[float]
+    probe: Probe, points: OperatingPoints, amplitude_pct: list[float], *, quick: bool = False
 ) -> tuple[Array, Array, Bools]:
     """The loop's gain [points, amplitudes, axes, frequencies], the same from setpoint to rate
     without the amplitudes, and whether each point has a limit cycle."""
     injections = np.kron(np.array(amplitude_pct)[:, None] / 100, np.eye(3))
     loops = len(injections)
+    asks = np.ones((1, 3)) if quick else np.eye(3)  # all axes at once, or each by itself
     trials = Trials(
-        inject=np.pad(injections, ((0, 4), (0, 0))),
-        ask=np.pad(np.eye(3), ((loops, 1), (0, 0))),
-        kick=np.pad(np.ones(1), (loops + 3, 0)),
+        inject=np.pad(injections, ((0, len(asks) + 1), (0, 0))),
+        ask=np.pad(asks, ((loops, 1), (0, 0))),
+        kick=np.pad(np.ones(1), (loops + len(asks), 0)),
+        settle_s=_QUICK_SETTLE_S if quick else SETTLE_S,
     )
     flown = probe.fly(points, trials)
 
-    def own_axis(signal: Array, rows: slice) -> Array:
-        chosen = np.arange(len(trials.kick))[rows]
-        return np.asarray(signal[:, :, chosen, chosen % 3])
+    def own_axis(signal: Array, chosen: Ints) -> Array:
+        return np.asarray(signal[:, :, chosen, np.arange(len(chosen)) % 3])
 
-    broken, asked = slice(loops), slice(loops, -1)
+    broken, asked = np.arange(loops), loops + asks.argmax(0)
     returned = own_axis(flown.commands, broken)
     loop = probe.sines.response(-returned, returned + own_axis(flown.injected, broken))
     tracking = probe.sines.response(

@@ -12,6 +12,7 @@ import numpy as np
 
 from harness.controllers.base import RateController
 from harness.core.arrays import Array, Floats, Floats32
+from harness.core.compiled import F, kernel
 from harness.core.multisine import Multisine
 from harness.core.rates import STICK_US
 from harness.scenario.draw import Episodes
@@ -71,14 +72,14 @@ class Probe:
         delay_ms: Floats | None = None,
     ) -> Responses:
         """`gain_db` and `delay_ms` [points, trials] are added to the loop, on all axes."""
-        shape = (2, len(points), len(trials.kick))
+        shape = (len(points), len(trials.kick), 2)
 
         def lanes(values: Floats) -> Floats32:
-            """[trials, width] for every point, and then negated."""
-            signed = np.multiply.outer([1, -1], np.broadcast_to(values, (shape[1], *values.shape)))
-            return signed.reshape(-1, values.shape[1]).astype(np.float32)
+            """[trials, width] for every point, each row followed by its negative."""
+            signed = np.stack([values, -values], 1).reshape(-1, values.shape[1])
+            return np.tile(signed, (len(points), 1)).astype(np.float32)
 
-        flown = points.subset(np.indices(shape)[1].ravel())
+        flown = points.subset(np.indices(shape)[0].ravel())
         world, controller = RateWorld(flown.episodes, self._loop_hz), self._start(flown.episodes)
         inputs = replace(
             world.inputs,
@@ -91,16 +92,17 @@ class Probe:
         setpoint_dps, sticks_us = curve.setpoint_dps(sticks), (STICK_US * sticks).round()
         ask, asks = lanes(trials.ask), trials.ask.any()
         kicks = np.outer(trials.kick, MIXER.sum(0))
-        patterns = np.stack([lanes(trials.inject @ MIXER).ravel(), lanes(kicks).ravel()])
-        changed = None
+        patterns = np.stack([lanes(trials.inject @ MIXER), lanes(kicks)])
+        gain = delay_ticks = np.zeros(0, np.float32)
         if gain_db is not None and delay_ms is not None:
-            delay_ticks = delay_ms * self._loop_hz / 1000
-            changed = _GainAndDelay(np.tile(gain_db.ravel(), 2), np.tile(delay_ticks.ravel(), 2))
+            gain = (10 ** (gain_db / 20)).repeat(2).astype(np.float32)
+            delay_ticks = (delay_ms * self._loop_hz / 1000).repeat(2).astype(np.float32)
+        past = np.empty((int(delay_ticks.max(initial=0)) + 2, len(gain), 4), np.float32)
 
         window, half = self.sines.samples, len(flown) // 2
         first = round(trials.settle_s * self._loop_hz)
-        commands = np.empty((window, half, 4), np.float32)
-        setpoints, rates = np.empty((2, window, half, 3), np.float32)
+        kept = np.empty((window, 3, half, 3), np.float32)
+        sent = np.empty_like(world.applied)
         controller.reset(inputs)
         with np.errstate(all="ignore"):  # an unstable loop may overflow
             for tick, row in enumerate(range(-first, window)):
@@ -110,41 +112,59 @@ class Probe:
                     arrived = inputs.frame[:, None] > 0
                     np.copyto(inputs.setpoint_dps, ask * setpoint_dps[tick], where=arrived)
                     np.copyto(inputs.sticks_us, ask * sticks_us[tick], where=arrived)
-                motors = controller.step(inputs)
+                np.copyto(sent, controller.step(inputs))
                 if row >= 0:
-                    np.subtract(motors[:half], motors[half:], commands[row])
-                    np.subtract(world.rate_dps[:half], world.rate_dps[half:], rates[row])
-                    setpoints[row] = inputs.setpoint_dps[:half]
-                added = (self._waves[tick] @ patterns).reshape(-1, 4)
-                world.step((motors if changed is None else changed(motors)) + added)
+                    _keep(sent, world.rate_dps, inputs.setpoint_dps, kept[row])
+                if len(gain):
+                    _add_gain_and_delay(sent, gain, delay_ticks, past, tick)
+                _inject(sent, patterns, self._waves[tick])
+                world.step(sent)
 
-            by_trial = (window, *shape[1:], 3)
+            commands, rates, setpoints = kept.reshape(window, 3, *shape[:2], 3).swapaxes(0, 1)
             return Responses(
-                (commands.reshape(-1, 4) @ (MIXER.T / 8)).reshape(by_trial),
+                commands,
                 self._waves[first : first + window, 0, None, None, None]
                 * trials.inject.astype(np.float32),
-                setpoints.reshape(by_trial),
-                rates.reshape(by_trial) / 2,
-                np.abs(world.rate_dps).reshape(*shape, 3).max((0, 3)),
+                setpoints,
+                rates,
+                np.abs(world.rate_dps).reshape(*shape, 3).max((2, 3)),
             )
 
 
-class _GainAndDelay:
-    """Scales the commands' differences from their mean, and delays them by any part of a tick."""
+@kernel
+def _keep(motors: Floats32, rate_dps: Floats32, setpoint_dps: Floats32, kept: Floats32) -> None:
+    """Write each pair's commands by axis, its rate and its setpoint to `kept` [3, pairs, axes]."""
+    for pair in range(kept.shape[1]):
+        n = 2 * pair
+        for a in range(3):
+            command = F(0)
+            for m in range(4):
+                command += (motors[n, m] - motors[n + 1, m]) * MIXER[a, m]
+            kept[0, pair, a] = command / F(8)
+            kept[1, pair, a] = (rate_dps[n, a] - rate_dps[n + 1, a]) / F(2)
+            kept[2, pair, a] = setpoint_dps[n, a]
 
-    def __init__(self, gain_db: Floats, delay_ticks: Floats) -> None:
-        self._gain = (10 ** (gain_db / 20)).astype(np.float32)[:, None]
-        self._whole = delay_ticks.astype(int)
-        self._part = (delay_ticks - self._whole).astype(np.float32)[:, None]
-        self._lanes = np.arange(len(gain_db))
-        self._past = np.empty((self._whole.max() + 2, len(gain_db), 4), np.float32)
-        self._tick = 0
 
-    def __call__(self, motors: Floats32) -> Floats32:
-        mean = motors @ np.full((4, 1), 0.25, np.float32)
-        length = len(self._past)
-        self._past[self._tick % length if self._tick else ...] = mean + self._gain * (motors - mean)
-        newer = self._past[(self._tick - self._whole) % length, self._lanes]
-        older = self._past[(self._tick - self._whole - 1) % length, self._lanes]
-        self._tick += 1
-        return np.asarray(newer + self._part * (older - newer))
+@kernel
+def _inject(motors: Floats32, patterns: Floats32, waves: Floats32) -> None:
+    flat, sines, kick = motors.ravel(), patterns[0].ravel(), patterns[1].ravel()
+    for n in range(len(flat)):
+        flat[n] += waves[0] * sines[n] + waves[1] * kick[n]
+
+
+@kernel
+def _add_gain_and_delay(
+    motors: Floats32, gain: Floats32, delay_ticks: Floats32, past: Floats32, tick: int
+) -> None:
+    """Scale the commands' differences from their mean, and delay them by any part of a tick."""
+    length = len(past)
+    now = tick % length
+    for n in range(len(motors)):
+        mean = F(0.25) * (motors[n, 0] + motors[n, 1] + motors[n, 2] + motors[n, 3])
+        whole = min(int(delay_ticks[n]), tick)
+        part = delay_ticks[n] - F(whole) if whole < tick else F(0)
+        newer = now - whole + (length if now < whole else 0)
+        older = (newer if newer else length) - 1 if whole < tick else newer
+        for m in range(4):
+            past[now, n, m] = mean + gain[n] * (motors[n, m] - mean)
+            motors[n, m] = past[newer, n, m] + part * (past[older, n, m] - past[newer, n, m])

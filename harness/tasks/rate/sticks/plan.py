@@ -13,6 +13,8 @@ from harness.tasks.rate.sticks.maneuver import MAX_MOVES, PILOT_DURATION_S, STEP
 from harness.tasks.rate.sticks.pilot import FIRST_THROTTLE, move_sticks, set_up_pilot
 
 STEP_SPREAD_DPS = 100
+ONLY_STEP = "only step"  # among the drawn values: the one of the sized steps that an episode flies
+_AFTER_STEP_S = 0.05  # so that the slowest loop ticks once more, and the step is scored
 _PILOT, _MOVES, _RECORDED = range(3)
 _SHORTEST_TRAINING_S = 3  # after settling; less than this is too little to learn from
 
@@ -89,6 +91,14 @@ class StickPlan:
         rows = np.pad(with_rests.repeat(maneuver.hold_ms, 0), ((settle_ms.max(), 0), (0, 1)))
         self._source, self.recording = _RECORDED, rows.astype(np.float32)
         self._first_row: Ints = settle_ms.max() - settle_ms
+        if ONLY_STEP in episodes.drawn:
+            number = episodes.drawn[ONLY_STEP].astype(int)
+            self.steps = Steps(dps[0, number, None], settle_s, maneuver.hold_ms)
+            self.duration_s = settle_s + maneuver.hold_ms / 1000 + _AFTER_STEP_S
+            rests = ((0, 0), (settle_ms.max(), maneuver.hold_ms), (0, 1))
+            rested = np.pad(sticks[:, None].repeat(maneuver.hold_ms, 1), rests)
+            self.recording = rested.reshape(-1, 4).astype(np.float32)
+            self._first_row += number * rested.shape[1]
 
     def _plan_random_step(self) -> None:
         episodes, maneuver = self.episodes, self.episodes.scenario.maneuver
