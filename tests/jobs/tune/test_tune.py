@@ -76,7 +76,9 @@ def test_a_safe_search_improves_the_users_tune_and_can_be_undone(tune):
     error = {name: c["metrics"]["mae_dps"]["mean"] for name, c in record["controllers"].items()}
     assert error["tuned"] < 0.9 * error["start"]
     margins = {each["metric"]: each for each in record["details"]["handling"]}
-    flown = harness.margins("quad.yaml", {"controllers.mine.betaflight": "out", "episodes": 1})
+    flown = harness.margins(
+        harness.load("quad.yaml", {"controllers.mine.betaflight": "out", "episodes": 1})
+    )
     phase_deg = flown.controllers["mine"]["metrics"]["phase_margin_deg"]["worst"]
     assert phase_deg >= margins["phase_margin_deg"]["after"] - 0.01 >= 35
 
