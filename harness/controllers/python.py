@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import groupby
@@ -21,11 +20,16 @@ from pydantic import (
 
 from harness.controllers import worker
 from harness.controllers.base import DEFAULT_LOOP_HZ, Controller, Interface
-from harness.controllers.python_source import PythonKey, import_afresh, parsed, split_reference
+from harness.controllers.python_source import (
+    PythonKey,
+    check_defines,
+    import_afresh,
+    split_reference,
+)
 from harness.controllers.user_code import CodeController, CodeSpec, LoadedCode, Signals
 from harness.controllers.worker import CALLS, CodeFailure, running_users_code, users_exception
 from harness.core.arrays import Floats, Floats32
-from harness.core.errors import InputError, suggest
+from harness.core.errors import suggest
 from harness.scenario.fields import KeyProblem, Number, Uniform, children, plain
 from harness.scenario.files import Reference
 
@@ -115,15 +119,13 @@ class LoadedPython(LoadedCode):
 
     def __init__(self, interface: Interface, loop_hz: float, spec: PythonSpec) -> None:
         super().__init__(interface, loop_hz, spec, spec.sources(), spec.yaw_reversed)
-        file, name = split_reference(spec.python)
+        file, _ = split_reference(spec.python)
         self.folder, self.params = Path(file).parent, spec.params
         # Simulating a sensor takes time, so the code is given those that it mentions.
         text = b"".join([*self.sources.files.values(), repr(spec.params).encode()])
         mentioned = (name for name in interface.optional_inputs if name.encode() in text)
         self.inputs = (*interface.inputs, *mentioned)
-        defined = _names_in(parsed(self.sources.files[Path(file).name], Path(file)))
-        if not {name, "*"} & defined:
-            raise InputError(f"{file} has no class '{name}'; {suggest(name, defined)}")
+        check_defines(spec.python, self.sources, "class")
 
     def open(self) -> Callable[[Episodes | None], Controller]:
         with running_users_code():
@@ -155,23 +157,6 @@ class LoadedPython(LoadedCode):
             return list(items.values())
 
         return {name: argument(value, name) for name, value in self.params.items()}
-
-
-def _names_in(module: ast.Module) -> set[str]:
-    """Those that a module may bind to a class."""
-    names = set()
-    for node in ast.walk(module):
-        if isinstance(node, ast.ClassDef):
-            names.add(node.name)
-        elif isinstance(node, ast.ImportFrom):
-            names |= {alias.asname or alias.name for alias in node.names}
-    for node in module.body:
-        if isinstance(node, ast.FunctionDef):
-            names.add(node.name)
-        else:
-            stores = (n for n in ast.walk(node) if isinstance(getattr(n, "ctx", 0), ast.Store))
-            names |= set() if isinstance(node, ast.ClassDef) else set(map(ast.unparse, stores))
-    return names
 
 
 class _Users(Protocol):

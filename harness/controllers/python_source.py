@@ -10,7 +10,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, suggest
 from harness.core.files import existing_path, read_bytes
 from harness.core.shipped import Located
 from harness.scenario.files import FILE_LIMIT_MB, FileKey, Packed
@@ -54,6 +54,31 @@ def parsed(source: bytes, path: Path) -> ast.Module:
         raise InputError(f"{path}:{error.lineno}: not valid Python: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid Python: {error}") from None
+
+
+def check_defines(reference: str, sources: Packed, what: str) -> None:
+    """Refuse, without running it, a file that lacks the name after its colon."""
+    file, name = split_reference(reference)
+    defined = _names_in(parsed(sources.files[Path(file).name], Path(file)))
+    if not {name, "*"} & defined:
+        raise InputError(f"{file} has no {what} '{name}'; {suggest(name, defined)}")
+
+
+def _names_in(module: ast.Module) -> set[str]:
+    """Those that a module may bind to a class."""
+    names = set()
+    for node in ast.walk(module):
+        if isinstance(node, ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.ImportFrom):
+            names |= {alias.asname or alias.name for alias in node.names}
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef):
+            names.add(node.name)
+        else:
+            stores = (n for n in ast.walk(node) if isinstance(getattr(n, "ctx", 0), ast.Store))
+            names |= set() if isinstance(node, ast.ClassDef) else set(map(ast.unparse, stores))
+    return names
 
 
 def _mentioned(tree: ast.Module, file: Path) -> Iterator[Path]:

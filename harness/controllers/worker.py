@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 CALLS, TICK, ROW = range(3)
 UNKNOWN = -1
 _PROGRESS_BYTES = 3 * 8
-_OUR_FOLDER = str(Path(__file__).parent) + os.sep
+_OUR_FOLDER = str(Path(__file__).parents[1]) + os.sep
 _POLL_S = 0.05
 _START = "import sys; sys.path[:] = sys.argv[4:]; from {} import serve; serve(*sys.argv[1:4])"
 

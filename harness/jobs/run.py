@@ -19,6 +19,7 @@ from harness.judge.record import Provenance, Record, build_record
 from harness.rigs.base import make_rig, rig_class
 from harness.rigs.batches import Traces
 from harness.rigs.config import BuiltinConfig, RigConfig
+from harness.rigs.trace_metrics import users_functions
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
 from harness.scenario.fields import plain
@@ -73,6 +74,8 @@ def provenance(scenario: Scenario, rig: str = "builtin") -> Provenance:
     }
     if commit := current_commit():
         found["commit"] = commit
+    if functions := users_functions(scenario):
+        found["metrics"] = {name: each.sources.sha256() for name, each in functions.items()}
     if sticks := getattr(getattr(scenario, "maneuver", None), "path", None):
         found["sticks_sha256"] = hashlib.sha256(Path(sticks).read_bytes()).hexdigest()
     return found

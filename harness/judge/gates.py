@@ -32,6 +32,11 @@ class GateResult:
     reason: str  # why it did not pass
     always_allow: float | None = None
 
+    @property
+    def measured(self) -> str:
+        """As a gate's: `metric` names the window too, if there is one."""
+        return self.metric
+
     def stated(self) -> Gate:
         """The gate as a scenario would have it."""
         keys = Gate.model_fields.keys() & vars(self).keys()
@@ -63,7 +68,7 @@ def judge_gate(flights: Mapping[str, Flights], gate: Gate, catalogue: Catalogue)
     reason = unfit or found.problem or _crossing(found, gate)
     return GateResult(
         controller=gate.controller,
-        metric=gate.metric,
+        metric=gate.measured,
         stat=gate.stat,
         relative_to=gate.relative_to,
         max=gate.max,
@@ -89,13 +94,13 @@ def _estimate(
     flights: Mapping[str, Flights], names: list[str], gate: Gate, catalogue: Catalogue
 ) -> Estimate:
     for name in names:
-        if name not in flights or gate.metric not in flights[name].metrics:
+        if name not in flights or gate.measured not in flights[name].metrics:
             return no_estimate(f"not measured for {name}")
-    values, *baseline = (flights[name].metrics[gate.metric] for name in names)
+    values, *baseline = (flights[name].metrics[gate.measured] for name in names)
     side: Side = "min" if gate.max is None else "max"
     paired = gate.divisor(baseline[0]) if baseline else None
-    wider = catalogue.widening(flights[gate.controller], gate.metric)
-    return estimate(catalogue.describe(gate.metric), values, paired, gate.stat, side, wider)
+    wider = catalogue.widening(flights[gate.controller], gate.measured)
+    return estimate(catalogue.describe(gate.measured), values, paired, gate.stat, side, wider)
 
 
 def _divergence(flights: Mapping[str, Flights], names: list[str]) -> str:

@@ -60,6 +60,7 @@ class Provenance(TypedDict, total=False):
     machine: str
     commit: str  # of the git repository that it was run in
     policies: dict[str, str]  # the SHA-256 of each controller's policy
+    metrics: dict[str, str]  # the SHA-256 of the source of each of the user's own
     sticks_sha256: str
     cells_resumed: int  # of a sweep
     before: JsonObject  # of a comparison: each record's provenance, name, time and verdict

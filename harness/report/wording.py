@@ -14,7 +14,7 @@ def quantity(gate: Gate | GateResult) -> str:
     baseline = gate.relative_to
     if gate.always_allow and (ratio := gate.max or gate.min):
         baseline = f"{'max' if gate.max else 'min'}({baseline}, {gate.always_allow / ratio:.6g})"
-    return gate.metric if baseline is None else f"{gate.metric} / {baseline}"
+    return gate.measured if baseline is None else f"{gate.measured} / {baseline}"
 
 
 def subject(gate: Gate | GateResult) -> str:

@@ -13,6 +13,7 @@ from harness.core.metrics import TIMING_METRICS
 from harness.rigs import RIGS
 from harness.rigs.batches import Traces
 from harness.rigs.config import BuiltinConfig, RigConfig
+from harness.rigs.trace_metrics import users_functions
 from harness.scenario.common import Scenario
 from harness.scenario.draw import Episodes
 from harness.tasks import TASKS
@@ -87,9 +88,10 @@ def make_rig(
     config = config or BuiltinConfig()
     rig = rig_class(config, scenario.task)(scenario, config, folder)
     rig.task.check(scenario)
+    users_functions(scenario)
     for gate in scenario.gates:
         for name in filter(None, (gate.controller, gate.relative_to)):
-            if gate.metric not in rig.measures(name):
+            if gate.measured not in rig.measures(name):
                 hint = _TIMING_HINT if gate.metric in {m.name for m in TIMING_METRICS} else ""
                 raise InputError(
                     f"the {config.rig} rig does not measure {gate.metric} for {name}, so it "

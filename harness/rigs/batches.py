@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice, takewhile
 from threading import Event
-from typing import Literal, TypeAlias
+from typing import Concatenate, Literal, ParamSpec, TypeAlias
 
 from harness.core.errors import RigError
 from harness.core.flights import (
@@ -17,15 +17,17 @@ from harness.core.flights import (
     join,
 )
 from harness.core.threads import in_threads
+from harness.rigs.trace_metrics import TraceMetrics
+from harness.scenario.common import Scenario
 from harness.scenario.draw import Episodes
 from harness.tasks import TASKS
 
 # Which episodes keep a trace: none, those that the task finds notable, all, or those whose indices
 # are given.
 Traces: TypeAlias = bool | Literal["all"] | Collection[int]
+More = ParamSpec("More")
 
 _CANDIDATES = 8  # traces kept for a label, while it is not yet known which episode will have it
-_TRACED_BATCH = 32  # episodes that a task's loop must be able to trace at once
 
 
 def in_batches(
@@ -63,9 +65,17 @@ def fly_repeatable(
     `fly` is given a batch, whether to trace it, and the event of `in_batches`.
     """
 
+    scenario = episodes.scenario
+    measuring = _measuring(scenario, fly)
+    if scenario.reads_traces():
+        size = min(size, scenario.traced_at_once())
+
     def fly_all(some: Episodes, size: int, traced: bool) -> Flights:
         return in_batches(
-            len(some), size, lambda at, stop: fly(some.subset(at), traced, stop), threads=threads
+            len(some),
+            size,
+            lambda at, stop: measuring(some.subset(at), traced, stop),
+            threads=threads,
         )
 
     at_once = traces is not False and len(episodes) == 1
@@ -74,7 +84,7 @@ def fly_repeatable(
     labels = _labels(episodes, flights, traces, range(len(episodes)))
     if labels and not at_once:
         chosen = episodes.subset(sorted({position for _, position in labels}))
-        flown = fly_all(chosen, _TRACED_BATCH, True).traces
+        flown = fly_all(chosen, scenario.traced_at_once(), True).traces
     flights.traces = _labelled(episodes, flown, labels)
     return flights
 
@@ -87,7 +97,7 @@ def one_by_one(
     `fly` is given an episode and whether to trace it. Only the traces that may yet be wanted are
     held in memory.
     """
-    task = TASKS[episodes.scenario.task]
+    task, fly = TASKS[episodes.scenario.task], _measuring(episodes.scenario, fly)
     so_far: list[Flights] = []  # empty, or everything that has been flown
     kept: dict[int, Trace] = {}  # by position
 
@@ -112,6 +122,24 @@ def one_by_one(
                 )
                 kept = {at: kept[at] for each in (*candidates, {0} & kept.keys()) for at in each}
     return finished()[0]
+
+
+def _measuring(
+    scenario: Scenario, fly: Callable[Concatenate[Episodes, bool, More], Flights]
+) -> Callable[Concatenate[Episodes, bool, More], Flights]:
+    """`fly`, with the metrics that are read off traces. It keeps only the traces asked for."""
+    if not scenario.reads_traces():
+        return fly
+    metrics = TraceMetrics(scenario)
+
+    def measured(
+        episodes: Episodes, traced: bool, /, *args: More.args, **kwargs: More.kwargs
+    ) -> Flights:
+        flights = fly(episodes, True, *args, **kwargs)
+        metrics.add_to(flights, episodes)
+        return flights if traced else replace(flights, traces=[])
+
+    return measured
 
 
 def _asked_for(index: int, traces: Traces) -> bool:

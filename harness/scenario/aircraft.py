@@ -7,6 +7,7 @@ from pydantic import Field
 
 from harness.core.flights import DIVERGED_MS
 from harness.scenario.airframe import Airframe
+from harness.scenario.common import TRACED_AT_ONCE
 from harness.scenario.draw import lookup
 from harness.scenario.faults import MAX_DURATION_S, Faults, Seconds, Timed
 from harness.scenario.fields import (
@@ -26,6 +27,7 @@ from harness.scenario.sensors import OptionalSensors
 # Beyond this, the loss of thrust to airspeed is far more than a real side wind causes.
 _MOST_THRUST_FADE = 0.5
 MAX_FLIGHT_HOURS = 5000  # per controller, over all episodes
+_TRACED_S = 2000  # of flight in a batch: about 300 MB of signals
 
 
 class Payload(Section):
@@ -88,6 +90,9 @@ class AircraftScenario(HasMargins):
     def outdated_by(self, paths: Collection[str]) -> set[str]:
         inner = [path.removeprefix("airframe.") for path in paths if path.startswith("airframe.")]
         return {f"airframe.{path}" for path in self.airframe.outdated_by(inner)}
+
+    def traced_at_once(self) -> int:
+        return max(1, min(TRACED_AT_ONCE, int(_TRACED_S / self.duration_bounds_s()[1])))
 
     def _check_flight(self, duration_key: Location) -> None:
         self._check_aircraft()
@@ -179,6 +184,14 @@ class AircraftScenario(HasMargins):
                     _keys(path),
                     f"too late to show: with gates, it must come {DIVERGED_MS / 1000:g} s or more "
                     f"before episodes end, at {shortest:g} s",
+                )
+        for gate in self.windowed_gates():
+            after = lookup(self, gate.after) if isinstance(gate.after, str) else gate.after
+            end_s = bounds(after or 0.0)[1] + (gate.for_s or 0.001)
+            if end_s > shortest + 1e-9:
+                raise KeyProblem(
+                    ("gates", self.gates.index(gate), "for_s" if gate.for_s else "after"),
+                    f"this window would last until {end_s:g} s, but episodes end at {shortest:g} s",
                 )
         if self.payload.release_s is not None and bounds(self.payload.release_s)[1] < settle_s:
             message = f"the payload would be gone before scoring starts, at {settle_s:g} s"

@@ -1,18 +1,21 @@
 """What the scenarios of all tasks have in common: controllers, episodes and gates."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from typing import Annotated, ClassVar, Literal, TypeVar
 
 import numpy as np
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from harness.controllers.python_source import PythonKey
 from harness.core.arrays import Floats
 from harness.core.errors import suggest
 from harness.core.metrics import Catalogue, Metric
 from harness.scenario.controllers import AnyKind
-from harness.scenario.fields import KeyProblem, Section, Within, children
-from harness.scenario.files import FileKey, NamedFile
+from harness.scenario.fields import KeyProblem, Section, Uniform, Within, children
+from harness.scenario.files import FileKey, NamedFile, Reference
 from harness.tasks import TASKS
 
 FORMAT = 2
@@ -21,6 +24,13 @@ MAX_FLIGHTS = 5_000_000  # episodes times controllers, whose metrics are all hel
 MAX_NAME = 200  # characters
 MIN_GATED_EPISODES = 32  # with fewer, the interval of a heavy-tailed mean is unreliable
 MIN_P95_EPISODES = 72  # the least n for which 0.95ⁿ is under 2.5 %
+TRACED_AT_ONCE = 32  # episodes that a task's loop must be able to trace together
+METRIC_KEY = PythonKey()  # of each entry of `metrics`
+RECOVERY = Metric(
+    "recovery_s",
+    "with `after`: until the error of every axis is inside `within_dps`, and stays there",
+    absent="it never recovered",
+)
 
 
 def _readable(version: int) -> int:
@@ -29,6 +39,15 @@ def _readable(version: int) -> int:
             f"this release reads formats 1 to {FORMAT}, not {version}; upgrade quad-harness"
         )
     return FORMAT  # `scenario.migrate` has rewritten whatever meant something else
+
+
+def _time_or_path(value: object) -> object:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
+    if isinstance(value, bool) or (isinstance(value, int | float) and not 0 <= value < np.inf):
+        raise ValueError("expected a time of 0 s or more, or the path of one")
+    return value
 
 
 AnyScenario = TypeVar("AnyScenario", bound="Scenario")
@@ -52,6 +71,22 @@ class Gate(Section):
     """With `relative_to`: a value that is allowed even where the ratio would ask for better."""
     stat: Literal["mean", "p95", "worst"] = "mean"
     """How the episodes are summed up."""
+    after: Annotated[float | str | None, BeforeValidator(_time_or_path)] = None
+    """Measure only from this time on: seconds, or the path of a time, as `payload.release_s`."""
+    for_s: Annotated[float | None, Field(gt=0)] = None
+    """With `after`: the length of the window. Default: to the episode's end."""
+    within_dps: Annotated[float | None, Field(gt=0)] = None
+    """For `recovery_s`: the error that counts as recovered."""
+
+    @property
+    def measured(self) -> str:
+        """The name of what it limits, as in "mae_dps after payload.release_s for 1 s"."""
+        if self.after is None:
+            return self.metric
+        after = self.after.lower() if isinstance(self.after, str) else f"{self.after:.12g} s"
+        length = f" for {self.for_s:.12g} s" if self.for_s else ""
+        band = f" within {self.within_dps:.12g} deg/s" if self.within_dps else ""
+        return f"{self.metric} after {after}{length}{band}"
 
     def allows(self, value: float) -> bool:
         """Whether a value is inside the limit. NaN never is."""
@@ -77,6 +112,12 @@ class Gate(Section):
             raise KeyProblem(("relative_to",), "a controller cannot be its own baseline")
         if self.always_allow and (self.relative_to is None or (self.max or self.min or 0) <= 0):
             raise KeyProblem(("always_allow",), "this needs `relative_to`, and a ratio above 0")
+        if self.for_s and self.after is None:
+            raise KeyProblem(("for_s",), "this needs `after`, the start of the window")
+        if self.metric == RECOVERY.name and not (self.within_dps and self.after is not None):
+            raise KeyProblem(("metric",), "this needs `after` and `within_dps`")
+        if self.within_dps and self.metric != RECOVERY.name:
+            raise KeyProblem(("within_dps",), f"only `{RECOVERY.name}` has this key")
         return self
 
 
@@ -103,12 +144,38 @@ class Scenario(Section):
     """The index of the first episode; with `episodes: 1`, it flies one episode again."""
     controllers: dict[str, AnyKind] = Field(min_length=1, max_length=32)
     """What flies, by name."""
+    metrics: dict[str, Reference] | None = Field(None, max_length=64)
+    """Your own, by name: `file.py:function`, from one episode's signals to a number."""
     gates: list[Gate]
     """What must hold. `gates: []` runs without a verdict."""
 
     def own_metrics(self) -> tuple[Metric, ...]:
         """The metrics that this scenario defines, beside those of its task."""
-        return ()
+        whole = {metric.name: metric for metric in (*TASKS[self.task].metrics, RECOVERY)}
+        users = []
+        for name in self.metrics or ():
+            # Nothing but its gates says which way is better.
+            sides = {gate.max is None for gate in self.gates if gate.metric == name}
+            whole[name] = Metric(name, "your own", "higher" if sides == {True} else "lower")
+            users.append(whole[name])
+        windows = {}
+        for gate in self.windowed_gates():
+            metric, ended = whole[gate.metric], "the episode ended before the window did"
+            absent = f"{metric.absent}, or {ended}" if metric.absent else ended
+            windows[gate.measured] = replace(metric, name=gate.measured, absent=absent)
+        return (*users, *windows.values())
+
+    def windowed_gates(self) -> list[Gate]:
+        """Those with `after`, whose metrics are measured only while the scenario has them."""
+        return [gate for gate in self.gates if gate.after is not None]
+
+    def reads_traces(self) -> bool:
+        """Whether a metric needs every episode's whole trace."""
+        return bool(self.metrics or self.windowed_gates())
+
+    def traced_at_once(self) -> int:
+        """How many episodes' traces a batch may hold."""
+        return TRACED_AT_ONCE
 
     def catalogue(self) -> Catalogue:
         """Every metric that its gates may use."""
@@ -145,6 +212,8 @@ class Scenario(Section):
                     value = children(value).get(part)
                 if isinstance(value, str):
                     yield NamedFile((*at, *key.at), key, value)
+        for name, reference in (self.metrics or {}).items():
+            yield NamedFile(("metrics", name), METRIC_KEY, reference)
 
     @model_validator(mode="before")
     @classmethod
@@ -168,17 +237,18 @@ class Scenario(Section):
                     ("controllers", name, controller.kind), f"this cannot fly the {self.task} task"
                 )
             controller.check(self, ("controllers", name))
+        self._check_own_metrics()
         metrics = self.catalogue()
         for index, gate in enumerate(self.gates):
-            for key, valid in (
-                ("controller", self.controllers),
-                ("relative_to", self.controllers),
-                ("metric", metrics),
+            for key, word, valid in (
+                ("controller", gate.controller, self.controllers),
+                ("relative_to", gate.relative_to, self.controllers),
+                ("metric", gate.measured, metrics),
             ):
-                if (word := getattr(gate, key)) is not None and word not in valid:
+                if word is not None and word not in valid:
                     message = f"unknown name '{word}'; {suggest(word, valid)}"
                     raise KeyProblem(("gates", index, key), message)
-            if gate.always_allow and metrics[gate.metric].kind == "outcome":
+            if gate.always_allow and metrics[gate.measured].kind == "outcome":
                 message = "this applies to each episode, so not to a percentage of episodes"
                 raise KeyProblem(("gates", index, "always_allow"), message)
             if gate.stat == "p95" and 1 < self.episodes < MIN_P95_EPISODES:
@@ -191,3 +261,33 @@ class Scenario(Section):
                 f"judged by its value), but there are {self.episodes}",
             )
         return self
+
+    def _check_own_metrics(self) -> None:
+        task = TASKS[self.task]
+        if self.metrics and not task.gives_traces:
+            raise KeyProblem(("metrics",), f"the {self.task} task gives no signals to measure")
+        bare = self.model_copy(update={"metrics": None, "gates": []})
+        for name in self.metrics or ():
+            if not (name.isidentifier() and name == name.lower() and len(name) <= MAX_NAME):
+                message = "a metric's name has lower-case letters, digits and underscores"
+                raise KeyProblem(("metrics", name), message)
+            if name in (*bare.catalogue(), RECOVERY.name):
+                raise KeyProblem(("metrics", name), "the harness has a metric of this name")
+        able = [*task.window_metrics, *(self.metrics or ())]
+        for index, gate in enumerate(self.gates):
+            if gate.after is not None and gate.metric not in able:
+                listed = ", ".join([*task.window_metrics, "those under `metrics`"])
+                message = f"'{gate.metric}' cannot be taken over a window; these can: {listed}"
+                raise KeyProblem(("gates", index, "metric"), message)
+            if isinstance(gate.after, str) and gate.after not in (times := dict(_times(self))):
+                message = f"this scenario sets no time '{gate.after}'; {suggest(gate.after, times)}"
+                raise KeyProblem(("gates", index, "after"), message)
+
+
+def _times(value: object, prefix: str = "") -> Iterator[tuple[str, float | Uniform]]:
+    """Every number or range in seconds, by dotted path."""
+    for name, child in children(value).items():
+        if isinstance(child, int | float | Uniform) and name.endswith("_s"):
+            yield prefix + name, child
+        elif prefix or name != "gates":
+            yield from _times(child, f"{prefix}{name}.")

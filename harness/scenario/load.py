@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from harness.core.errors import InputError, suggest
 from harness.core.shipped import Kind, Located, locate
 from harness.scenario.airframe import is_whole_airframe
-from harness.scenario.common import AnyScenario, Scenario
+from harness.scenario.common import METRIC_KEY, AnyScenario, Scenario
 from harness.scenario.controllers import KINDS, kinds_among
 from harness.scenario.draw import lookup
 from harness.scenario.fields import Location, Numbers, plain
@@ -322,6 +322,8 @@ def _resolve_references(
 
 def _file_keys(data: Keys, schema: type[Scenario]) -> Iterator[tuple[Location, FileKey]]:
     yield from ((key.at, key) for key in schema.file_keys)
+    if isinstance(metrics := data.get("metrics"), dict):
+        yield from ((("metrics", name), METRIC_KEY) for name in metrics)
     controllers = data.get("controllers")
     for name, entry in controllers.items() if isinstance(controllers, dict) else ():
         for kind in kinds_among(entry) if isinstance(entry, dict) else ():

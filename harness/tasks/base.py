@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from harness.judge.record import Record
     from harness.report.blocks import Block, Section
     from harness.report.signals import Timeline
-    from harness.scenario.common import Scenario
+    from harness.scenario.common import Gate, Scenario
     from harness.scenario.draw import Episodes
     from harness.scenario.training import Recipe
 
@@ -65,6 +65,8 @@ class Task:
     export_metrics: tuple[str, ...] = ()  # which an export may not worsen; by default the headline
     key_conditions: tuple[str, ...] = ()  # keys that a report shows even at their defaults
     plant: str | None = None  # the kind, from `rigs.plants`, that a rig may supply to `fly`
+    gives_traces = True  # without which a user can have no metrics of their own
+    window_metrics: tuple[str, ...] = ()  # those that `measure_window` gives
     threads = True  # whether batches may fly at the same time
 
     def catalogue(self, more: Iterable[Metric] = ()) -> Catalogue:
@@ -104,6 +106,10 @@ class Task:
         `start` makes a new controller.
         """
         return None
+
+    def measure_window(self, gate: Gate, window: Trace) -> float:
+        """A gate's metric, over the part of a trace that it names. Time counts from `after`."""
+        raise NotImplementedError
 
     def batch_size(self, episodes: int, controller: object) -> int:
         """How many of these episodes the built-in rig flies together.

@@ -39,7 +39,9 @@ def _fly_piece(
     scenario: Scenario, names: list[str], indices: Ints | range, overrides: Mapping[str, Floats]
 ) -> dict[str, Flights]:
     controllers = {name: scenario.controllers[name] for name in names}
-    alone = scenario.model_copy(update={"controllers": controllers, "gates": []})
+    alone = scenario.model_copy(
+        update={"controllers": controllers, "gates": scenario.windowed_gates()}
+    )
     index, *values = (each.ravel() for each in np.broadcast_arrays(indices, *overrides.values()))
     episodes = draw(alone, index, overrides=dict(zip(overrides, values, strict=True)))
     with make_rig(alone) as rig:

@@ -15,7 +15,7 @@ from harness.scenario.migrate import upgrade_scenario
 
 DRAW_KEYS = ("seed", "first_episode")
 # Scenario keys that leave the conditions of flight as they are.
-_FREE_KEYS = {"format", "name", "description", "controllers", "gates", *DRAW_KEYS}
+_FREE_KEYS = {"format", "name", "description", "controllers", "metrics", "gates", *DRAW_KEYS}
 _HASH_DIGITS = 12
 
 
@@ -49,7 +49,12 @@ def changed_test(old: Record, new: Record) -> list[InputChange]:
 
     def own(record: Record) -> JsonObject:
         gates = "; ".join(name for name in map(gate_name, record.gates) if name not in shared)
-        return {key: record.scenario.get(key) for key in DRAW_KEYS} | {"gates": gates or None}
+        sources = {
+            f"metrics.{name}": f"code of hash {digest[:_HASH_DIGITS]}"
+            for name, digest in record.provenance.get("metrics", {}).items()
+        }
+        drawn = {key: record.scenario.get(key) for key in DRAW_KEYS}
+        return drawn | sources | {"gates": gates or None}
 
     return list(_changes(own(old), own(new)))
 

@@ -43,7 +43,7 @@ class Trial:
         controllers, own_gates = _in_place_of(policy, scenario)
         self.scenario = with_trained_policies(
             changed(scenario, {"controllers": controllers, "gates": []})
-        )
+        ).model_copy(update={"gates": [gate for gate in own_gates if gate.after is not None]})
         # Kept apart: comparing two graphs is fair even if a fault comes too late for both.
         self.gates = _no_worse(scenario) + own_gates
         self._rig = make_rig(self.scenario)  # which checks the baselines

@@ -37,7 +37,7 @@ class Check:
         gate, flights = self.gate, [flown[name] for name in self.controllers]
         lost = np.any([each.diverged for each in flights], axis=0)
         measured = np.array(
-            [each.metrics.get(gate.metric, np.full(len(lost), np.nan)) for each in flights]
+            [each.metrics.get(gate.measured, np.full(len(lost), np.nan)) for each in flights]
         )
         values = measured[0]
         if self.cause == DIVERGES:
@@ -58,7 +58,7 @@ def gate_check(scenario: Scenario, gate: Gate) -> Check:
     """A gate's limit, held for each episode."""
     side = f"under {gate.min:.12g}" if gate.max is None else f"over {gate.max:.12g}"
     each = gate.model_copy(update={"stat": "worst"})
-    conditional = scenario.catalogue()[gate.metric].kind == "conditional"
+    conditional = scenario.catalogue()[gate.measured].kind == "conditional"
     return Check(f"{quantity(gate)} {side}", each, conditional)
 
 

@@ -129,7 +129,8 @@ def _targets(scenario: Scenario, names: list[str], sticks: bool) -> list[Target]
     targets = [Target(space, name, checks_for(scenario, name), True) for name in names]
     if sticks and (inputs := TASKS[scenario.task].input_search(scenario)):
         space = Space(changed(scenario, {**inputs.changes, "gates": []}), inputs.nominal)
-        gates = [gate for gate in scenario.gates if gate.metric not in inputs.unmeasured]
+        # A window, like a step, belongs to the scenario's own commands.
+        gates = [g for g in scenario.gates if g.after is None and g.metric not in inputs.unmeasured]
         gated = space.scenario.model_copy(update={"gates": gates})
         targets += [Target(space, n, checks_for(gated, n, inputs.invariants), False) for n in names]
     return targets
@@ -190,7 +191,7 @@ def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[Failure, 
         "controller": controller,
         "cause": check.cause,
         "lost_because": flown[controller].cause(0),
-        "metric": check.gate.metric,
+        "metric": check.gate.measured,
         "value": result.value,
         "episode": finding.index,
         "sticks": "the scenario's" if target.as_written else "searched",

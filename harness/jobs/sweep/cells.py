@@ -71,7 +71,7 @@ class Boundary(TypedDict):
 def shown_metrics(scenario: Scenario, flights: Mapping[str, Flights]) -> list[str]:
     """The task's first metric, and the gated ones."""
     first = list(next(iter(flights.values())).metrics)[:1]
-    return list(dict.fromkeys([*first, *(gate.metric for gate in scenario.gates)]))
+    return list(dict.fromkeys([*first, *(gate.measured for gate in scenario.gates)]))
 
 
 def judge_cell(scenario: Scenario, at: dict[str, Value], flights: Mapping[str, Flights]) -> Cell:

@@ -71,4 +71,6 @@ class Tunable(ABC, Generic[Candidate]):
 def with_only(scenario: Scenario, controllers: Mapping[str, object]) -> Scenario:
     """The scenario with these controllers, and with nothing that a search does not measure."""
     unmeasured = {"margins": None} if isinstance(scenario, HasMargins) else {}
-    return changed(scenario, {"gates": [], "controllers": controllers, **unmeasured})
+    return changed(
+        scenario, {"gates": [], "metrics": None, "controllers": controllers, **unmeasured}
+    )

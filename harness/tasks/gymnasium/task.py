@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 class GymnasiumTask(Task):
+    gives_traces = False
     schema = GymnasiumScenario
     metrics = METRICS
     threads = False  # a step is mostly Python

@@ -7,6 +7,7 @@ in its own sample shows that. These figures come from the calibration in docs/ga
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,9 @@ def stretch(flights: Flights, metric: str) -> float:
     def short_of(ample_s: float) -> float:
         return math.pow(max(ample_s / flown_s, 1.0), 2 / 3)
 
+    if window := re.search(r" for (\S+) s", metric):  # as `Gate.measured` writes it
+        flown_s = min(flown_s, len(flights.pilot_s) * float(window[1]))
+    metric = metric.partition(" ")[0]
     if metric == "final_error_dps":
         flown_s = min(flown_s, len(flights.pilot_s) * FINAL_MS / 1000)
     if metric == "mae_yaw_dps":

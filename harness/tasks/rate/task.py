@@ -9,7 +9,7 @@ from harness.scenario.common import Scenario
 from harness.scenario.margins import MARGIN_METRICS
 from harness.scenario.training import Recipe
 from harness.tasks.base import InputSearch, Invariant, Task, TuningGoals
-from harness.tasks.rate import fuzzing, rare_moves
+from harness.tasks.rate import fuzzing, rare_moves, windows
 from harness.tasks.rate.metrics import METRICS, STEP_METRICS, sized_step_metrics
 from harness.tasks.rate.scenario import RateScenario
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from harness.report.blocks import Block, Section
     from harness.report.signals import Timeline
     from harness.rigs.plants import MotorPlant
-    from harness.scenario.common import Scenario
+    from harness.scenario.common import Gate, Scenario
     from harness.scenario.draw import Episodes
 
 
@@ -40,6 +40,7 @@ class RateTask(Task):
     export_metrics = ("mae_dps", "motor_activity")
     key_conditions = ("maneuver", "latency_ms")
     plant = MOTORS
+    window_metrics = windows.WINDOW_METRICS
 
     def widening(self, flights: Flights, metric: str) -> float:
         in_hover = metric in {each.name for each in MARGIN_METRICS}
@@ -154,6 +155,9 @@ class RateTask(Task):
         from harness.tasks.rate.margins.measure import measure_margins
 
         return measure_margins(episodes, start)
+
+    def measure_window(self, gate: Gate, window: Trace) -> float:
+        return windows.measure_window(gate, window)
 
     def batch_size(self, episodes: int, controller: object) -> int:
         from harness.tasks.rate.loop import stepped

@@ -35,6 +35,7 @@ class Batch:
         own_lag_ticks: int = 0,
     ) -> None:
         self.episodes = episodes
+        self._is_read = episodes.scenario.reads_traces()  # a metric must see all of its signals
         self.tick_hz = tick_hz or physics_hz(loop_hz)
         self.plan = plan = StickPlan(episodes)
         self.blocks = blocks = new_blocks(BLOCK, len(episodes))
@@ -52,7 +53,7 @@ class Batch:
         end_ms = int(blocks["end_ms"].max())
         self.divider = int(blocks["divider"][0])
         self.ticks = math.ceil(end_ms * self.tick_hz / 1000 - 1e-6)
-        self.trace_every_ms = math.ceil(end_ms / MAX_TRACE_ROWS)
+        self.trace_every_ms = 1 if self._is_read else math.ceil(end_ms / MAX_TRACE_ROWS)
         if traced and len(episodes) > LANES:
             raise ValueError(f"at most {LANES} episodes can be traced at once")
         shape = (len(episodes) if traced else 0, -(-end_ms // self.trace_every_ms), TRACE_WIDTH)
@@ -78,7 +79,7 @@ class Batch:
             # A plant slower than the grid leaves rows unwritten.
             flown = ~np.isnan(rows[:, 0]) & (t_s < self.plan.duration_s[lane])
             signals = {name: rows[flown, columns] for name, columns in TRACE_COLUMNS.items()}
-            if not signals["disturbance_nm"].any():
+            if not (self._is_read or signals["disturbance_nm"].any()):
                 del signals["disturbance_nm"]
             flights.traces.append(
                 Trace(t_s[flown], signals, episode=int(self.episodes.index[lane]))
