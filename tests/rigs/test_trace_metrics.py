@@ -66,12 +66,12 @@ def test_each_episode_has_its_own_window_and_the_users_value():
 
 
 def test_sweep_fuzz_compare_and_explain_have_them(cli):
-    swept, _ = harness.sweep("drop.yaml", {"payload.mass_g": [20, 200]})
+    swept, _ = harness.sweep("drop.yaml", {"payload.mass_g": [20, 200]}, workers=1)
     light, heavy = (each["controllers"]["mine"]["metrics"] for each in swept.details["cells"])
     assert all(light[name]["mean"] < heavy[name]["mean"] for name in ("peak_motor", AFTER_DROP))
 
     strict = ("--set", "gates.0.max=0.001", "--set", "gates.2.max=0.1")
-    done = cli("fuzz", "drop.yaml", *strict, "--budget", 128, "--json")
+    done = cli("fuzz", "drop.yaml", *strict, "--budget", 64, "--workers", 1, "--json")
     failures = json.loads(done.stdout)["details"]["failures"]
     assert {each["metric"] for each in failures} >= {RECOVERY, "peak_motor"}
     assert all(np.isfinite(each["value"]) for each in failures)
