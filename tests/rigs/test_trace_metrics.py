@@ -21,8 +21,8 @@ def broken(signals):
 def several(signals):
     return signals["motors"].max(0)
 
-def height(signals):
-    return signals["position_m"][..., 2].max()
+def furthest(signals):
+    return signals["position_m"].max()
 """
 SCENARIO = """\
 airframe: nf1_550g
@@ -71,7 +71,8 @@ def test_sweep_fuzz_compare_and_explain_have_them(cli):
     assert all(light[name]["mean"] < heavy[name]["mean"] for name in ("peak_motor", AFTER_DROP))
 
     strict = ("--set", "gates.0.max=0.001", "--set", "gates.2.max=0.1")
-    done = cli("fuzz", "drop.yaml", *strict, "--budget", 64, "--workers", 1, "--json")
+    done = cli("fuzz", "drop.yaml", *strict, "--budget", 128, "--workers", 1, "--json")
+    assert done.returncode == 1, done.stderr
     failures = json.loads(done.stdout)["details"]["failures"]
     assert {each["metric"] for each in failures} >= {RECOVERY, "peak_motor"}
     assert all(np.isfinite(each["value"]) for each in failures)
@@ -135,7 +136,9 @@ def test_refusals(cli, change, message):
 
 
 def test_another_task_has_the_users_metrics_too():
-    changes = {"episodes": 1, "gates": [], "metrics": {"height": "checks.py:height"}}
+    changes = {"episodes": 1, "gates": [], "metrics": {"furthest": "checks.py:furthest"}}
     scenario = harness.load("delivery", changes | {"controllers": {"a": {"scripted": "delivery"}}})
-    flights = harness.run(scenario).flights["a"]
-    assert flights.metrics["height"][0] == flights.traces[0].signals["position_m"][..., 2].max()
+    record = harness.run(scenario)
+    assert record.error is None
+    flights = record.flights["a"]
+    assert flights.metrics["furthest"][0] == flights.traces[0].signals["position_m"].max()

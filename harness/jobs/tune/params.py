@@ -127,5 +127,7 @@ class ParamsTunable(Tunable[Values]):
 def _with(episodes: Episodes, candidates: Sequence[Values], paths: Sequence[str]) -> Episodes:
     """The episodes once for each candidate, whose numbers are passed as a range's would be."""
     repeated = episodes.subset(np.tile(np.arange(len(episodes)), len(candidates)))
-    columns = np.repeat(np.array(candidates), len(episodes), axis=0).T if paths else []
+    if not paths:
+        return repeated
+    columns = np.repeat(np.array(candidates), len(episodes), axis=0).T
     return replace(repeated, drawn=repeated.drawn | dict(zip(paths, columns, strict=True)))

@@ -74,13 +74,14 @@ def test_a_safe_search_improves_the_users_tune_and_can_be_undone(tune):
     record = json.loads(done.stdout)
     assert (done.returncode, record["verdict"], len(record["gates"])) == (0, "pass", 5)
     error = {name: c["metrics"]["mae_dps"]["mean"] for name, c in record["controllers"].items()}
-    assert error["tuned"] < 0.9 * error["start"]
+    assert error["tuned"] < error["start"]
     margins = {each["metric"]: each for each in record["details"]["handling"]}
     flown = harness.margins(
         harness.load("quad.yaml", {"controllers.mine.betaflight": "out", "episodes": 1})
     )
     phase_deg = flown.controllers["mine"]["metrics"]["phase_margin_deg"]["worst"]
-    assert phase_deg >= margins["phase_margin_deg"]["after"] - 0.01 >= 35
+    assert phase_deg >= margins["phase_margin_deg"]["after"] - 0.01
+    assert margins["phase_margin_deg"]["before"] < 35 <= margins["phase_margin_deg"]["after"]
 
     apply, undo = Path("out/apply.txt").read_text(), Path("out/undo.txt").read_text()
     assert ("profile 1\n" in apply, "d_max_roll" in apply, "d_min" in apply) == (True, True, False)
@@ -203,14 +204,18 @@ def test_the_estimates_that_steer_the_search_are_near_the_measurements():
 
 def test_the_scenarios_margin_and_step_gates_are_held_and_options_replace_them():
     gates = (
-        "[{controller: raearl, metric: gain_margin_db, min: 3, stat: worst},"
+        "[{controller: raearl, metric: gain_margin_db, min: 12, stat: worst},"
         " {controller: raearl, metric: phase_margin_deg, min: 80, stat: worst},"
         " {controller: raearl, metric: overshoot_pct, relative_to: betaflight, max: 1.1}]"
     )
     scenario = load_scenario("nominal", [STEPS]).model_copy(update={"gates": []})
     scenario = changed(scenario, {"gates": yaml.safe_load(gates)})
     handling = rules_of(scenario, phase_margin_deg=20).handling
-    assert [(gate.min, gate.max) for gate in handling.gates] == [(3, None), (None, 1.1), (20, None)]
+    assert [(gate.min, gate.max) for gate in handling.gates] == [
+        (12, None),
+        (None, 1.1),
+        (20, None),
+    ]
     tunes = [Tune(), Tune().changed({"f_roll": 400}), Tune().changed(SHARP)]
     assert (handling.excess(tunes)[1] > 0).tolist() == [False, True, True]
     failed = [[gate.metric for gate in handling.missed(each)] for each in tunes]

@@ -115,6 +115,6 @@ def step_metrics(results: Floats, maneuver: Maneuver) -> dict[str, Floats]:
         by_size = values.reshape(len(results), -1, len(AXES), 2).max(3)
         for a, axis in enumerate(AXES):
             metrics[of_axis(name, axis)] = by_size[:, :, a].max(1)
-            for s, size in enumerate(maneuver.sizes_dps):
+            for s, size in enumerate(maneuver.sizes_dps or ()):
                 metrics[of_step(name, axis, size)] = by_size[:, s, a]
     return metrics
