@@ -39,6 +39,10 @@ nav:
       - export.md
       - jetson.md
       - bench.md
+  - Results:
+      - results-twins.md
+      - results-checks.md
+      - results-papers.md
   - Reference:
       - reference.md
       - glossary.md
