@@ -85,7 +85,7 @@ def estimate_steps(episodes: Episodes, fly: Callable[[Episodes], Flights]) -> Ma
     used = len(episodes) * steps
     lanes = np.arange(-(-used // LANES) * LANES) % used  # whole blocks, for `fly_tunes`
     apart = episodes.subset(lanes // steps)
-    flights = fly(replace(apart, drawn=apart.drawn | {ONLY_STEP: lanes % steps}))
+    flights = fly(replace(apart, drawn=apart.drawn | {ONLY_STEP: (lanes % steps).astype(float)}))
     results = np.stack([flights.metrics[metric.name] for metric in STEP_RESPONSE], 1)
     by_tune = results.reshape(-1, len(lanes), len(STEP_RESPONSE))[:, :used]
     return step_metrics(by_tune.reshape(-1, steps, len(STEP_RESPONSE)), maneuver)
