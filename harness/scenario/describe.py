@@ -59,12 +59,18 @@ def reference() -> str:
         "A rig that runs a controller in real time also measures these.",
         *_metrics(TIMING_METRICS),
     ]
+    listed: set[str] = set()
     for task in TASKS:
-        model = TASKS[task].schema
-        lines += _table(f"`task: {task}`", _rows(model, "", set(Scenario.model_fields)))
+        rows = list(_rows(TASKS[task].schema, "", set(Scenario.model_fields)))
+        lines += _table(f"`task: {task}`", (row for row in rows if row not in listed))
+        if shared := dict.fromkeys(
+            row.split("`")[1].split(".")[0] for row in rows if row in listed
+        ):
+            lines += ["", f"It also has the keys above of `{'`, `'.join(shared)}`."]
+        listed.update(rows)
         lines += _metrics(TASKS[task].metrics)
         if keys := recipe_keys(TASKS[task].recipes()):
-            rows = (_row(path, field, _default(field)) for path, field in keys.items())
+            rows = [_row(path, field, _default(field)) for path, field in keys.items()]
             lines += _table(f"`controllers.NAME.train` for `task: {task}`", rows)
     return "\n".join(lines)
 
@@ -74,7 +80,7 @@ def _metrics(metrics: Iterable[Metric]) -> list[str]:
     return ["", "| Metric | Meaning |", "|---|---|", *rows]
 
 
-def _table(title: str, rows: Iterator[str]) -> list[str]:
+def _table(title: str, rows: Iterable[str]) -> list[str]:
     return [
         "",
         f"## {title}",
