@@ -18,11 +18,17 @@ _UNPRINTABLE = re.compile(
 
 @dataclass(frozen=True)
 class Text:
-    """A paragraph, or a table's cell. `aside` follows it in a quieter style."""
+    """A paragraph, or a table's cell. `aside` follows it in a quieter style.
+
+    A terminal is narrow, and shows keys as they are typed. A page has room for `spelled`, the same
+    in words, and for a value's `unit`.
+    """
 
     text: str
     tone: Tone = ""
     aside: str = ""
+    spelled: str = ""
+    unit: str = ""
 
 
 @dataclass(frozen=True)

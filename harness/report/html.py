@@ -9,7 +9,7 @@ from markupsafe import Markup
 from harness.judge.record import Record
 from harness.report.blocks import printable
 from harness.report.packing import ChartData
-from harness.report.sections import collect
+from harness.report.sections import answer, collect
 
 _TEMPLATES = Path(__file__).with_name("page")
 
@@ -19,7 +19,7 @@ def render_html(record: Record, files: Sequence[str] = ()) -> str:
     charts = ChartData()
     return _template("report.html").render(
         record=record,
-        answer=[record.headline],
+        answer=answer(record),
         sections=collect(record, "summary") + collect(record, "figures"),
         files=files,
         add_plot=charts.add,

@@ -92,7 +92,7 @@ def _pack(array: Floats) -> PackedArray:
 
 
 def _step(values: Floats) -> float:
-    """A power of ten that keeps four digits of the peak; 0 if no one step suits these values."""
+    """A round number that keeps four digits of the peak; 0 if no one step suits these values."""
     sizes = np.abs(values)
     peak, usual = float(sizes.max()), float(np.median(sizes[:: 1 + len(sizes) // _LONG]))
     if not 1e-30 < peak < 1e30:
@@ -103,5 +103,6 @@ def _step(values: Floats) -> float:
     changes = np.diff(values)
     if changes.min() > 0:
         finest = min(finest, float(np.median(changes)) / _STEPS_PER_TICK)
-    step = 10.0 ** math.floor(math.log10(finest))
+    power = 10.0 ** math.floor(math.log10(finest))
+    step = power * next((factor for factor in (5, 2) if factor * power <= finest), 1)
     return step if np.abs(changes).max() / step < 2**30 and peak / step < 2**52 else 0.0

@@ -1,14 +1,16 @@
 """Plots of an episode's signals over time, for any task."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
+
+import numpy as np
 
 from harness.core.flights import Trace
 from harness.report import plots
 from harness.report.blocks import Block, Text
-from harness.report.charts import Dash, Series, Shade, Shape
-from harness.report.units import label
+from harness.report.charts import Dash, Line, Series, Shade, Shape
+from harness.report.units import in_words, label
 
 Panels: TypeAlias = dict[str, list[Series]]  # by the label of each y axis
 
@@ -46,7 +48,8 @@ def panels(
     for name, trace in traces.items():
         for signal in filter(wanted, trace.signals):
             columns = trace.signals[signal].reshape(len(trace.t_s), -1).T
-            title = signal if "." in signal else label(signal)
+            title = label(signal.partition(".")[2] or signal)
+            title += " (inside the controller)" * is_controllers_own(signal)
             if len(columns) > _MAX_COLUMNS:
                 title += f" (the first {_MAX_COLUMNS} of its {len(columns)} columns in traces.npz)"
             for index, column in enumerate(columns[:_MAX_COLUMNS]):
@@ -71,9 +74,13 @@ def motor_panels(traces: Mapping[str, Trace]) -> Panels:
     }
 
 
+def is_controllers_own(signal: str) -> bool:
+    """Whether a controller reported it itself. Such a name has a dot: `policy.NAME`."""
+    return "." in signal
+
+
 def controller_panels(traces: Mapping[str, Trace], colours: Mapping[str, str]) -> Panels:
-    """The signals that controllers report themselves. Their names have a dot: `policy.NAME`."""
-    return panels(traces, colours, lambda signal: "." in signal)
+    return panels(traces, colours, is_controllers_own)
 
 
 def over_time(shown: Panels, timeline: Timeline) -> list[Block]:
@@ -85,9 +92,20 @@ def over_time(shown: Panels, timeline: Timeline) -> list[Block]:
         "goes back, and a click on a name hides its curves."
     )
     shapes: list[Shape] = [
-        plots.rule("x", at_s, plots.INK, name) for name, at_s in timeline.events_s.items()
+        plots.rule("x", at_s, plots.INK, in_words(name)) for name, at_s in timeline.events_s.items()
     ]
     if timeline.scored_from_s:
         shapes.append(Shade(0, timeline.scored_from_s))
         hint = f"The shaded start is not scored. {hint}"
+    shown = {axis: [*map(_broken_at_pauses, series)] for axis, series in shown.items()}
     return [plots.stack(shown, "time, s", shapes=shapes), Text(hint, "muted")]
+
+
+def _broken_at_pauses(series: Series) -> Series:
+    """No line is drawn across time in which a log has no samples."""
+    if not isinstance(series, Line) or len(series.x) < 3:
+        return series
+    steps = np.diff(series.x)
+    after = 1 + np.flatnonzero(steps > 10 * (np.median(steps[:1000]) or np.inf))
+    x = np.insert(series.x, after, series.x[after] - steps[after - 1] / 2)
+    return replace(series, x=x, y=np.insert(series.y, after, np.nan))

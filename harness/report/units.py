@@ -2,9 +2,11 @@
 
 import re
 
-from harness.report.blocks import number
+from harness.report.blocks import Text, Tone, number
 
 _UNITS = {
+    "n_s2_m": "N s²/m",
+    "n_s2": "N s²",
     "kg_m2": "kg m²",
     "rad_s2": "rad/s²",
     "dps2": "deg/s²",
@@ -17,30 +19,58 @@ _UNITS = {
     "db": "dB",
     "n": "N",
     "v": "V",
-    **{unit: unit for unit in ("deg", "ms", "us", "s", "mm", "m", "kg", "g", "rpm")},
+    **{unit: unit for unit in ("deg", "ms", "us", "s", "mm", "m", "kg", "g", "rpm", "px")},
 }
 _ENDING = re.compile(rf"(.+?)_({'|'.join(_UNITS)})((?:\.\d+)*)")  # a list's index may follow
 _WITHOUT_ENDING = {"motor_activity": "1/s"}
-_ABBREVIATIONS = {"mae": "mean absolute error", "rms": "RMS", "rmse": "RMS error", "cpu": "CPU"}
+_ABBREVIATIONS = {
+    "mae": "mean absolute error",
+    "rms": "RMS",
+    "rmse": "RMS error",
+    "cpu": "CPU",
+    "gps": "GPS",
+    "p99": "99th percentile",
+}
+_PARAMETER = re.compile(r"controllers\.([^.]+)\.(?:params|set)\.(.+)")
+_KEY = re.compile(r"\b[a-z][a-z0-9]*(?:[._][a-z0-9]+)+")
 
 
-def name_of(key: str) -> str:
-    """As in "payload mass", for `payload.mass_g`."""
-    stem = match[1] + match[3] if (match := _ENDING.fullmatch(key)) else key
-    return " ".join(_ABBREVIATIONS.get(word, word) for word in re.split("[._]", stem))
+def in_words(text: str) -> str:
+    """The text with each key in it spelled out, as "payload mass" for `payload.mass_g`."""
+
+    def spell(key: re.Match[str]) -> str:
+        stem, index = key[0], ""
+        if match := _ENDING.fullmatch(stem):
+            stem, index = match[1], match[3] and f"[{match[3][1:]}]"
+        if match := _PARAMETER.fullmatch(stem):
+            stem = f"{match[1]}'s {match[2]}"
+        parts = re.split("[._]", stem.removeprefix("faults."))
+        return " ".join(_ABBREVIATIONS.get(word, word) for word in parts) + index
+
+    return _KEY.sub(spell, text)
 
 
 def unit_of(key: str) -> str:
     """Empty for a plain number."""
+    key = key.partition(" ")[0]
     return _UNITS[match[2]] if (match := _ENDING.fullmatch(key)) else _WITHOUT_ENDING.get(key, "")
 
 
 def label(key: str) -> str:
     """For an axis or a column, as in "payload mass, g"."""
-    return ", ".join(filter(None, [name_of(key), unit_of(key)]))
+    return ", ".join(filter(None, [in_words(key), unit_of(key)]))
 
 
 def amount(value: float | None, key: str, digits: int = 3) -> str:
     """A value with its unit, as in "163 g"."""
     text = number(value, digits)
     return text if text == "-" else f"{text} {unit_of(key)}".strip()
+
+
+def exact(value: object, key: str) -> str:
+    """Likewise for a value that someone chose, and which may be a name."""
+    return f"{value:g} {unit_of(key)}".strip() if isinstance(value, int | float) else str(value)
+
+
+def key_cell(key: str, tone: Tone = "") -> Text:
+    return Text(key, tone, spelled=label(key))

@@ -1,11 +1,13 @@
 """How every report words a gate or a command."""
 
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness.judge.gates import GateResult
 from harness.judge.record import Record
 from harness.report.blocks import Text, interval, number
+from harness.report.units import in_words, unit_of
 from harness.scenario.common import Gate
 
 
@@ -21,6 +23,35 @@ def subject(gate: Gate | GateResult) -> str:
     """What a gate measures, as in "raearl p95 mae_dps / betaflight"."""
     stat = "" if gate.stat == "mean" else f" {gate.stat}"
     return f"{gate.controller}{stat} {quantity(gate)}"
+
+
+def subject_in_words(gate: Gate | GateResult) -> str:
+    """As in "raearl's mean absolute error, as a ratio to betaflight's"."""
+    stat = {"p95": " in the worst 5 % of episodes", "worst": " in its worst episode"}
+    text = f"{gate.controller}'s {in_words(gate.measured)}{stat.get(gate.stat, '')}"
+    floor = f" (a value of {gate.always_allow:g} is always allowed)" if gate.always_allow else ""
+    return f"{text}, as a ratio to {gate.relative_to}'s{floor}" if gate.relative_to else text
+
+
+def unit(gate: Gate | GateResult) -> str:
+    """That of its value and its limit."""
+    return "" if gate.relative_to else unit_of(gate.metric)
+
+
+def limit_in_words(gate: Gate | GateResult) -> str:
+    text = limit(gate).replace(">=", "at least").replace("<=", "at most")
+    return f"{text} {unit(gate)}".strip()
+
+
+def further_reason(reason: str) -> str:
+    """The end of a sentence that has given a gate's value and limit, if those do not say it all."""
+    return "" if reason in ("over the limit", "under the limit") else f": {reason}"
+
+
+def listed(items: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = list(items) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def limit(gate: Gate | GateResult) -> str:
@@ -41,7 +72,7 @@ def measured(gate: GateResult) -> Text:
     digits = 3
     while digits < 9 and any(a != b and number(a, digits) == number(b, digits) for a, b in pairs):
         digits += 1
-    return Text(number(gate.value, digits), aside=interval(gate.ci95, digits))
+    return Text(number(gate.value, digits), aside=interval(gate.ci95, digits), unit=unit(gate))
 
 
 def has_losses(record: Record) -> bool:

@@ -20,7 +20,15 @@ _ANY_PLANT = tuple(name for name, fault in Faults() if isinstance(fault, Timed) 
 # Each rig applies or refuses these.
 _MASS_FAULTS = ("mass_error_pct", "inertia_error_pct")
 # These describe an airframe, or are applied around the plant.
-_NOT_PHYSICS = ("name", "scale_known", "validated", "assumed", "rotor.delay_ms")
+_NOT_PHYSICS = (
+    "name",
+    "scale_known",
+    "validated",
+    "flight_mae_dps",
+    "twin_mae_dps",
+    "assumed",
+    "rotor.delay_ms",
+)
 
 
 def differences(value: object, reference: object, path: str = "") -> Iterator[str]:

@@ -153,6 +153,10 @@ class Airframe(Section):
     """False for a twin fitted without mass and size, which then refuses a payload."""
     validated: bool | None = None
     """Whether a twin matched the held-out part of its flight; if not, nothing passes on it."""
+    flight_mae_dps: float | None = None
+    """For a twin: the mean error of the real flight, which the reports of runs on it quote."""
+    twin_mae_dps: float | None = None
+    """The twin's own error on that flight, measured in the same way."""
     assumed: dict[str, str] = Field(default_factory=dict)
     """Filled in on loading: the keys that were estimated, each with its basis."""
 

@@ -51,7 +51,7 @@ def assert_only_read(name, board):
 
 
 @pytest.mark.parametrize("name", FIRMWARES)
-def test_a_full_check_only_reads(name, tmp_path, cli):
+def test_a_full_check_only_reads(name, tmp_path, cli, browser):
     (tmp_path / "mine.txt").write_text(FILES[name])
     policy = rate_policy(tmp_path / "policy.onnx", loop_hz=500)
     state = {"flags": 1 << 2} if name == "betaflight" else {"blockers": ["<b>Compass</b> " * 4]}
@@ -76,6 +76,7 @@ def test_a_full_check_only_reads(name, tmp_path, cli):
     if name != "betaflight":
         assert "slower than the 500 Hz" in vehicle["facts"]["warnings"][0]
         assert not any(board.firmware.intervals.get(number) for number in (1, 30, 105))
+    browser.check(tmp_path / "out")
 
 
 @pytest.mark.parametrize("name", FIRMWARES)

@@ -15,6 +15,7 @@ import yaml
 import harness
 from benchmarks.causes import MILD, PLANTED, named
 from harness.core.shipped import locate
+from harness.report.units import in_words
 from harness.scenario.load import load_scenario
 from tests.report.browser import plots_of
 from tests.scenarios import constant_policy, small
@@ -111,7 +112,9 @@ def test_each_failed_gates_worst_episode_is_traced():
     assert len(worst) == 3 and {5 + at for at in worst} <= {t.episode for t in flights.traces}
 
 
-def test_a_moved_folder_is_explained_with_events_and_every_controller(cli, tmp_path, monkeypatch):
+def test_a_moved_folder_is_explained_with_events_and_every_controller(
+    cli, tmp_path, monkeypatch, browser
+):
     (tmp_path / "project").mkdir()
     monkeypatch.chdir("project")
     shutil.copytree(locate("policy", "raearl_nf1"), "mine")
@@ -131,4 +134,6 @@ def test_a_moved_folder_is_explained_with_events_and_every_controller(cli, tmp_p
     assert {"net", "pid", "setpoint"} <= {series.name for series in overlay.series}
     (marker,) = (shape for shape in overlay.shapes if hasattr(shape, "label"))
     run = harness.read_record("checkout/results/a")
-    assert {marker.label: marker.value} == run.failures[0].drawn
+    ((path, at_s),) = run.failures[0].drawn.items()
+    assert (marker.label, marker.value) == (in_words(path), at_s)
+    browser.check("e")

@@ -47,7 +47,6 @@ def test_the_page_plots_what_the_traces_have(awkward):
     page = render_html(awkward)
     for title in (
         "Flights",
-        "Step response",
         "Spectra",
         "Spread over",
         "ranged parameter",
@@ -57,7 +56,7 @@ def test_the_page_plots_what_the_traces_have(awkward):
     axes = [panel.y.label for panel in plots_of(awkward)[0].panels]
     assert {"roll, deg/s", "yaw, deg/s", "disturbance, N m"} < set(axes)
     assert any(label.startswith("motors") for label in axes)
-    assert any(label.startswith("policy.") for label in axes)
+    assert any(label.endswith("(inside the controller)") for label in axes)
 
 
 def test_names_stay_text_in_a_browser(awkward, tmp_path, browser):
@@ -144,7 +143,7 @@ def test_the_page_says_what_flew_where_and_in_what_conditions():
     page = render_html(record({}, scenario=to_data(scenario)))
     assert "harness run, in the built-in simulator" in page
     conditions = page[page.index("<h2>Conditions") : page.index("<h2>Provenance")]
-    for words in ("name: nf1_550g", "lag_ms: 30", "wind: {speed_mps: 2 to 6}", "latency"):
+    for words in ("name nf1_550g", "lag 30 ms", "wind (speed 2 to 6 m/s)", "Latency"):
         assert words in conditions
     assert "payload" not in conditions
 

@@ -19,6 +19,7 @@ from harness.jobs.run import prepare, provenance
 from harness.judge.gates import Verdict, judge_gate
 from harness.judge.intervals import percentage_interval
 from harness.judge.record import Record, build_record
+from harness.report.sections.fuzz import by_flight
 from harness.report.wording import gate_name
 from harness.rigs.base import make_rig
 from harness.scenario.common import Gate, Scenario
@@ -39,6 +40,8 @@ class Failure(TypedDict):
     lost_because: str
     metric: str
     value: float
+    limit: float | None
+    relative_to: str | None  # the controller to whose value `value` and `limit` are ratios
     episode: int
     sticks: str
     parameters: dict[str, dict[str, float]]  # `value` and `nominal` of those that it needs
@@ -100,7 +103,7 @@ def fuzz(
         for g in scenario.gates
         if gate_check(scenario, g).cause not in causes.get(g.controller, ())
     ]
-    verdict, headline = _conclude(scenario, len(failures), searched, rates, unjudged)
+    verdict, headline = _conclude(scenario, len(by_flight(failures)), searched, rates, unjudged)
     record = build_record(
         scenario.name,
         "fuzz",
@@ -193,6 +196,8 @@ def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[Failure, 
         "lost_because": flown[controller].cause(0),
         "metric": check.gate.measured,
         "value": result.value,
+        "limit": check.gate.min if check.gate.max is None else check.gate.max,
+        "relative_to": check.gate.relative_to,
         "episode": finding.index,
         "sticks": "the scenario's" if target.as_written else "searched",
         "parameters": away,

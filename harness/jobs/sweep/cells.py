@@ -16,7 +16,8 @@ from harness.jobs.sweep.grid import Axes, Value
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
 from harness.judge.losses import count_losses, losses_in_words
 from harness.judge.record import ControllerScores, summarise_metric
-from harness.report.wording import outcome
+from harness.report.units import exact
+from harness.report.wording import listed, outcome
 from harness.scenario.common import Scenario
 
 _MAX_STRETCHES = 5  # of passing or failing values, that are still worth listing
@@ -97,7 +98,7 @@ def boundaries(axes: Axes, cells: Sequence[Cell]) -> list[Boundary]:
         for controller in dict.fromkeys(gate.controller for gate in line[0].gates):
             passed = np.array([cell.verdict(controller) == "pass" for cell in line])
             values = [cell.at[path] for cell in line]
-            summary = _in_words(values, passed.tolist())
+            summary = _in_words(path, values, passed.tolist())
             if passed.all() and _changes_nothing(path, line, controller):
                 summary = "passes, but this axis changes nothing for it"
             found.append(
@@ -150,7 +151,7 @@ def _changes_nothing(path: str, line: Sequence[Cell], controller: str) -> bool:
     )
 
 
-def _in_words(values: list[Value], passed: list[bool]) -> str:
+def _in_words(path: str, values: list[Value], passed: list[bool]) -> str:
     if not any(passed):
         return "fails at every value"
     if all(passed):
@@ -164,12 +165,10 @@ def _in_words(values: list[Value], passed: list[bool]) -> str:
     if len(runs) > _MAX_STRETCHES:
         return f"passes at {sum(passed)} of {len(values)} values, with no clear boundary"
     words = []
-    for position, (passes, run) in enumerate(runs):
-        span = f"at {run[0]:g}" if len(run) == 1 else f"from {run[0]:g} to {run[-1]:g}"
-        if position in (0, len(runs) - 1):
-            span = f"from {run[0]:g}" if position else f"up to {run[-1]:g}"
+    for passes, run in runs:
+        span = ("at" if len(run) == 1 else f"from {run[0]:g} to") + f" {exact(run[-1], path)}"
         words.append(f"{'passes' if passes else 'fails'} {span}")
-    return ", ".join(words)
+    return listed(words)
 
 
 def write_table(path: Path, axes: Axes, cells: Sequence[Cell], shown: Sequence[str]) -> None:

@@ -61,13 +61,16 @@ def fit_twin(
     # The longest flight gives the scenario its tune and its sticks.
     main = max(sources, key=lambda source: source.flight.valid.sum())
     airframe = twin_airframe(twin, scale, reach) | {"validated": not decisive.failed}
+    flown = _as_flights(sources, main, decisive)
+    for who, each in flown.items():
+        airframe[f"{who}_mae_dps"] = float(f"{each.metrics['mae_dps'].mean():.3g}")
     _write_files(folder, name, twin, airframe, main)
 
     scenario, battery = load_scenario(folder / files.SCENARIO_FILE), twin.dynamics.battery
     record = build_record(
         name,
         "fit",
-        _as_flights(sources, main, decisive),
+        flown,
         [],
         scenario=to_data(scenario),
         provenance=provenance(scenario),

@@ -1,5 +1,5 @@
 // One plot on a canvas: its layout, legend, zoom, read-out and playback.
-const X_AXIS_PX = 42, PANEL_TITLE_PX = 22, Y_TICKS_PX = 48, RIGHT_PX = 12;
+const X_AXIS_PX = 42, PANEL_TITLE_PX = 26, Y_TICKS_PX = 48, RIGHT_PX = 12;
 const LONGEST_FRAME_S = 0.4;
 
 function make(parent, tag, properties = {}) {
@@ -187,7 +187,7 @@ class Chart {
     const muted = colour("muted");
     let free = Infinity;  // a label that would touch the last is left out
     pen.strokeStyle = colour("line");
-    for (const [value, text] of y.ticks(38).toSorted(([a], [b]) => a - b)) {
+    for (const [value, text] of y.ticks(32).toSorted(([a], [b]) => a - b)) {
       const py = y.px(value);
       if (py > free) continue;
       segment(pen, x.fromPx, py, x.toPx, py);
@@ -202,7 +202,7 @@ class Chart {
       if (lowest) write(pen, text, Math.min(px, x.toPx + RIGHT_PX - half), y.fromPx + 13, muted);
       free = px + half + 6;
     }
-    write(pen, y.axis.label, 0, y.toPx - 12, colour("ink"), "left");
+    write(pen, y.axis.label, 0, y.toPx - 15, colour("ink"), "left");
     if (lowest) write(pen, x.axis.label, (x.fromPx + x.toPx) / 2, y.fromPx + 32, colour("ink"));
   }
 

@@ -135,7 +135,7 @@ const MARKS = {
       pen.fillStyle = Number.isNaN(value) ? "#b9c0ca" : heatColour(share);
       pen.fillRect(across[i], up[j], width + 0.5, height - 0.5);
       const crossed = failed.has(`${i},${j}`), number = Number.isNaN(value) ? "" : format(value, 3);
-      const text = crossed ? `✕ ${number}` : number;
+      const text = crossed ? `${number} fails` : number;
       if (pen.measureText(text).width + 4 < Math.abs(width) && Math.abs(height) > 14) {
         write(pen, text, px, py, HEAT_INK);
       } else if (crossed) {
@@ -151,7 +151,7 @@ const MARKS = {
     if (!guide.label || labels.has(guide.label)) return;
     const ink = colour(guide.colour), left = at < (x.fromPx + x.toPx) / 2;
     if (upright) write(pen, guide.label, at + (left ? 4 : -4), y.toPx + 8 + 14 * labels.size, ink, left ? "left" : "right");
-    else write(pen, guide.label, x.fromPx + 4, at - 2, ink, "left", at < y.toPx + 16 ? "top" : "bottom");
+    else write(pen, guide.label, x.fromPx + 4, at + (at < y.toPx + 16 ? 9 : -8), ink, "left");
     labels.add(guide.label);
   },
 

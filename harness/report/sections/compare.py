@@ -8,6 +8,7 @@ from harness.judge.gates import Verdict
 from harness.judge.record import Record
 from harness.report.blocks import Block, Section, Table, Tabs, Text, Tone, interval, number
 from harness.report.sections.flights import plot_episode
+from harness.report.units import amount, in_words, key_cell
 
 _TONES: dict[str, Tone] = {"worse": "fail", "better": "pass", "tolerated": "", "same": "muted"}
 
@@ -38,6 +39,17 @@ class SuiteRun(TypedDict):
     verdict: Verdict
     headline: str
     details: CompareDetails | None
+
+
+def answer(record: Record) -> Iterator[str]:
+    for outcome in ("worse", "better"):
+        changes = [each for each in record.details.get("changes", []) if _outcome(each) == outcome]
+        for each in changes[:1]:
+            metric, (first, second) = each["metric"], record.details["sides"]
+            before, after = (amount(each[side], metric) for side in ("before", "after"))
+            subject = f"{each['controller']}'s {in_words(metric)}"
+            yield f"{subject} is {outcome}: {after} ({second}), against {before} ({first})."
+    yield record.headline
 
 
 def summary(record: Record) -> Iterator[Section]:
@@ -129,7 +141,7 @@ def _table(details: CompareDetails, changes: list[JsonObject]) -> Table:
             [
                 Text("in noise" if outcome == "same" and difference else outcome, _TONES[outcome]),
                 change["controller"],
-                change["metric"],
+                key_cell(change["metric"]),
                 number(before, 4),
                 number(after, 4) if after is not None else "not measured",
                 Text(number(difference), aside=interval(change["interval"])),

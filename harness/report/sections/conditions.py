@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from harness.judge.record import Record
 from harness.report.blocks import Block, Section, Table, Text, words
+from harness.report.units import in_words, unit_of
 from harness.scenario.common import Scenario
 from harness.scenario.fields import defaults_of
 
@@ -16,18 +17,31 @@ def figures(record: Record) -> Iterator[Section]:
     swept = record.details.get("axes", {})
     rows = [
         [
-            key,
-            words(value if key in always else _not_default(value, defaults.get(key)), braces=False),
+            in_words(key).capitalize(),
+            _spelled(key, value if key in always else _not_default(value, defaults.get(key)))
+            or "none",
         ]
         for key, value in scenario.items()
         if key in always or (value != defaults.get(key) and key not in Scenario.model_fields)
     ]
     blocks: list[Block] = [Text(scenario["description"])] if scenario.get("description") else []
     if rows:
-        about = "Other keys have their defaults. A range is drawn once an episode."
-        about += f" The sweep replaces {', '.join(swept)}." if swept else ""
-        blocks += [Table(["Key", "Value"], rows), Text(about, "muted")]
+        about = "All else is at its default. A range is drawn once an episode."
+        about += f" The sweep replaces {', '.join(map(in_words, swept))}." if swept else ""
+        blocks += [Table(["Condition", "Value"], rows), Text(about, "muted")]
     yield Section("Conditions", blocks)
+
+
+def _spelled(key: str, value: object) -> str:
+    """As in "wind (speed 2 to 6 m/s, heading 90 deg)"."""
+    if not isinstance(value, dict) or "uniform" in value:
+        return f"{words(value)} {unit_of(key)}".strip()
+    parts = []
+    for name, item in value.items():
+        if text := _spelled(name, item):
+            nested = isinstance(item, dict) and "uniform" not in item
+            parts.append(f"{in_words(name)} ({text})" if nested else f"{in_words(name)} {text}")
+    return ", ".join(parts)
 
 
 def _not_default(data: object, default: object) -> object:

@@ -7,7 +7,7 @@ from harness.judge.gates import Verdict
 from harness.judge.record import Record
 from harness.report.blocks import Section, Table, Text, interval, number
 from harness.report.sections.compare import InputChange, input_changes
-from harness.report.sections.flights import plot_episode
+from harness.report.units import amount, in_words, key_cell
 
 
 class DrawnValue(TypedDict):
@@ -36,13 +36,24 @@ class ExplainDetails(TypedDict):
     changed: list[InputChange]  # since the run
 
 
+def answer(record: Record) -> Iterator[str]:
+    details = cast(ExplainDetails, record.details)
+    for each in [gate for gate in details["gates"] if gate["verdict"] == "fail"][:1]:
+        value = f"{in_words(each['subject'])} is {number(each['again'])}"
+        yield f"In episode {details['episode']}, {value}, where the gate asks for {each['limit']}."
+    for drawn in [each for each in details["drawn"] if each["suspect"]][:1]:
+        value = f"{in_words(drawn['path'])} is {amount(drawn['value'], drawn['path'])}"
+        yield f"Its {value}, and {drawn['suspect']} values go with failing."
+    yield record.headline
+
+
 def summary(record: Record) -> Iterator[Section]:
     details = cast(ExplainDetails, record.details)
     if details["changed"]:
         yield input_changes(details["changed"], "What has changed since the run")
     gates = [
         [
-            each["subject"],
+            Text(each["subject"], spelled=in_words(each["subject"])),
             each["again"],
             each["stored"],
             each["limit"],
@@ -54,7 +65,7 @@ def summary(record: Record) -> Iterator[Section]:
     yield Section("This episode", [Table(header, gates)] if gates else [])
     drawn = [
         [
-            Text(each["path"], "best" if each["suspect"] else ""),
+            key_cell(each["path"], "best" if each["suspect"] else ""),
             each["value"],
             interval(each["among"] or [None, None]),
             "" if each["above_pct"] is None else f"{each['above_pct']:.0f} %",
@@ -65,12 +76,8 @@ def summary(record: Record) -> Iterator[Section]:
     header = ["Parameter", "Value", "The run's draws", "Draws below it", "Goes with failing"]
     yield Section("Drawn for it", [Table(header, drawn)] if drawn else [])
     events_s = record.task.timeline(record.numbers(details["episode"])).events_s
-    events = [[number(at_s), name] for name, at_s in sorted(events_s.items(), key=lambda e: e[1])]
+    events = [
+        [number(at_s), key_cell(name)]
+        for name, at_s in sorted(events_s.items(), key=lambda e: e[1])
+    ]
     yield Section("Events", [Table(["Time, s", "Event"], events)] if events else [])
-
-
-def figures(record: Record) -> Iterator[Section]:
-    names = sorted(record.flights, key=lambda name: name != record.details["controller"])
-    traces = {name: trace for name in names for trace in record.flights[name].traces[:1]}
-    if len(traces) > 1:  # one alone is under "Flights"
-        yield Section("Every controller on this episode", plot_episode(record, traces))

@@ -7,8 +7,24 @@ from harness.judge.failures import Diagnosis
 from harness.judge.record import Record
 from harness.report import wording
 from harness.report.blocks import Code, Section, Text, number, one_line
+from harness.report.units import amount, in_words
 
 _MOST_DRAWN = 16  # values in a line; `explain` shows them all
+
+
+def answer(record: Record) -> Iterator[str]:
+    """The first gate that failed, and what goes with failing."""
+    for gate in [gate for gate in record.gates if gate.verdict == "fail"][:1]:
+        value = wording.measured(gate)
+        subject = wording.subject_in_words(gate) + "," * bool(gate.relative_to)
+        found = f"{value.text} {value.unit}".strip() if math.isfinite(gate.value) else "unknown"
+        reason = wording.further_reason(gate.reason)
+        if reason and value.aside:
+            found += f" (95 % interval: {value.aside})"
+        yield f"{subject} is {found}, and must be {wording.limit_in_words(gate)}{reason}."
+    for failure in [failure for failure in record.failures if failure.suspects][:1]:
+        named = wording.listed(f"{each.values} {in_words(each.path)}" for each in failure.suspects)
+        yield f"{failure.controller} does worse with {named}."
 
 
 def summary(record: Record) -> Iterator[Section]:
@@ -18,11 +34,16 @@ def summary(record: Record) -> Iterator[Section]:
 def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text | Code]:
     blocks: list[Text | Code] = []
     for failure in failures:
-        subject = failure.controller
+        subject = spelled = failure.controller
         if failure.of_limit:
-            subject = wording.gate_name(record.gates[failure.gates[0]])
+            gate = record.gates[failure.gates[0]]
+            subject = wording.gate_name(gate)
+            spelled = f"{wording.subject_in_words(gate)}, {wording.limit_in_words(gate)}"
         count = f"{failure.failing:,} of {failure.episodes:,} {failure.what}"
-        blocks += [Text(f"{subject}: {count}.", "fail"), Text(_worst(failure))]
+        blocks += [
+            Text(f"{subject}: {count}.", "fail", spelled=f"{spelled}: {count}."),
+            _worst(failure),
+        ]
         if record.parameters and failure.episodes > 1:
             blocks.append(Text(_suspects(failure)))
         if record.folder is not None:
@@ -48,7 +69,7 @@ def _lines(first: str, blocks: Iterable[Text | Code]) -> str:
     return "\n".join(map(one_line, [first, *(block.text for block in blocks)]))
 
 
-def _worst(failure: Diagnosis) -> str:
+def _worst(failure: Diagnosis) -> Text:
     text = f"The worst is episode {failure.worst_episode}"
     if not math.isnan(failure.worst_value):
         text += f", with {number(failure.worst_value)}"
@@ -57,7 +78,13 @@ def _worst(failure: Diagnosis) -> str:
     paths = [path for path in dict.fromkeys([*first, *failure.drawn]) if path in failure.drawn]
     values = [f"{path} = {number(failure.drawn[path])}" for path in paths[:_MOST_DRAWN]]
     more = f", and {len(paths) - _MOST_DRAWN} more" if len(paths) > _MOST_DRAWN else ""
-    return f"{text} Drawn for it: {', '.join(values)}{more}." if values else text
+    if not values:
+        return Text(text)
+    spelled = [
+        f"{in_words(path)} {amount(failure.drawn[path], path)}" for path in paths[:_MOST_DRAWN]
+    ]
+    keys, words = (f"{text} Drawn for it: {', '.join(each)}{more}." for each in (values, spelled))
+    return Text(keys, spelled=words)
 
 
 def _suspects(failure: Diagnosis) -> str:

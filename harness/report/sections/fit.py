@@ -4,19 +4,25 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
+from harness.core.json_data import JsonObject
 from harness.judge.record import Record
 from harness.report.blocks import Block, Code, Section, Table, Text, interval, number
 from harness.report.wording import command
 
 _WORDS = {
     "roll_authority_dps2": "Roll authority, deg/s² a full command",
-    "pitch_authority_dps2": "Pitch authority",
-    "yaw_authority_dps2": "Yaw authority at 5 Hz",
-    "steady_yaw_authority_dps2": "Steady yaw authority",
+    "pitch_authority_dps2": "Pitch authority, deg/s²",
+    "yaw_authority_dps2": "Yaw authority at 5 Hz, deg/s²",
+    "steady_yaw_authority_dps2": "Steady yaw authority, deg/s²",
     "motor_lag_ms": "Motor lag, ms",
     "delay_ms": "Delay from command to filtered gyro, ms",
 }
 _COLUMNS = {"roll": "Roll", "pitch": "Pitch", "yaw": "Yaw", "": "All"}
+_UNITS = {"motor activity": "1/s"}
+_NEXT = (
+    "The first command searches for a better Betaflight tune on this twin. The second trains a "
+    "policy for it, starting from the shipped one."
+)
 # A policy trained at one latency comes to rely on it.
 _TRAIN = "--algorithm backprop --init raearl_nf1 --steps 1e7 --set 'latency_ms={uniform: [0, 3]}'"
 
@@ -28,7 +34,7 @@ def summary(record: Record) -> Iterator[Section]:
     commands = f"{command('tune', scenario)}\n{command('train', scenario)} {_TRAIN}"
     paste = Text("For lines to paste, give `tune` the aircraft's `diff all` with --from.", "muted")
     step = details["next_step"]
-    yield Section("Next", [Text(step)] if step else [Code(commands), paste])
+    yield Section("Next", [Text(step)] if step else [Text(_NEXT), Code(commands), paste])
 
     rows = [
         [
@@ -48,7 +54,7 @@ def summary(record: Record) -> Iterator[Section]:
 
 
 def _checks(record: Record) -> Section:
-    def row_name(check: dict[str, str]) -> str:
+    def row_name(check: JsonObject) -> str:
         flight = "" if check["where"] in _COLUMNS else f" in {check['where']}"
         return check["criterion"][0].upper() + check["criterion"][1:] + flight
 
@@ -56,16 +62,21 @@ def _checks(record: Record) -> Section:
     for name, checks in groupby(record.details["checks"], row_name):
         cells = dict.fromkeys(_COLUMNS, Text(""))
         for check in checks:
-            twin, real = number(check["twin"]), number(check["flight"])
-            cell = Text(twin, aside=real) if check["passed"] else Text(f"FAIL {twin}", "fail", real)
-            cells[check["where"] if check["where"] in cells else ""] = cell
-        rows.append([name, *cells.values()])
+            cells[check["where"] if check["where"] in cells else ""] = _cell(check)
+        unit = "deg/s" if "error" in check["criterion"] else _UNITS.get(check["criterion"])
+        rows.append([f"{name}, {unit}" if unit else name, *cells.values()])
     note = (
-        "Errors are in deg/s, and are measured as in a log, from the smoothed setpoint; `harness "
-        "run` measures from the sticks. The twin's error must be within 30 % of the flight's, its "
-        "motor activity within a factor of 1.5, its peak within 0.15 and each band within a factor "
-        "of 2. In maneuvers it must predict better than no change, whose error is in brackets."
+        "Each cell has the twin's value. It is to match the flight, so less is no better. Errors "
+        "are measured as in a log, from the smoothed setpoint; `harness run` measures from the "
+        "sticks. In maneuvers the twin must predict the gyro better than assuming no change does."
     )
     blocks: list[Block] = [Table(["", *_COLUMNS.values()], rows), Text(note, "muted")]
-    when = "held-out time" if record.details["held_out"] else "all the time"
-    return Section(f"The twin (and the flight) on {when}", blocks)
+    when = "time that it was not fitted to" if record.details["held_out"] else "all the time"
+    return Section(f"The twin against the flight, on {when}", blocks)
+
+
+def _cell(check: JsonObject) -> Text:
+    low, high, twin = check["low"], check["high"], number(check["twin"])
+    allowed = interval([low, high]) if low else f"at most {number(high)}"
+    aside = f"flight {number(check['flight'])}; allowed {allowed}" if low else allowed
+    return Text(twin, "pass", aside) if check["passed"] else Text(f"FAIL {twin}", "fail", aside)

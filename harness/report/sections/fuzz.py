@@ -1,13 +1,16 @@
 """What the fuzzer found, and how much it looked."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.judge.record import Record
 from harness.report.blocks import Code, Section, Table, Text
 from harness.report.sections.setup import warnings
-from harness.report.wording import command
+from harness.report.units import amount, exact, in_words
+from harness.report.wording import command, listed
 
 if TYPE_CHECKING:
     from harness.jobs.fuzz.job import Failure, FailureRate
@@ -15,26 +18,32 @@ if TYPE_CHECKING:
 _MARGINAL = "only in a batch, where a network rounds differently"
 
 
+def by_flight(failures: Iterable[Failure]) -> list[list[Failure]]:
+    """One flight may cross several limits, and is still one failure."""
+    flights: dict[object, list[Failure]] = {}
+    for each in failures:
+        flight = each["controller"], each["episode"], each["sticks"], str(each["parameters"])
+        flights.setdefault(flight, []).append(each)
+    return list(flights.values())
+
+
+def answer(record: Record) -> Iterator[str]:
+    if failures := record.details["failures"]:
+        first: Failure = failures[0]
+        needs = f"with {_changed(first)}" if first["parameters"] else "at nominal values"
+        sticks = ", on sticks that the fuzzer chose" * (first["sticks"] == "searched")
+        yield f"{first['controller']} fails {needs}{sticks}: {_measured(first)}."
+    yield record.headline
+
+
 def summary(record: Record) -> Iterator[Section]:
     details = record.details
-    failures: list[Failure] = details["failures"]
     unguided: dict[str, FailureRate] = details["unguided"]
-    if failures:
-        rows = [
-            [
-                failure["file"],
-                Text(failure["cause"], "fail", "" if failure["repeats_alone"] else _MARGINAL),
-                failure.get("lost_because", "")
-                if failure["cause"] == "diverges"
-                else failure["value"],
-                ", ".join(f"{p} = {v['value']:g}" for p, v in failure["parameters"].items())
-                or f"only episode {failure['episode']}",
-            ]
-            for failure in failures
-        ]
-        table = Table(["Scenario", "Cause", "Measured", "Away from nominal"], rows)
+    if flights := by_flight(details["failures"]):
+        header = ["Controller", "What went wrong", "Changed from nominal", "Sticks", "Scenario"]
         folder = record.folder or Path()
-        again = Code("\n".join(command("run", folder / each["file"]) for each in failures))
+        again = Code("\n".join(command("run", folder / f["file"]) for f in details["failures"]))
+        table = Table(header, [_row(failures) for failures in flights])
         yield Section("Failures", [table, Text("Each of these flies one again:"), again])
     rates = [
         [name, rate["flights"], rate["failures"], rate["at_most_pct"]]
@@ -44,7 +53,41 @@ def summary(record: Record) -> Iterator[Section]:
         "Failure rate in the scenario as written",
         [
             Table(["Controller", "Unguided flights", "Failed", "At most, %"], rates),
-            Text(f"Looked for: {'; '.join(details['checks'])}.", "muted"),
+            Text(f"Looked for: {'; '.join(map(in_words, details['checks']))}.", "muted"),
         ],
     )
     yield warnings(details["warnings"])
+
+
+def _row(failures: list[Failure]) -> list[object]:
+    first, repeats = failures[0], all(each["repeats_alone"] for each in failures)
+    sticks = "chosen by the fuzzer" if first["sticks"] == "searched" else first["sticks"]
+    keys = ", ".join(f"{path} = {each['value']:g}" for path, each in first["parameters"].items())
+    return [
+        first["controller"],
+        Text("; ".join(map(_measured, failures)), "fail", "" if repeats else _MARGINAL),
+        Text(keys or "nothing", spelled=_changed(first)),
+        f"{sticks}, in episode {first['episode']}",
+        ", ".join(each["file"] for each in failures),
+    ]
+
+
+def _measured(failure: Failure) -> str:
+    cause, metric = failure["cause"], failure["metric"]
+    if cause == "diverges":
+        return ", as ".join(filter(None, ["it diverges", failure.get("lost_because")]))
+    if failure.get("limit") is None:  # in a record of version 0.1
+        return f"{in_words(cause)}, with {amount(failure['value'], '')}"
+    if baseline := failure["relative_to"]:
+        value, limit = f"{amount(failure['value'], '')} times {baseline}'s", f"{failure['limit']:g}"
+    else:
+        value, limit = amount(failure["value"], metric), exact(failure["limit"], metric)
+    numbers = f"its {in_words(metric)} is {value}, against a limit of {limit}"
+    return numbers if cause.startswith(metric) else f"{cause}: {numbers}"
+
+
+def _changed(failure: Failure) -> str:
+    return listed(
+        f"{in_words(path)} at {exact(each['value'], path)} (nominal {each['nominal']:g})"
+        for path, each in failure["parameters"].items()
+    )

@@ -8,12 +8,30 @@ from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import Block, Row, Section, Table, Text, number
 from harness.report.charts import Axis, Dash
+from harness.report.sections import failures
+from harness.report.units import amount
+from harness.report.wording import listed
 
 _RATE_MISMATCH = 1.2
 _GYROS: tuple[tuple[str, str, Dash], ...] = (
     ("rate_dps", "filtered", "solid"),
     ("gyro_dps", "raw", "dot"),
 )
+
+
+def answer(record: Record) -> Iterator[str]:
+    yield from failures.answer(record)
+    if record.verdict == "fail":
+        yield record.headline
+    errors = [
+        f"{amount(mean, 'mae_dps')} in {'the ' * (' ' not in name)}{name}"
+        for name, each in record.controllers.items()
+        if (mean := each["metrics"].get("mae_dps", {}).get("mean")) is not None
+    ]
+    if errors:
+        yield f"While airborne, the rates missed the setpoint by a mean of {listed(errors)}."
+    if record.verdict != "fail":
+        yield record.headline
 
 
 def summary(record: Record) -> Iterator[Section]:

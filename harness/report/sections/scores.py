@@ -6,10 +6,14 @@ from dataclasses import replace
 from harness.judge.losses import losses_in_words
 from harness.judge.record import MetricSummary, Record
 from harness.report.blocks import Block, Section, Table, Text, interval, number
+from harness.report.units import key_cell
+
+# A fuzzer's flights are separate failures, and a twin is to match its flight and not to beat it.
+_NO_RIVALS = ("fuzz", "fit")
 
 
 def summary(record: Record) -> Iterator[Section]:
-    if record.kind == "fuzz":  # whose flights are separate failures, and no rivals
+    if record.kind in _NO_RIVALS:
         return
     losses = [
         Text(f"{losses_in_words(name, each)}.", "fail")
@@ -23,7 +27,7 @@ def summary(record: Record) -> Iterator[Section]:
 def every_mean(record: Record) -> Section:
     """A row for each metric and a column for each controller."""
     rows = [
-        [metric, *(mean_cell(record, name, metric) for name in record.controllers)]
+        [key_cell(metric), *(mean_cell(record, name, metric) for name in record.controllers)]
         for metric in record.measured_metrics()
     ]
     tables = [Table(["Metric", *record.controllers], rows)] if rows else []
@@ -39,7 +43,7 @@ def all_metrics(record: Record) -> list[Block]:
         header += [name, "worst"] if several else [name]
     rows = []
     for metric in metrics:
-        row = [Text(metric)]
+        row = [key_cell(metric)]
         for name in record.controllers:
             row.append(mean_cell(record, name, metric))
             if several:
@@ -61,12 +65,12 @@ def mean_cell(record: Record, controller: str, metric: str, with_interval: bool 
     mean = entry.get("mean")
     if mean is None:
         return Text("-", "muted")
-    best = _is_clearly_best(record, controller, metric)
+    best = is_clearly_best(record, controller, metric)
     aside = interval(entry["ci95"]) if with_interval else ""
     return Text(number(mean), "best" if best else "", aside)
 
 
-def _is_clearly_best(record: Record, controller: str, metric: str) -> bool:
+def is_clearly_best(record: Record, controller: str, metric: str) -> bool:
     """Whether its interval lies on the good side of every other's, so that noise wins nothing."""
     sign, spans = record.catalogue.describe(metric).sign, {}
     for name, each in record.controllers.items():
@@ -77,7 +81,7 @@ def _is_clearly_best(record: Record, controller: str, metric: str) -> bool:
             return False
         spans[name] = sorted([sign * low, sign * high])
     own = spans.pop(controller, None)
-    if own is None or not spans or record.kind == "fuzz":
+    if own is None or not spans or record.kind in _NO_RIVALS:
         return False
     return all(own[1] < best for best, _ in spans.values())
 

@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping
 from harness.core.json_data import leaves
 from harness.judge.record import Record
 from harness.report.blocks import Block, Code, Section, Table, Text, words
+from harness.report.units import label
+
+_LONGEST_LIST = 24  # more numbers than this are a curve, which has a plot of its own
 
 
 def summary(record: Record) -> Iterator[Section]:
@@ -20,12 +23,10 @@ def warnings(by_controller: Mapping[str, list[str]]) -> Section:
 
 
 def figures(record: Record) -> Iterator[Section]:
-    rows = [
-        [name if position == 0 else "", key, value]
-        for name, each in record.controllers.items()
-        for position, (key, value) in enumerate(_flatten(each["facts"]))
-    ]
-    yield Section("What flew", [Table(["Controller", "Fact", "Value"], rows)] if rows else [])
+    facts = {name: dict(_flatten(each["facts"])) for name, each in record.controllers.items()}
+    items = dict.fromkeys(item for each in facts.values() for item in each)
+    rows = [[item, *(each.get(item, "") for each in facts.values())] for item in items]
+    yield Section("What flew", [Table(["", *facts], rows)] if rows else [])
     blocks: list[Block] = []
     if provenance := list(_flatten(record.provenance)):
         blocks.append(Table(["Item", "Value"], provenance))
@@ -37,5 +38,7 @@ def figures(record: Record) -> Iterator[Section]:
 
 def _flatten(data: Mapping[str, object]) -> Iterator[tuple[str, str]]:
     for path, value in leaves(data):
-        if value is not None and value != []:
-            yield path, ", ".join(map(words, value if isinstance(value, list) else [value]))
+        values = value if isinstance(value, list) else [value]
+        is_curve = len(values) > _LONGEST_LIST and not isinstance(values[0], str)
+        if value is not None and values and not is_curve:
+            yield label(path), ", ".join(map(words, values))

@@ -10,7 +10,7 @@ from harness.report import plots
 from harness.report.blocks import Row, Section, Text
 from harness.report.charts import Plot, Series
 from harness.report.sections.scores import all_metrics
-from harness.report.units import label, name_of
+from harness.report.units import in_words, label
 
 _MAX_POINTS = 1200  # for each controller in a scatter
 _EXTREMES = 10  # of each side, which are drawn however many others are left out
@@ -18,7 +18,7 @@ _TREND_BINS = 8
 
 
 def figures(record: Record) -> Iterator[Section]:
-    metrics = _leading_metrics(record)
+    metrics = [] if record.kind == "fit" else _leading_metrics(record)  # a flight has no spread
     spreads = [
         _spread(record, name)
         for name in metrics
@@ -39,7 +39,7 @@ def figures(record: Record) -> Iterator[Section]:
         about = "Each dot is an episode, and lines join local means. Crosses on top diverged."
         if any(len(each.diverged) >= _MAX_POINTS for each in record.flights.values()):
             about += " Of so many episodes, the dots are an even sample and the extremes."
-        title = f"{name_of(metrics[0]).capitalize()} against each ranged parameter"
+        title = f"{in_words(metrics[0]).capitalize()} against each ranged parameter"
         yield Section(title, [Text(about, "muted"), Row(charts)])
     yield Section("All metrics", all_metrics(record))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import Block, Code, Section, Table, Text
+from harness.report.units import key_cell
 
 _FILES = {
     "apply.txt": "Paste apply.txt into the aircraft's CLI; undo.txt puts it back.",
@@ -16,7 +17,7 @@ _FILES = {
 def summary(record: Record) -> Iterator[Section]:
     details = record.details
     rows = [[name, *values] for name, values in details["changes"].items()]
-    blocks: list[Block] = [Table(["setting", "from", "to"], rows)] if rows else []
+    blocks: list[Block] = [Table(["Setting", "From", "To"], rows)] if rows else []
     blocks += [Text(advice) for name, advice in _FILES.items() if name in details["files"]]
     if not details["files"]:
         blocks.append(Text("These settings did not pass. Do not fly them.", "fail"))
@@ -25,9 +26,9 @@ def summary(record: Record) -> Iterator[Section]:
     subject = details.get("controller") or f"Betaflight {details['version']}"
     yield Section(f"Settings, for {subject}", blocks)
     if handling := details.get("handling"):
-        rows = [[each["metric"], each["before"], each["after"]] for each in handling]
+        rows = [[key_cell(each["metric"]), each["before"], each["after"]] for each in handling]
         title = f"Handling, on the worst aircraft of {details['handling_of']}"
-        yield Section(title, [Table(["metric", "before", "after"], rows)])
+        yield Section(title, [Table(["Metric", "Before", "After"], rows)])
 
 
 def figures(record: Record) -> Iterator[Section]:

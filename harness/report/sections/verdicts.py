@@ -21,9 +21,9 @@ def summary(record: Record) -> Iterator[Section]:
     rows = [
         [
             Text(gate.verdict.upper(), gate.verdict),
-            wording.subject(gate),
+            Text(wording.subject(gate), spelled=wording.subject_in_words(gate)),
             wording.measured(gate),
-            wording.limit(gate),
+            Text(wording.limit(gate), unit=wording.unit(gate)),
             gate.reason,
         ]
         for gate in record.gates

@@ -1,5 +1,6 @@
 """The report of rate tracking. Plots use whichever signals the kept traces have."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -9,8 +10,9 @@ from harness.core.response import spectrum, step_response
 from harness.judge.record import Record
 from harness.report import plots, signals
 from harness.report.blocks import Block, Row, Section, Table, Text, number
-from harness.report.charts import Axis, Plot
+from harness.report.charts import Axis
 from harness.report.sections.scores import every_mean, extent, mean_cell
+from harness.report.wording import listed
 
 AXES = ("roll", "pitch", "yaw")
 _COLUMNS = {
@@ -41,27 +43,28 @@ def scores(record: Record) -> Section:
 
 
 def figures(record: Record) -> Iterator[Section]:
-    colours = plots.colours(record.controllers)
-    typical = {
-        name: next((each for each in flights.traces if each.label == "typical"), flights.traces[0])
-        for name, flights in record.flights.items()
-        if flights.traces
-    }
-    # Each controller's median episode is its own, and so are its sticks.
-    differ = len({trace.episode for trace in typical.values()}) > 1
+    colours, traces = plots.colours(record.controllers), _one_trace_each(record)
+    differ = len({trace.episode for trace in traces.values()}) > 1
     caveat = " The curves are from different episodes, whose sticks differ." * differ
-    step_s = max((np.median(np.diff(t.t_s)) for t in typical.values() if len(t.t_s) > 1), default=0)
+    step_s = max((np.median(np.diff(t.t_s)) for t in traces.values() if len(t.t_s) > 1), default=0)
     if record.kind == "run" and step_s > 0.0015:  # a long flight's trace is thinned
         caveat += f" Samples are {1000 * step_s:.0f} ms apart; anything faster is folded in."
-    if responses := _step_responses(typical, colours):
-        about = (
-            "The linear response that best explains one flight, where 1 is perfect tracking. It "
-            "holds for small steps: large ones saturate the motors."
-        )
-        yield Section("Step response", [Text(about + caveat, "muted"), Row(responses)])
-    if spectra := _spectra(typical, colours):
+    # A simulated controller can be given real steps, which an estimate need not agree with.
+    if traces and (record.kind == "fit" or not record.scenario):
+        yield Section("Linear response", _linear_responses(traces, colours))
+    if traces:
         about = "Power at high frequencies heats the motors; a peak is a resonance or oscillation."
-        yield Section("Spectra", [Text(about + caveat, "muted"), Row(spectra)])
+        yield Section("Spectra", [Text(about + caveat, "muted"), *_spectra(traces, colours)])
+
+
+def _one_trace_each(record: Record) -> dict[str, Trace]:
+    """Of the episode that the most controllers have a trace of, if each has."""
+    kept = {name: flights.traces for name, flights in record.flights.items() if flights.traces}
+    counts = Counter(e for traces in kept.values() for e in {trace.episode for trace in traces})
+    return {
+        name: max(traces, key=lambda trace: (counts[trace.episode], -trace.episode))
+        for name, traces in kept.items()
+    }
 
 
 def plot_episode(
@@ -98,33 +101,53 @@ def plot_episode(
     return signals.over_time(panels | own, timeline)
 
 
-def _step_responses(traces: dict[str, Trace], colours: dict[str, str]) -> list[Plot]:
-    charts = []
+def _linear_responses(traces: dict[str, Trace], colours: dict[str, str]) -> list[Block]:
+    about = (
+        "The linear system that best explains each flight, drawn as its answer to a unit step; 1 "
+        "is perfect tracking. It compares flights. It is no measured step, which may differ."
+    )
+    charts, notes = [], []
     for axis, axis_name in enumerate(AXES):
-        series = []
-        for name, trace in traces.items():
-            if {"setpoint_dps", "rate_dps"} <= trace.signals.keys():
-                setpoint, rate = trace.signals["setpoint_dps"], trace.signals["rate_dps"]
-                if response := step_response(trace.t_s, setpoint[:, axis], rate[:, axis]):
-                    series.append(plots.line(*response, name, colours[name], width=2))
-        if series:
+        found = {
+            name: step_response(
+                t.t_s, *(t.signals[s][:, axis] for s in ("setpoint_dps", "rate_dps"))
+            )
+            for name, t in traces.items()
+            if {"setpoint_dps", "rate_dps"} <= t.signals.keys()
+        }
+        if series := [
+            plots.line(*xy, name, colours[name], width=2) for name, xy in found.items() if xy
+        ]:
             target = [plots.rule("y", 1, plots.GREY)]
-            charts.append(plots.chart(series, "time, ms", "", axis_name.title(), shapes=target))
-    return charts
+            charts.append(
+                plots.chart(series, "time, ms", "rate / setpoint", axis_name.title(), shapes=target)
+            )
+        if missing := listed(name for name in traces if not found.get(name)):
+            notes.append(
+                Text(f"No {axis_name} curve for {missing}: that stick hardly moved.", "muted")
+            )
+    return [Text(about, "muted"), Row(charts), *notes]
 
 
-def _spectra(traces: dict[str, Trace], colours: dict[str, str]) -> list[Plot]:
-    charts = []
+def _spectra(traces: dict[str, Trace], colours: dict[str, str]) -> list[Block]:
+    charts, notes = [], []
     for signal, title, unit in (
         ("motors", "Motor commands", "full scale² / Hz"),
-        ("gyro_dps", "Gyro, unfiltered", "(deg/s)² / Hz"),
+        ("gyro_dps", "Unfiltered gyro", "(deg/s)² / Hz"),
     ):
-        series = [
-            plots.line(*found, name, colours[name])
-            for name, trace in traces.items()
-            if signal in trace.signals and (found := spectrum(trace.t_s, trace.signals[signal]))
+        found = {
+            n: spectrum(t.t_s, t.signals[signal]) for n, t in traces.items() if signal in t.signals
+        }
+        drawn = {name: xy for name, xy in found.items() if xy and xy[1].any()}
+        if series := [plots.line(*xy, name, colours[name]) for name, xy in drawn.items()]:
+            charts.append(plots.chart(series, "frequency, Hz", unit, title, yaxis=Axis(log=True)))
+        left_out = {
+            "not recorded": [name for name in traces if name not in found],
+            "constant, or under 0.5 s long,": [name for name in found if name not in drawn],
+        }
+        notes += [
+            Text(f"{title}: {why} for {listed(who)}.", "muted")
+            for why, who in left_out.items()
+            if who
         ]
-        if series:
-            yaxis = Axis(log=True)
-            charts.append(plots.chart(series, "frequency, Hz", unit, title, yaxis=yaxis))
-    return charts
+    return [Row(charts), *notes]

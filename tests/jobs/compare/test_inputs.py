@@ -12,7 +12,7 @@ from tests.judge.flights import errors
 from tests.scenarios import small
 
 
-def test_it_opens_with_the_settings_that_differed_and_shows_one_episode_of_both(tmp_path):
+def test_it_opens_with_the_settings_that_differed_and_shows_one_episode_of_both(tmp_path, browser):
     before = harness.run(small())
     after = harness.run(small(controllers__betaflight__set={"d_pitch": 75}))
     result = harness.compare(before, after, out=tmp_path)
@@ -24,6 +24,7 @@ def test_it_opens_with_the_settings_that_differed_and_shows_one_episode_of_both(
     assert (old.signals["setpoint_dps"] == new.signals["setpoint_dps"]).all()
     assert (old.signals["rate_dps"] != new.signals["rate_dps"]).any()
     assert "One episode, before and after" in (tmp_path / "report.html").read_text("utf-8")
+    browser.check(tmp_path)
 
 
 def test_a_policys_hash_and_the_commit_are_inputs():

@@ -166,8 +166,9 @@ def test_an_export_that_cannot_be_flown_does_not_pass(export, tmp_path, monkeypa
     assert set(result.record["details"]["files"]) == {"rejected/policy.c", "rejected/policy.h"}
 
 
-def test_a_policy_without_a_state_exports_to_c(export, tmp_path):
+def test_a_policy_without_a_state_exports_to_c(export, tmp_path, browser):
     assert export(graphs.stateless_policy(tmp_path / "p.onnx"), "c", *SHORT).returncode == 0
+    browser.check("out")
 
 
 def test_a_delivery_policy_exports_to_c(export):

@@ -252,7 +252,7 @@ def test_a_cut_log_says_so(cli):
     assert (result.returncode, "cut off" in result.stdout) == (0, True)
 
 
-def test_reports_hold_no_position_and_no_markup_from_the_log(cli):
+def test_reports_hold_no_position_and_no_markup_from_the_log(cli, browser):
     header = {"Craft name": "Secret", "Firmware revision": "<b>x</b>", "gps_home": HOME_POSITION[0]}
     scored(cli, saved(sine_flight(), header=header), "--out", "out")
     for file in Path("out").glob("[a-z]*"):
@@ -260,6 +260,7 @@ def test_reports_hold_no_position_and_no_markup_from_the_log(cli):
             assert text not in file.read_bytes(), file
     assert not [name for name in np.load("out/traces.npz") if "gps" in name.lower()]
     assert "<b>x</b>" not in Path("out/report.html").read_text()
+    browser.check("out")
 
 
 @pytest.mark.parametrize(

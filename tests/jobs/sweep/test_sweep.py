@@ -58,7 +58,7 @@ def test_the_command_finds_the_boundary(cli, tmp_path):
     sets = [f"--set={each}" for each in ("episodes=32", "gates.0.stat=mean")]
     done = cli("sweep", "robustness", *sets, "--over", "latency_ms=30,1,2,20", "--out", "a")
     assert done.returncode == 1
-    assert "passes up to 2, fails from 20" in done.stdout
+    assert "passes from 1 to 2 ms and fails from 20 to 30 ms" in done.stdout
     with (tmp_path / "a/sweep.csv").open() as file:
         rows = [(row["latency_ms"], row["verdict"]) for row in csv.DictReader(file)]
     assert rows == [("1", "pass"), ("2", "pass"), ("20", "fail"), ("30", "fail")]
@@ -66,12 +66,13 @@ def test_the_command_finds_the_boundary(cli, tmp_path):
     assert (done.returncode, len(json.loads(done.stdout)["details"]["cells"])) == (0, 4)
 
 
-def test_names_and_three_axes_are_plotted(scenario, tmp_path):
+def test_names_and_three_axes_are_plotted(scenario, tmp_path, browser):
     over = {"airframe": ["nf1", "nf1_550g"], "latency_ms": [1, 40], "noise.motor_pct": [0, 5]}
     sweep(scenario, over, out=tmp_path, workers=1)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "the worst over noise.motor_pct" in page
     assert '"ticks":[[0,"nf1"],[1,"nf1_550g"]]' in page
+    browser.check(tmp_path)
 
 
 def test_a_later_cells_warning_is_kept_and_a_swept_limit_is_not_misnamed(scenario, tmp_path):
@@ -86,7 +87,7 @@ def test_lines_with_one_boundary_share_a_row(scenario, tmp_path):
     over = {"latency_ms": [1.4, 40], "payload.mass_g": range(35)}
     sweep(changed(scenario, {"episodes": 1, "gates.0.max": 40}), over, out=tmp_path, workers=1)
     summary = (tmp_path / "summary.md").read_text(encoding="utf-8")
-    assert "| 0 to 34 | passes up to 1.4, fails from 40 |" in summary
+    assert "| 0 to 34 | passes at 1.4 ms and fails at 40 ms |" in summary
     assert "whole ticks" in summary
 
 

@@ -58,7 +58,7 @@ def mae(record, name="trained"):
     return record["controllers"][name]["metrics"]["mae_dps"]["mean"]
 
 
-def test_the_folder_is_a_policy_whose_command_makes_it_again(cli, small, tmp_path):
+def test_the_folder_is_a_policy_whose_command_makes_it_again(cli, small, tmp_path, browser):
     done = cli("train", small, *BRIEF, "--steps", "2e4", "--seed", 4, "--out", "a", "--json")
     assert done.returncode == 0, done.stderr
     made = card(tmp_path / "a")
@@ -77,6 +77,7 @@ def test_the_folder_is_a_policy_whose_command_makes_it_again(cli, small, tmp_pat
     assert cli(*shlex.split(made["command"])[1:], "--out", "b").returncode == 0
     assert np.array_equal(weights(tmp_path / "a"), weights(tmp_path / "b"))
     assert cli("run", small, "--set", "controllers.mine.policy=a").returncode == 0
+    browser.check(tmp_path / "a")
 
 
 def test_the_warm_start_beats_its_own_beginning_and_the_defaults(cli, small):

@@ -69,7 +69,7 @@ def tune(cli, monkeypatch):
     return lambda *options: cli("tune", "quad.yaml", "--json", "--out", "out", *options)
 
 
-def test_a_safe_search_improves_the_users_tune_and_can_be_undone(tune):
+def test_a_safe_search_improves_the_users_tune_and_can_be_undone(tune, browser):
     done = tune("--generations", 12)
     record = json.loads(done.stdout)
     assert (done.returncode, record["verdict"], len(record["gates"])) == (0, "pass", 5)
@@ -88,6 +88,7 @@ def test_a_safe_search_improves_the_users_tune_and_can_be_undone(tune):
     assert "rate" not in re.sub("#.*", "", apply).replace("rateprofile", "")
     assert parse_tune(MINE + apply, "").values == load_tune("out").values
     assert parse_tune(MINE + apply + undo, "").values == parse_tune(MINE, "").values
+    browser.check("out")
 
 
 def test_python_does_what_the_command_does(tune):

@@ -52,7 +52,7 @@ def assert_recovered(record, scenario):
     assert record.verdict == "pass"
 
 
-def test_a_known_aircraft_is_recovered(truth, twin):
+def test_a_known_aircraft_is_recovered(truth, twin, browser):
     record, folder = twin
     assert_recovered(record, truth[0])
     scenario = load_scenario(folder / "scenario.yaml")
@@ -65,6 +65,9 @@ def test_a_known_aircraft_is_recovered(truth, twin):
     noise = airframe.frame_noise
     assert noise.broadband_dps == pytest.approx([1.5] * 3, rel=0.25)
     assert airframe.turbulence.accel_dps2 == pytest.approx([300, 300, 100], rel=0.3)
+    real_dps = record.controllers["flight"]["metrics"]["mae_dps"]["mean"]
+    assert airframe.flight_mae_dps == pytest.approx(real_dps, rel=0.01)
+    browser.check(folder)
 
 
 def test_it_is_recovered_without_erpm_and_with_other_rates_in_the_header(truth, tmp_path):

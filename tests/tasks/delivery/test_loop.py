@@ -93,7 +93,7 @@ def test_the_shipped_scenarios_pass(cli, name):
     assert (result.returncode, json.loads(result.stdout)["verdict"]) == (0, "pass")
 
 
-def test_a_hopeless_scenario_fails_and_the_report_says_why(cli, tmp_path):
+def test_a_hopeless_scenario_fails_and_the_report_says_why(cli, tmp_path, browser):
     sets = ["--set", "episodes=100", "--set", "faults.missed_detection_pct=100"]
     result = cli("run", "delivery", *sets, "--out", "blind")
     assert result.returncode == 1
@@ -103,8 +103,9 @@ def test_a_hopeless_scenario_fails_and_the_report_says_why(cli, tmp_path):
     record = read_record(tmp_path / "blind")
     assert [sum(row[1:]) for row in next(section.summary(record)).blocks[0].rows] == [100, 100]
     pages = next(kept_flights.figures(record)).blocks[0].pages
-    (plot,) = next(blocks[1].plots for label, blocks in pages.items() if "out of time" in label)
+    plot = next(blocks[1].plots[0] for label, blocks in pages.items() if "out of time" in label)
     assert len(plot.frames) == len(plot.panels[0].series[-1].x) == 31
+    browser.check(tmp_path / "blind")
 
 
 def test_a_nan_action_fails_the_run_and_is_reported(cli, tmp_path):

@@ -105,13 +105,14 @@ def test_a_nan_action_or_exploding_physics_diverges(pendulum, tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["p.onnx"], "MuJoCo leaves no log"
 
 
-def test_run_gates_and_reports_the_grid(pendulum, cli, tmp_path):
+def test_run_gates_and_reports_the_grid(pendulum, cli, tmp_path, browser):
     gate = {"controller": "pilot", "metric": "success_pct", "min": 99}
     (tmp_path / "s.yaml").write_text(to_yaml(pendulum(mass=GRID, episodes=100, gates=[gate])))
     result = cli("run", "s.yaml", "--json", "--out", "out")
     assert result.returncode == 1
     assert 20 < json.loads(result.stdout)["gates"][0]["value"] < 99
     assert "pole mass" in (tmp_path / "out/report.html").read_text()
+    browser.check(tmp_path / "out")
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_a_users_outer_loop_keeps_its_params_and_is_lost_for_a_nan(tmp_path):
     assert flights.cause(0).endswith("not finite")
 
 
-def test_sweep_fuzz_compare_and_explain(cli, tmp_path):
+def test_sweep_fuzz_compare_and_explain(cli, tmp_path, browser):
     gate = {"controller": "it", "metric": "position_rms_m", "max": 0.02}
     scenario = position(controllers=GEOMETRIC, **BRIEF_HOVER, episodes=32, gates=[gate])
     (tmp_path / "s.yaml").write_text(to_yaml(scenario))
@@ -81,6 +81,8 @@ def test_sweep_fuzz_compare_and_explain(cli, tmp_path):
     assert fuzzed.returncode == 1 and "mass_error_pct" in fuzzed.stdout
     found = next((tmp_path / "fuzzed").rglob("*.yaml"))
     assert harness.run(found).verdict == "fail"
+    for folder in ("new", "fuzzed"):
+        browser.check(tmp_path / folder)
 
 
 def test_a_policy_exports_to_c(tmp_path):

@@ -160,7 +160,7 @@ def test_sweep_and_fuzz_use_a_margin(tmp_path):
     assert "phase_margin_deg" in json.dumps(record.details)
 
 
-def test_the_command_judges_only_margins_and_plots_them(cli, tmp_path):
+def test_the_command_judges_only_margins_and_plots_them(cli, tmp_path, browser):
     sets = ["episodes=1", "maneuver.duration_s=2"]
     done = cli("margins", "payload_163g", *(f"--set={each}" for each in sets), "--out", "out")
     assert done.returncode == 0
@@ -168,3 +168,4 @@ def test_the_command_judges_only_margins_and_plots_them(cli, tmp_path):
     assert "PASS" not in done.stdout
     assert "Nyquist" in (tmp_path / "out/report.html").read_text()
     assert "has no stability margins" in cli("margins", "delivery").stderr
+    browser.check(tmp_path / "out")
