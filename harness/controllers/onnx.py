@@ -27,7 +27,7 @@ class PolicySpec(ControllerSpec):
     file_keys = (PolicyKey("policy"),)
 
     policy: Reference
-    """A shipped policy, a policy folder or an ONNX file."""
+    """A shipped policy, `raptor`, a policy folder or an ONNX file."""
     tensors: dict[str, str] = Field(default_factory=dict)
     """Policy: the graph's own name for each input or output that it names differently."""
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from harness.core.errors import InputError, suggest
+from harness.core.errors import InputError, require_extra, suggest
 from harness.core.files import existing_path
 
 Kind = Literal["scenario", "policy", "tune", "airframe", "rig", "bench"]
@@ -24,6 +24,7 @@ _PATTERNS: dict[Kind, str] = {
     "rig": "rigs/*.yaml",
     "bench": "rigs/benches/*.yaml",
 }
+RAPTOR = "raptor"  # a policy that has a name like a shipped one, but comes from another package
 _YAML = (".yaml", ".yml")
 _SUFFIXES: dict[Kind, tuple[str, ...]] = {"policy": (".onnx",), "tune": (".txt",)}  # else YAML
 _IN_FOLDER: dict[Kind, str] = {"policy": "policy.onnx", "tune": "tune.txt"}
@@ -59,8 +60,11 @@ def locate(
     names = shipped(kind)
     name = str(reference).lower()
     path = existing_path(reference, base)
-    if path and (isinstance(reference, Path) or reference not in names):
+    is_ours = reference in names or (isinstance(reference, Located) and reference == RAPTOR)
+    if path and (isinstance(reference, Path) or not is_ours):
         return path
+    if (kind, name) == ("policy", RAPTOR):
+        return _raptor()
     if name not in names:
         raise InputError(
             f"'{reference}' is neither a file nor a shipped {kind}; "
@@ -75,6 +79,13 @@ def locate(
                 raise _both(kind, str(reference), own)
             found = own  # as in a clone beside an installed package
     return found
+
+
+def _raptor() -> Path:
+    require_extra("raptor", "foundation_policy")
+    from harness.core.raptor import raptor_folder
+
+    return raptor_folder()
 
 
 def refuse_namesake(kind: Kind, word: str, base: Path = Path()) -> None:

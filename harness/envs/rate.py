@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.arrays import Array, Floats32
 from harness.core.errors import InputError
-from harness.scenario.load import load_scenario
+from harness.envs.scenarios import load_for
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.training.observation import (
     INFO,
@@ -43,7 +43,7 @@ class RateVectorEnv(VectorEnv[Array, Array, Array]):
     ) -> None:
         if num_envs < 1:
             raise InputError(f"num_envs must be at least 1, not {num_envs}")
-        self.scenario, self.num_envs = _load(scenario, sets, render_mode), num_envs
+        self.scenario, self.num_envs = load_for(RateScenario, scenario, sets, render_mode), num_envs
         self.loop_hz = self.scenario.loop_hz or DEFAULT_LOOP_HZ
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space, self.single_action_space = _spaces()
@@ -88,7 +88,7 @@ class RateEnv(gymnasium.Env[Array, Array]):
     def __init__(
         self, scenario: Source = "train_nf1", sets: Iterable[str] = (), render_mode: None = None
     ) -> None:
-        self.scenario = _load(scenario, sets, render_mode)
+        self.scenario = load_for(RateScenario, scenario, sets, render_mode)
         self.loop_hz = self.scenario.loop_hz or DEFAULT_LOOP_HZ
         self.observation_space, self.action_space = _spaces()
         self._batch: ObservedBatch | None = None
@@ -119,19 +119,3 @@ def _named(info: Floats32) -> Info:
 
 def _spaces() -> tuple[Box, Box]:
     return Box(-OBSERVATION_LIMIT, OBSERVATION_LIMIT, (OBSERVATION_SIZE,)), Box(-1.0, 1.0, (4,))
-
-
-def _load(source: Source, sets: Iterable[str], render_mode: None) -> RateScenario:
-    if render_mode is not None:
-        # On a TypeError, stable-baselines3 tries again without the mode that it asked for.
-        raise TypeError("nothing is rendered, so render_mode must be None")
-    assignments = [sets] if isinstance(sets, str) else list(sets)
-    if isinstance(source, str | Path):
-        loaded = load_scenario(source, assignments)
-    elif assignments:
-        raise InputError("`sets` is for a name or a file; change a scenario as you load it")
-    else:
-        loaded = source
-    if not isinstance(loaded, RateScenario):
-        raise InputError(f"{loaded.name} is not a rate-tracking scenario")
-    return loaded

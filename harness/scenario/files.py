@@ -9,8 +9,8 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from firmware_bridge.policy.model import read_model
-from harness.core.files import existing_path, read_bytes
-from harness.core.shipped import Kind, Located, locate, shipped
+from harness.core.files import cache_folder, existing_path, read_bytes
+from harness.core.shipped import RAPTOR, Kind, Located, locate, shipped
 
 FILE_LIMIT_MB = 1024
 
@@ -56,7 +56,9 @@ class ShippedOrFileKey(FileKey):
 
     def resolve(self, reference: str, base: Path) -> str:
         name, file = reference.lower(), locate(self.kind, reference, base)
-        return Located(name if shipped(self.kind).get(name) == file else file.resolve())
+        is_raptor = name == RAPTOR and file.is_relative_to(cache_folder("onnx"))
+        is_named = is_raptor or shipped(self.kind).get(name) == file
+        return Located(name if is_named else file.resolve())
 
     def pack(self, reference: str) -> Packed:
         """What ships is packed too, since another machine's copy may differ."""

@@ -29,7 +29,7 @@ _STRAYED, _OSCILLATED, _SPUN, _TUMBLED, _LOAD_LANDED, _LANDED, _NOT_FINITE = ran
 
 SCORE_MS = 5
 _SLOW_HZ = 1.5  # motion below this is tracking; above it, oscillation
-_WINDOW_SAMPLES, _WINDOWS = 50, 4
+_WATCHED, _WINDOW_SAMPLES, _WINDOWS = 5, 50, 4
 _OSCILLATION_S = (_WINDOWS + 1) * _WINDOW_SAMPLES * SCORE_MS / 1000  # the least that can show one
 _LONGEST_WINDOWS = 12  # an oscillation that lasts these 3 s is a loss
 _MOST_SPIN_DEG, _SPIN_MEMORY_S = 270.0, 5.0
@@ -51,9 +51,11 @@ LAYOUT: Layout = {
     "command_sums": per_lane(_COMMAND_SUMS, dtype=np.float64),
     "previous_command": per_lane(4),
     "peaks": per_lane(_PEAKS),  # angles are kept as 1 − cos
-    "unasked_dps": per_lane(3),  # the body rate beyond what the path takes
-    "slow_dps": per_lane(2, 3),
-    "fast_dps": per_lane(3),  # summed over this window
+    # The body rates, and then roll and pitch beyond what the path takes. An oscillation shows in
+    # both, while a quick path shows only in the first, and lagging behind it only in the second.
+    "watched_dps": per_lane(_WATCHED),
+    "slow_dps": per_lane(2, _WATCHED),
+    "fast_dps": per_lane(_WATCHED),  # summed over this window
     "recent_oscillation": per_lane(_WINDOWS),
     "restless_windows": per_lane(dtype=np.int32),
     "spin_deg": per_lane(),
@@ -125,10 +127,11 @@ def score_motion(b: Block) -> None:
         jx, jy, jz = b.target[3, 0, i], b.target[3, 1, i], b.target[3, 2, i]
         scale = F(1) / max(fx * fx + fy * fy + fz * fz, F(4))
         roll, pitch, _ = to_body(b, i, fy * jz - fz * jy, fz * jx - fx * jz, fx * jy - fy * jx)
-        b.unasked_dps[0, i] = (b.rate[0, i] - roll * scale) * DPS_PER_RAD_S
-        b.unasked_dps[1, i] = (b.rate[1, i] - pitch * scale) * DPS_PER_RAD_S
-        b.unasked_dps[2, i] = b.rate[2, i] * DPS_PER_RAD_S
-        b.spin_deg[i] += (b.unasked_dps[2, i] - b.spin_deg[i] * F(1 / _SPIN_MEMORY_S)) * dt
+        b.watched_dps[3, i] = (b.rate[0, i] - roll * scale) * DPS_PER_RAD_S
+        b.watched_dps[4, i] = (b.rate[1, i] - pitch * scale) * DPS_PER_RAD_S
+        for a in range(3):
+            b.watched_dps[a, i] = b.rate[a, i] * DPS_PER_RAD_S
+        b.spin_deg[i] += (b.watched_dps[2, i] - b.spin_deg[i] * F(1 / _SPIN_MEMORY_S)) * dt
 
         ux, uy, uz = to_world(b, i, F(0), F(0), F(1))
         distance2, tied = _distance2(b, b.position, i), ms < b.rope_until_ms[i]
@@ -166,9 +169,9 @@ def score_motion(b: Block) -> None:
         for i in range(LANES):
             b.sums[row, i] += b.terms[row, i] if b.terms[_SAMPLES, i] > F(0) else F(0)
     gain = F(2 * np.pi * _SLOW_HZ) * dt
-    for a in range(3):  # a second-order Butterworth high-pass filter
+    for a in range(_WATCHED):  # a second-order Butterworth high-pass filter
         for i in range(LANES):
-            fast = b.unasked_dps[a, i] - b.slow_dps[1, a, i] - F(2**0.5) * b.slow_dps[0, a, i]
+            fast = b.watched_dps[a, i] - b.slow_dps[1, a, i] - F(2**0.5) * b.slow_dps[0, a, i]
             b.slow_dps[0, a, i] += gain * fast
             b.slow_dps[1, a, i] += gain * b.slow_dps[0, a, i]
             b.fast_dps[a, i] += abs(fast)
@@ -179,10 +182,12 @@ def score_motion(b: Block) -> None:
 
 @stage
 def _close_window(b: Block) -> None:
-    slot = b.scores // _WINDOW_SAMPLES % _WINDOWS
+    slot, fast = b.scores // _WINDOW_SAMPLES % _WINDOWS, b.fast_dps
     for i in range(LANES):
-        size = max(b.fast_dps[0, i], b.fast_dps[1, i], b.fast_dps[2, i]) / F(_WINDOW_SAMPLES)
-        b.fast_dps[0, i] = b.fast_dps[1, i] = b.fast_dps[2, i] = 0
+        roll, pitch = min(fast[0, i], fast[3, i]), min(fast[1, i], fast[4, i])
+        size = max(roll, pitch, fast[2, i]) / F(_WINDOW_SAMPLES)
+        for a in range(_WATCHED):
+            fast[a, i] = 0
         b.restless_windows[i] = (b.restless_windows[i] + 1) * (size > b.most_oscillation[i])
         b.recent_oscillation[slot, i] = least = size * b.terms[_SAMPLES, i]
         for window in range(_WINDOWS):

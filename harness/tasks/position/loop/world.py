@@ -4,9 +4,10 @@ import math
 from threading import Event
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 
 from harness.controllers.base import Controller
-from harness.core.arrays import Array, Floats32
+from harness.core.arrays import Array, Bools, Floats32
 from harness.core.compiled import LANES, new_blocks, put, take
 from harness.core.flights import Flights, Trace, add_extras
 from harness.core.inputs import SENSOR_WIDTHS
@@ -27,6 +28,11 @@ from harness.tasks.position.loop.tick import BLOCK, TRACE_COLUMNS, TRACE_WIDTH, 
 
 _MAX_TRACE_ROWS = 100_000  # a longer flight's trace is thinned
 _STEPS_A_CALL = 10_000  # between calls, Python can act on Ctrl-C
+_RESTARTED = [
+    *("attitude", "rate", "speed", "specific_force", "touched_ground", "load_at"),
+    *("inertial_attitude", "inertial_bias", "owed"),
+    *("cause", "not_finite", "spin_deg", "restless_windows"),
+]
 _NO_LAWS = new_blocks(LAW, 0)
 
 
@@ -61,6 +67,7 @@ class PositionWorld:
         self._inputs: dict[str, Floats32] = {}
         self._held = np.zeros((count, 4), np.float32)
         self._advance(_NO_LAWS, self._held, 0)
+        self._first = repack_fields(blocks[_RESTARTED])
 
     def __getitem__(self, name: str) -> Floats32:
         if name not in self._inputs:
@@ -76,6 +83,17 @@ class PositionWorld:
     def read(self, field: str) -> Array:
         """A copy [N, ...] of a field of the blocks, such as the true `position`."""
         return take(self.blocks, field, len(self.episodes))
+
+    def restart(self, chosen: Bools) -> None:
+        """Put these aircraft back on the path where it now is, level and no longer lost."""
+        for block, lane in zip(*np.divmod(np.flatnonzero(chosen), LANES), strict=True):
+            b, first = self.blocks[block], self._first[block]
+            for name in _RESTARTED:
+                b[name][..., lane] = first[name][..., lane]
+            for name in ("position", "inertial_position"):
+                b[name][:, lane] = b["target"][0, :, lane]
+            for name in ("velocity", "inertial_velocity", "load_velocity"):
+                b[name][:, lane] = b["target"][1, :, lane]
 
     def memory(self) -> tuple[Array, ...]:
         """All that changes in flight, as plain arrays that a checkpoint can read and write."""

@@ -1,0 +1,115 @@
+"""Position tracking as a Gymnasium environment, single and vectorised."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from harness.core.arrays import Array
+from harness.core.errors import InputError
+from harness.envs.scenarios import load_for
+from harness.scenario.draw import draw
+from harness.tasks.position.interface import OBSERVED_WIDTH, WIDTHS
+from harness.tasks.position.loop.world import PositionWorld
+from harness.tasks.position.scenario import PositionScenario
+
+Source = str | Path | PositionScenario
+Info = dict[str, Array]
+
+_DEFAULT_SCENARIO, _DEFAULT_LOOP_HZ = "position_figure_eight", 100.0
+_LIMIT = 1e6
+_HALF_REWARD_M = 0.15
+
+
+class PositionVectorEnv(VectorEnv[Array, Array, Array]):
+    """Episodes of a position scenario that `harness run` never scores.
+
+    An observation is a controller's inputs, joined in their order. An action is the four motor
+    commands, from −1 to 1. All episodes end together, with the shortest. One that is lost before
+    then is terminated, and starts again.
+    """
+
+    def __init__(
+        self,
+        num_envs: int = 64,
+        scenario: Source = _DEFAULT_SCENARIO,
+        sets: Iterable[str] = (),
+        render_mode: None = None,
+    ) -> None:
+        if num_envs < 1:
+            raise InputError(f"num_envs must be at least 1, not {num_envs}")
+        self.scenario = load_for(PositionScenario, scenario, sets, render_mode)
+        self.num_envs, self.loop_hz = num_envs, self.scenario.loop_hz or _DEFAULT_LOOP_HZ
+        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.single_observation_space = Box(-_LIMIT, _LIMIT, (OBSERVED_WIDTH,))
+        self.single_action_space = Box(-1.0, 1.0, (4,))
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._steps_left: int | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Array, Info]:
+        if options and "reset_mask" in options:
+            raise InputError("these environments are reset all together, so there is no reset_mask")
+        super().reset(seed=seed)
+        indices = self.np_random.integers(2**53, size=self.num_envs)
+        self._world = PositionWorld(draw(self.scenario, indices, training=True), self.loop_hz)
+        self._steps_left = round(self._world.read("end_ms").min() * self.loop_hz / 1000)
+        self._lost = np.zeros(self.num_envs, np.bool_)
+        return self._observation(), {}
+
+    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
+        if self._steps_left is None:
+            raise gymnasium.error.ResetNeeded("call reset() before step()")
+        if self._steps_left <= 0:
+            observation, _ = self.reset()
+            terminated, truncated = np.zeros((2, self.num_envs), np.bool_)
+            return observation, np.zeros(self.num_envs, np.float32), terminated, truncated, {}
+        world, restarted = self._world, self._lost
+        world.restart(restarted)
+        world.step((np.asarray(actions, np.float32) + 1) / 2)
+        self._steps_left -= 1
+        self._lost = (world.read("cause") > 0) & ~restarted
+        error_m = np.linalg.norm(world.read("position") - world["target_m"], axis=1)
+        reward = np.where(self._lost | restarted, 0, 1 / (1 + error_m / _HALF_REWARD_M))
+        truncated = np.full(self.num_envs, self._steps_left <= 0)
+        return self._observation(), reward.astype(np.float32), self._lost.copy(), truncated, {}
+
+    def _observation(self) -> Array:
+        joined = np.hstack([self._world[name] for name in WIDTHS])
+        return np.asarray(np.nan_to_num(joined).clip(-_LIMIT, _LIMIT))
+
+
+class PositionEnv(gymnasium.Env[Array, Array]):
+    """One episode at a time. The simulator flies 64 for the same cost, so prefer the vector."""
+
+    def __init__(
+        self,
+        scenario: Source = _DEFAULT_SCENARIO,
+        sets: Iterable[str] = (),
+        render_mode: None = None,
+    ) -> None:
+        self._vector = vector = PositionVectorEnv(1, scenario, sets, render_mode)
+        self.scenario, self.loop_hz = vector.scenario, vector.loop_hz
+        self.observation_space = vector.single_observation_space
+        self.action_space = vector.single_action_space
+        self._under_way = False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Array, Info]:
+        super().reset(seed=seed)
+        self._vector.np_random, self._under_way = self.np_random, True
+        return self._vector.reset()[0][0], {}
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
+        if not self._under_way:
+            raise gymnasium.error.ResetNeeded("no episode is under way; call reset()")
+        observation, reward, terminated, truncated, _ = self._vector.step(np.asarray(action)[None])
+        self._under_way = not (terminated.item() or truncated.item())
+        return observation[0], reward.item(), terminated.item(), truncated.item(), {}
