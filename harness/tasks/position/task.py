@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from harness.report.signals import Timeline
     from harness.scenario.common import Scenario
     from harness.scenario.draw import Episodes
+    from harness.scenario.training import Recipe
 
 
 def _steady(gust_mps: float) -> Invariant:
@@ -30,6 +31,7 @@ class PositionTask(Task):
     schema = PositionScenario
     metrics = METRICS
     tuning = TuningGoals("position_rms_m", "m", "motor_activity", _steady(0))
+    export_scenario = "position_learned"
     export_metrics = ("position_rms_m", "motor_activity")
     key_conditions = ("trajectory", "latency_ms")
 
@@ -71,6 +73,11 @@ class PositionTask(Task):
         episode = draw(scenario, [0], overrides=fixed)
         end_s = float((episode.value("settle_s") + scored_s(episode))[0])
         return cast(PositionScenario, scenario).without_faults_after(end_s, fixed)
+
+    def recipes(self) -> tuple[Recipe, ...]:
+        from harness.tasks.position.training.recipes import RECIPES
+
+        return RECIPES
 
     def scores(self, record: Record) -> Section:
         from harness.tasks.position import report

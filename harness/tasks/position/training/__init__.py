@@ -1,0 +1,1 @@
+"""Training a position policy: a warm start by back-propagation, and then RAEARL."""
