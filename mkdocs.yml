@@ -29,6 +29,7 @@ nav:
       - train.md
       - raearl.md
       - dual-policy.md
+      - position.md
       - delivery.md
       - mujoco.md
       - environments.md

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
 
 import harness
 from harness.core.arrays import Floats
@@ -52,8 +53,14 @@ def windows(files: list[Path]) -> Floats:
     found, length = [], _BEFORE + _AHEAD + 1
     for file in files:
         rows = np.stack(list(CsvTable(file, _COLUMNS).read().values()), 1)
+        # The markers' frame is tilted on the aircraft by up to 4°, which shows before take-off.
+        attitude = Rotation.from_quat(np.roll(rows[:, 6:10], -1, 1))
+        on_ground = attitude[:_BEFORE].mean()
+        mount, _ = Rotation.align_vectors(on_ground.inv().apply([0, 0, 1]), [0, 0, 1])
+        rows[:, 6:10] = np.roll((attitude * mount).as_quat(), 1, 1)
         cut = rows[: len(rows) // length * length].reshape(-1, length, len(_COLUMNS))
-        flying = (cut[..., 2] > 0.3).all(1) & (cut[..., 10:14].sum(2) > 0).all(1)
+        commands = cut[..., 10:14]  # some flights have values that no motor was given
+        flying = (cut[..., 2] > 0.3).all(1) & ((commands > 0) & (commands < 65536)).all((1, 2))
         found.append(cut[flying & (np.ptp(cut[..., -1], axis=1) < length / _HZ)])
     return np.concatenate(found)
 
