@@ -90,10 +90,8 @@ class Interface:
     stepped_by: str | None = ""
     yaw_reversed: bool | None = None  # the aircraft's propellers, if motors are commanded
     yaw_inputs: tuple[str, ...] = ()  # those whose third column is negated for other propellers
-    # The task's own controllers by name, each made from its episodes and its loop rate.
-    scripted: Mapping[str, Callable[[Episodes | None, float], Controller]] = field(
-        default_factory=dict
-    )
+    # The task's own controllers by name, each made from its loop rate.
+    scripted: Mapping[str, Callable[[float], Controller]] = field(default_factory=dict)
     aircraft: Callable[[], Envelope] = dict  # the figures by which a policy states its own
     warnings: tuple[str, ...] = ()  # for the facts of every controller
 

@@ -36,4 +36,4 @@ class LoadedScript(LoadedController):
         """It is the harness's own and is tested there; a check here would wait for Numba."""
 
     def start(self, episodes: Episodes | None = None) -> Controller:
-        return self._make(episodes, self.loop_hz)
+        return self._make(self.loop_hz)

@@ -68,6 +68,10 @@ class AircraftScenario(HasMargins):
         """The lengths of the shortest and longest episode."""
         raise NotImplementedError
 
+    def hovering(self) -> dict[str, object]:
+        """Values, by dotted path, with which it only hovers, so that margins can be measured."""
+        raise NotImplementedError
+
     def event_paths(self) -> list[str]:
         """The keys that say when something happens."""
         return self.fault_event_paths()

@@ -66,6 +66,8 @@ MARGIN_METRICS = OVERALL + tuple(
     for metric in OVERALL
     for axis in AXES
 )
+# Where the aircraft flies free, and so has no setpoint of rate.
+FREE_MARGIN_METRICS = tuple(each for each in MARGIN_METRICS if "bandwidth" not in each.name)
 
 
 class HasMargins(Scenario):

@@ -14,7 +14,6 @@ from firmware_bridge.delivery import (
 )
 from harness.controllers.base import Controller, Interface
 from harness.core.arrays import Floats32
-from harness.scenario.draw import Episodes
 
 
 def _sample(random: np.random.Generator, drones: int) -> dict[str, Floats32]:
@@ -22,7 +21,7 @@ def _sample(random: np.random.Generator, drones: int) -> dict[str, Floats32]:
     return {"observation": pack_observation(random.normal(0, 3, (drones, 2)), boxes)}
 
 
-def _scripted(episodes: Episodes | None, loop_hz: float) -> Controller:
+def _scripted(loop_hz: float) -> Controller:
     # Imported late, so that checking a policy does not wait for Numba.
     from harness.tasks.delivery.scripted.controller import ScriptedDelivery
 

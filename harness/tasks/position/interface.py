@@ -12,7 +12,6 @@ from harness.controllers.cascade import SETPOINT, CascadeInterface
 from harness.core.arrays import Floats32
 from harness.core.betaflight import Tune
 from harness.core.inputs import SENSOR_WIDTHS
-from harness.scenario.draw import Episodes
 from harness.tasks import TASKS
 from harness.tasks.position.scenario import PositionScenario
 
@@ -74,11 +73,11 @@ def _no_notes(tune: Tune) -> list[str]:
     return []
 
 
-def _baseline(name: str, gives_rates: bool, episodes: Episodes | None, hz: float) -> Controller:
+def _baseline(name: str, gives_rates: bool, hz: float) -> Controller:
     # Imported late, so that `harness check` does not wait for Numba.
     from harness.tasks.position.baselines.controller import Baseline
 
-    return Baseline(episodes, hz, incremental=name == "indi", gives_rates=gives_rates)
+    return Baseline(hz, incremental=name == "indi", gives_rates=gives_rates)
 
 
 def _sample(random: np.random.Generator, rows: int) -> dict[str, Floats32]:

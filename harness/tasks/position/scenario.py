@@ -6,10 +6,11 @@ from pydantic import Field, model_validator
 
 from harness.core.errors import InputError
 from harness.scenario.aircraft import AircraftScenario, Noise, Payload
-from harness.scenario.faults import MAX_DURATION_S, Link, Seconds
+from harness.scenario.faults import MAX_DURATION_S, Faults, Link, Seconds
 from harness.scenario.fields import KeyProblem, Needs, Number, Within, bounds
 from harness.scenario.files import FileKey
-from harness.scenario.navigation import FreeFaults, NavigationSensors
+from harness.scenario.margins import Margins
+from harness.scenario.navigation import FreeFaults, Gps, NavigationSensors
 from harness.tasks.position.trajectory import Trajectory
 
 
@@ -51,6 +52,8 @@ class PositionScenario(AircraftScenario):
         if self.airframe.pivoted or not self.airframe.scale_known:
             why = "turns on a pivot" if self.airframe.pivoted else "was fitted without its mass"
             raise KeyProblem(("airframe",), f"this aircraft {why}, so it cannot fly free")
+        if self.margins and self.margins.thrust_pct != Margins().thrust_pct:
+            raise KeyProblem(("margins", "thrust_pct"), "in a free hover, thrust is the weight")
         if self.faults.link != Link():
             raise KeyProblem(("faults", "link"), "this task has no pilot, and so no radio link")
         if bounds(self.noise.gps_m)[1] == 0:
@@ -68,6 +71,15 @@ class PositionScenario(AircraftScenario):
             raise KeyProblem(("payload", "rope_m"), message)
         self._check_flight(("trajectory",))
         return self
+
+    def hovering(self) -> dict[str, object]:
+        own = {name: fault for name, fault in FreeFaults() if name not in Faults.model_fields}
+        return {
+            "trajectory": Trajectory.model_validate({"kind": "hover", "height_m": 200}),
+            "payload.swing_deg": 0.0,
+            "sensors.gps": Gps(),
+            **{f"faults.{name}": fault for name, fault in own.items()},
+        }
 
     def duration_bounds_s(self) -> tuple[float, float]:
         (least, most), (shortest, longest) = (

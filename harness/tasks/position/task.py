@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, cast
 
 from harness.scenario.fields import bounds
+from harness.scenario.margins import FREE_MARGIN_METRICS
 from harness.tasks.base import Invariant, Task, TuningGoals
 from harness.tasks.position.metrics import METRICS, most_oscillation_dps
 from harness.tasks.position.scenario import PositionScenario
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
     from threading import Event
 
     from harness.controllers.base import Controller, Interface
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from harness.judge.record import Record
     from harness.report.blocks import Block, Section
     from harness.report.signals import Timeline
-    from harness.scenario.common import Scenario
+    from harness.scenario.common import Gate, Scenario
     from harness.scenario.draw import Episodes
     from harness.scenario.training import Recipe
 
@@ -29,10 +30,11 @@ def _steady(gust_mps: float) -> Invariant:
 
 class PositionTask(Task):
     schema = PositionScenario
-    metrics = METRICS
+    metrics = METRICS + FREE_MARGIN_METRICS
     tuning = TuningGoals("position_rms_m", "m", "motor_activity", _steady(0))
     export_scenario = "position_learned"
     export_metrics = ("position_rms_m", "motor_activity")
+    window_metrics = ("position_rms_m", "estimate_rms_m", "position_max_m")
     key_conditions = ("trajectory", "latency_ms")
 
     def fly(
@@ -47,6 +49,21 @@ class PositionTask(Task):
         from harness.tasks.position.loop import world
 
         return world.fly(episodes, controller, traced=traced, stop=stop)
+
+    def measure_window(self, gate: Gate, window: Trace) -> float:
+        place = window.signals["believed_m" if gate.metric == "estimate_rms_m" else "position_m"]
+        squares = ((place - window.signals["target_m"]) ** 2).sum(1)
+        return float((squares.max() if gate.metric == "position_max_m" else squares.mean()) ** 0.5)
+
+    def examine(
+        self, episodes: Episodes, start: Callable[[Episodes | None], Controller]
+    ) -> Flights | None:
+        if episodes.scenario.margins is None:
+            return None
+        from harness.margins.measure import measure_margins
+        from harness.tasks.position.probe import PositionProbe
+
+        return measure_margins(episodes, start, PositionProbe)
 
     def interface(self, scenario: Scenario) -> Interface:
         from harness.tasks.position.interface import interface
@@ -83,6 +100,16 @@ class PositionTask(Task):
         from harness.tasks.position import report
 
         return report.scores(record)
+
+    def summary(self, record: Record) -> Iterable[Section]:
+        from harness.margins import report as margins
+
+        return margins.summary(record)
+
+    def figures(self, record: Record) -> Iterable[Section]:
+        from harness.margins import report as margins
+
+        return margins.figures(record)
 
     def timeline(self, values: Mapping[str, float]) -> Timeline:
         from harness.report.signals import aircraft_timeline

@@ -108,6 +108,9 @@ class RateScenario(AircraftScenario):
                     "episodes; fly them all, or choose a stretch with `from_s` and `to_s`",
                 )
 
+    def hovering(self) -> dict[str, object]:
+        return {"maneuver": Maneuver.model_validate({"kind": "moves", "moves": [{"at_s": 0}]})}
+
     def event_paths(self) -> list[str]:
         moves = range(len(self.maneuver.moves or ()))
         return self.fault_event_paths() + [f"maneuver.moves.{move}.at_s" for move in moves]

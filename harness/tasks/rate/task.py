@@ -58,14 +58,14 @@ class RateTask(Task):
         return report.scores(record)
 
     def summary(self, record: Record) -> Iterable[Section]:
+        from harness.margins import report as margins
         from harness.tasks.rate import step_report
-        from harness.tasks.rate.margins import report as margins
 
         return [*step_report.summary(record), *margins.summary(record)]
 
     def figures(self, record: Record) -> Iterable[Section]:
+        from harness.margins import report as margins
         from harness.tasks.rate import report
-        from harness.tasks.rate.margins import report as margins
 
         return [*margins.figures(record), *report.figures(record)]
 
@@ -152,9 +152,10 @@ class RateTask(Task):
     ) -> Flights | None:
         if episodes.scenario.margins is None:
             return None
-        from harness.tasks.rate.margins.measure import measure_margins
+        from harness.margins.measure import measure_margins
+        from harness.tasks.rate.probe import RateProbe
 
-        return measure_margins(episodes, start)
+        return measure_margins(episodes, start, RateProbe)
 
     def measure_window(self, gate: Gate, window: Trace) -> float:
         return windows.measure_window(gate, window)

@@ -11,16 +11,16 @@ from harness.core.arrays import Floats
 from harness.core.compiled import LANES
 from harness.core.flights import Flights
 from harness.core.threads import in_threads, thread_count
+from harness.margins.hover import distinct_aircraft, operating_points
+from harness.margins.measure import QUICK_LANES, quick_margins
 from harness.rigs.batches import in_batches
 from harness.scenario.draw import Episodes, lookup
 from harness.scenario.fields import bounds
 from harness.scenario.margins import MARGIN_METRICS
 from harness.tasks.rate.loop.fused import fly_betaflight
 from harness.tasks.rate.loop.steps import step_metrics
-from harness.tasks.rate.margins.hover import distinct_aircraft, operating_points
-from harness.tasks.rate.margins.measure import QUICK_LANES, quick_margins
-from harness.tasks.rate.margins.probe import Probe
 from harness.tasks.rate.metrics import STEP_RESPONSE
+from harness.tasks.rate.probe import RateProbe
 from harness.tasks.rate.sticks.maneuver import STEPS_A_SIZE
 from harness.tasks.rate.sticks.plan import ONLY_STEP
 
@@ -63,7 +63,7 @@ def estimate_margins(episodes: Episodes, controllers: Sequence[BetaflightControl
     def measure(some: slice, stop: Event) -> dict[str, Floats]:
         fleet = BetaflightController(first.settings, first.loop_hz, first.rates, by_block[some])
         chosen = points.subset(positions[some.start * a_block : some.stop * a_block])
-        return quick_margins(Probe(lambda _: fleet, first.loop_hz, stop), chosen)
+        return quick_margins(RateProbe(lambda _: fleet, first.loop_hz, stop), chosen)
 
     most = max(2, round(_MOST_BLOCKS * 1000 / max(first.loop_hz, 1000)))
     size = min(most, -(-len(by_block) // thread_count()))

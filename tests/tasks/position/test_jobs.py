@@ -91,3 +91,15 @@ def test_a_policy_exports_to_c(tmp_path):
     scenario = position(controllers={"it": {"policy": policy}}, episodes=32, **HEAVY)
     record, folder = export(policy, "c", scenario=scenario, out=tmp_path / "c")
     assert record.verdict == "pass" and "target_mps2" in (folder / "policy.h").read_text()
+
+
+def test_a_gate_takes_the_error_in_a_window_after_the_release():
+    def gate(**window):
+        return {"controller": "it", "metric": "position_max_m", "max": 0.01, **window}
+
+    keys = {"payload": {"mass_g": 300, "rope_m": 0.5, "release_s": 6}, "episodes": 1}
+    gates = [gate(after=5, for_s=0.9), gate(after="payload.release_s", for_s=1)]
+    scenario = position(trajectory={"kind": "hover", "duration_s": 2}, gates=gates, **keys)
+    metrics = harness.run(scenario).flights["it"].metrics
+    before, after = (metrics[each.measured] for each in scenario.gates)
+    assert before < 0.01 < after == pytest.approx(metrics["position_max_m"], rel=0.01)

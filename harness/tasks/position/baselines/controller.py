@@ -4,6 +4,7 @@ They know each episode's `airframe`, except its imbalance, and nothing of its pa
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from harness.scenario.draw import Episodes
 from harness.sim import aircraft
 from harness.tasks.position.baselines.law import LAW, steer
 from harness.tasks.position.interface import STARTS, WIDTHS
+
+if TYPE_CHECKING:
+    from harness.tasks.position.loop.world import PositionWorld
 
 # A lead makes the rotors' lag this much shorter, but no shorter than this.
 _MOST_LEAD, _SHORTEST_LAG_S = 5.0, 0.008
@@ -35,17 +39,16 @@ _FILTER = 0.5  # likewise for each of `indi`'s two low-pass filters
 class Baseline(Controller):
     """With `gives_rates` it commands a rate controller, and otherwise the motors."""
 
-    def __init__(
-        self, episodes: Episodes | None, loop_hz: float, *, incremental: bool, gives_rates: bool
-    ) -> None:
+    def __init__(self, loop_hz: float, *, incremental: bool, gives_rates: bool) -> None:
         super().__init__(loop_hz)
-        self._episodes, self._incremental, self._gives_rates = episodes, incremental, gives_rates
+        self._incremental, self._gives_rates = incremental, gives_rates
         self._inputs = [name for name in WIDTHS if incremental or name not in SENSOR_WIDTHS]
 
-    def tuned_for(self, episodes: Episodes, observed: Observed) -> Array:
-        """Its blocks, for the compiled loop. Reading `observed` switches on its sensors."""
+    def tuned_for(self, world: "PositionWorld") -> Array:
+        """Its blocks, for the compiled loop. This switches on the sensors that it reads."""
+        episodes = world.episodes
         self._joined = np.zeros((len(episodes), sum(WIDTHS.values())), np.float32)
-        self._join(observed)
+        self._join(world)
         laws = new_blocks(LAW, len(episodes))
         laws["dt"], laws["incremental"] = 1 / self.loop_hz, self._incremental
         laws["gives_rates"] = self._gives_rates
@@ -55,9 +58,8 @@ class Baseline(Controller):
         return laws
 
     def reset(self, observed: Observed) -> None:
-        assert self._episodes is not None, "a baseline is tuned for its episodes"
-        self._laws = self.tuned_for(self._episodes, observed)
-        self._output = np.empty((len(self._episodes), 4), np.float32)
+        self._laws = self.tuned_for(cast("PositionWorld", observed))
+        self._output = np.empty((len(self._joined), 4), np.float32)
 
     def step(self, observed: Observed, rows: Ints | None = None) -> Floats32:
         self._join(observed)

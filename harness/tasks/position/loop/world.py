@@ -138,7 +138,7 @@ def fly(episodes: Episodes, controller: Controller, *, traced: bool, stop: Event
     world = PositionWorld(episodes, controller.loop_hz, traced=traced)
     laws = None
     if isinstance(controller, Baseline):
-        laws = controller.tuned_for(episodes, world)
+        laws = controller.tuned_for(world)
     else:
         controller.reset(world)
     extras: dict[str, list[Array]] = {}

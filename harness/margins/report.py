@@ -36,14 +36,15 @@ def summary(record: Record) -> Iterator[Section]:
         return Text("-", "fail") if value is None else Text(number(value), aside=axis)
 
     measured = _measured(record)
-    rows = [[name, *(worst(name, metric) for metric in _COLUMNS)] for name in measured]
+    columns = {metric: title for metric, title in _COLUMNS.items() if metric in record.catalogue}
+    rows = [[name, *(worst(name, metric) for metric in columns)] for name in measured]
     notes = [
         Text(f"{name} has no margins in {count} episodes: {cause}.", "fail")
         for name, facts in measured.items()
         for cause, count in facts["unmeasured"].items()
     ]
     if rows:
-        table = Table(["Controller", *_COLUMNS.values()], rows)
+        table = Table(["Controller", *columns.values()], rows)
         yield Section("Stability margins in hover, on the worst aircraft and axis", [table, *notes])
 
 
@@ -79,7 +80,7 @@ def _axis(measured: dict[str, MarginFacts], axis: str, colours: dict[str, str]) 
         return Plot(Axis("frequency, Hz", log=True), panels, title, height=360)
 
     loops = {name: facts["loop"][axis] for name, facts in measured.items()}
-    tracking = {name: facts["tracking"][axis] for name, facts in measured.items()}
+    tracking = {name: each["tracking"][axis] for name, each in measured.items() if each["tracking"]}
     nyquist = plots.chart(
         [
             plots.circle(0, 0, 1, dash="dot"),
@@ -99,7 +100,7 @@ def _axis(measured: dict[str, MarginFacts], axis: str, colours: dict[str, str]) 
             [
                 bode(loops, "Bode plot of the loop", (-360, 0)),
                 nyquist,
-                bode(tracking, "From setpoint to rate", (-270, 45)),
+                *([bode(tracking, "From setpoint to rate", (-270, 45))] if tracking else []),
             ]
         )
     ]

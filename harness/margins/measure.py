@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from threading import Event
+from typing import Protocol
 
 import numpy as np
 
-from harness.controllers.base import RateController
 from harness.core.arrays import Array, Bools, Floats, Ints
 from harness.core.flights import Flights
 from harness.core.margins import (
@@ -17,15 +17,28 @@ from harness.core.margins import (
     loop_margins,
 )
 from harness.core.threads import in_threads
+from harness.margins.confirm import oscillates, share_that_holds
+from harness.margins.hover import OperatingPoints, distinct_aircraft, operating_points
+from harness.margins.probe import SETTLE_S, Probe, Trials
 from harness.scenario.draw import Episodes
-from harness.scenario.margins import AXES, FACT, OVERALL, Curve, MarginFacts, of_axis
-from harness.tasks.rate.margins.confirm import oscillates, share_that_holds
-from harness.tasks.rate.margins.hover import OperatingPoints, distinct_aircraft, operating_points
-from harness.tasks.rate.margins.probe import SETTLE_S, Probe, Trials
+from harness.scenario.margins import (
+    AXES,
+    FACT,
+    FREE_MARGIN_METRICS,
+    MARGIN_METRICS,
+    OVERALL,
+    Curve,
+    MarginFacts,
+    of_axis,
+)
 
 _TICKS_A_BATCH = 16_000  # aircraft times loop rate: about 40 MB of signals
 QUICK_LANES = 16  # that `quick_margins` flies for each operating point: eight trials, twice
 _QUICK_SETTLE_S = 0.75
+
+
+class Looping(Protocol):
+    loop_hz: float
 
 
 @dataclass(frozen=True)
@@ -40,14 +53,14 @@ class MeasuredMargins:
 
 
 def measure_margins(
-    episodes: Episodes, start: Callable[[Episodes | None], RateController]
+    episodes: Episodes, start: Callable[[Episodes | None], Looping], probe: type[Probe]
 ) -> Flights:
     """`start` makes a new controller for each batch of trials."""
     loop_hz = start(None).loop_hz
     aircraft, which = distinct_aircraft(episodes)
 
     def work(batch: slice, stop: Event) -> MeasuredMargins:
-        return _measure(aircraft.subset(batch), Probe(start, loop_hz, stop))
+        return _measure(aircraft.subset(batch), probe(start, loop_hz, stop))
 
     size = max(2, round(_TICKS_A_BATCH / max(loop_hz, 1000)))
     parts = in_threads(work, [slice(at, at + size) for at in range(0, len(aircraft), size)])
@@ -55,19 +68,20 @@ def measure_margins(
     def joined(arrays: Iterable[Array]) -> Array:
         return np.asarray(np.concatenate(list(arrays))[which])
 
+    names = [m.name for m in (FREE_MARGIN_METRICS if probe.is_free else MARGIN_METRICS)]
     measured = MeasuredMargins(
-        {name: joined(part.metrics[name] for part in parts) for name in parts[0].metrics},
+        {name: joined(part.metrics[name] for part in parts) for name in names},
         joined(part.limit_cycle for part in parts),
         parts[0].hz,
         joined(part.loop for part in parts),
         joined(part.tracking for part in parts),
     )
-    facts = {FACT: _facts(measured, episodes)}
+    facts = {FACT: _facts(measured, episodes, probe.is_free)}
     return Flights(measured.metrics, np.zeros(len(episodes), bool), facts=facts)
 
 
-def _facts(measured: MeasuredMargins, episodes: Episodes) -> MarginFacts:
-    missing = np.isnan([measured.metrics[metric.name] for metric in OVERALL])
+def _facts(measured: MeasuredMargins, episodes: Episodes, is_free: bool) -> MarginFacts:
+    missing = np.isnan([measured.metrics[m.name] for m in OVERALL if m.name in measured.metrics])
     causes = {
         "it does not come to rest in hover": measured.limit_cycle,
         "its response to small signals is too weak or too far from linear to measure": (
@@ -92,7 +106,7 @@ def _facts(measured: MeasuredMargins, episodes: Episodes) -> MarginFacts:
         episode=int(episodes.index[worst]),
         hz=measured.hz.round(3).tolist(),
         loop=curves(measured.loop),
-        tracking=curves(measured.tracking),
+        tracking={} if is_free else curves(measured.tracking),
     )
 
 
@@ -102,7 +116,8 @@ def _measure(episodes: Episodes, probe: Probe) -> MeasuredMargins:
         return values.reshape(len(episodes), -1, *values.shape[values.ndim - keep :])
 
     where = episodes.scenario.margins
-    points, hz = operating_points(episodes, where.thrust_pct), probe.sines.hz
+    points = operating_points(episodes, [100] if probe.is_free else where.thrust_pct)
+    hz = probe.sines.hz
     loop, tracking, restless = _responses(probe, points, where.amplitude_pct)
     loop[restless] = tracking[restless] = np.nan
     found, bandwidth = loop_margins(hz, loop), bandwidth_hz(hz, tracking)

@@ -4,30 +4,27 @@ Each trial flies twice with the same random numbers, once with every signal nega
 difference is the response alone, free of trim, noise and even-order distortion.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from threading import Event
+from typing import Any, Protocol
 
 import numpy as np
 
-from harness.controllers.base import RateController
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.compiled import F, kernel
 from harness.core.multisine import Multisine
-from harness.core.rates import STICK_US
+from harness.margins.hover import OperatingPoints
 from harness.scenario.draw import Episodes
 from harness.sim.aircraft import ROTOR_SIDES, ROTOR_SPINS
-from harness.tasks.rate.loop.world import RateWorld
-from harness.tasks.rate.margins.hover import OperatingPoints
 
-SETTLE_S, WINDOW_S = 1.5, 2.0
+SETTLE_S = 1.5
 # The pattern of the four commands that turns each axis. Its sign does not matter.
 MIXER = np.array([ROTOR_SIDES[:, 1], ROTOR_SIDES[:, 0], ROTOR_SPINS], np.float32)
 
 _TOP_HZ = 500
 _KICK, _KICK_FROM_S, _KICK_TO_S = 0.02, 0.1, 0.13  # of the commands' range, on every axis
-_SETPOINT_DPS = 10  # RMS: many steps of the sticks, yet far from saturating the motors
-_SETPOINT_CORNER_HZ = 3  # above it the sines shrink, as feedforward amplifies them
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Trials:
 
 @dataclass(frozen=True)
 class Responses:
-    """The last `WINDOW_S` of each trial: [ticks, points, trials, axes]."""
+    """The last `window_s` of each trial: [ticks, points, trials, axes]."""
 
     commands: Array  # the controller's own
     injected: Array
@@ -51,18 +48,34 @@ class Responses:
     runaway_dps: Floats  # [points, trials]: the largest rate at the end, of either flight
 
 
-class Probe:
-    def __init__(
-        self, start: Callable[[Episodes], RateController], loop_hz: float, stop: Event
-    ) -> None:
+class HoverLoop(Protocol):
+    """Aircraft and their controller, with the motor commands between them left to the caller."""
+
+    rate_dps: Floats32  # [N, 3], updated in place
+    setpoint_dps: Floats32
+
+    def command(self, tick: int) -> Floats32: ...
+
+    def step(self, motors: Floats32) -> None: ...
+
+
+class Probe(ABC):
+    """A task's subclass says how its aircraft hover."""
+
+    window_s = 2.0
+    is_free = False  # if so, its thrust is its weight, and it has no setpoint of rate
+
+    def __init__(self, start: Callable[[Episodes], Any], loop_hz: float, stop: Event) -> None:
         self._start, self._loop_hz, self._stop = start, loop_hz, stop
-        self.sines = Multisine(loop_hz, WINDOW_S, min(_TOP_HZ, 0.45 * loop_hz))
+        self.sines = Multisine(loop_hz, self.window_s, min(_TOP_HZ, 0.45 * loop_hz))
         ticks = round(SETTLE_S * loop_hz) + self.sines.samples
         t_s = np.arange(ticks) / loop_hz
         kick = _KICK * ((t_s >= _KICK_FROM_S) & (t_s < _KICK_TO_S))
         self._waves = np.stack([self.sines.wave(ticks), kick], 1).astype(np.float32)
-        weights = 1 / np.hypot(1, self.sines.hz / _SETPOINT_CORNER_HZ)
-        self._asked_dps = _SETPOINT_DPS * self.sines.wave(ticks, weights)
+
+    @abstractmethod
+    def hover(self, points: OperatingPoints, ask: Floats32) -> HoverLoop:
+        """With a new controller. `ask` [N, 3] is ±1 where the setpoint is to follow the sines."""
 
     def fly(
         self,
@@ -80,17 +93,7 @@ class Probe:
             return np.tile(signed, (len(points), 1)).astype(np.float32)
 
         flown = points.subset(np.indices(shape)[0].ravel())
-        world, controller = RateWorld(flown.episodes, self._loop_hz), self._start(flown.episodes)
-        inputs = replace(
-            world.inputs,
-            setpoint_dps=np.zeros_like(world.rate_dps),
-            sticks_us=np.zeros_like(world.rate_dps),
-            throttle=flown.throttle.round(3).astype(np.float32)[:, None],
-        )
-        curve = flown.episodes.scenario.rates.curve
-        sticks = curve.nearest_sticks(self._asked_dps[:, None] * np.ones(3))
-        setpoint_dps, sticks_us = curve.setpoint_dps(sticks), (STICK_US * sticks).round()
-        ask, asks = lanes(trials.ask), trials.ask.any()
+        loop = self.hover(flown, lanes(trials.ask))
         kicks = np.outer(trials.kick, MIXER.sum(0))
         patterns = np.stack([lanes(trials.inject @ MIXER), lanes(kicks)])
         gain = delay_ticks = np.zeros(0, np.float32)
@@ -102,23 +105,18 @@ class Probe:
         window, half = self.sines.samples, len(flown) // 2
         first = round(trials.settle_s * self._loop_hz)
         kept = np.empty((window, 3, half, 3), np.float32)
-        sent = np.empty_like(world.applied)
-        controller.reset(inputs)
+        sent = np.empty((len(flown), 4), np.float32)
         with np.errstate(all="ignore"):  # an unstable loop may overflow
             for tick, row in enumerate(range(-first, window)):
                 if self._stop.is_set():
                     raise KeyboardInterrupt
-                if asks and inputs.frame.any():
-                    arrived = inputs.frame[:, None] > 0
-                    np.copyto(inputs.setpoint_dps, ask * setpoint_dps[tick], where=arrived)
-                    np.copyto(inputs.sticks_us, ask * sticks_us[tick], where=arrived)
-                np.copyto(sent, controller.step(inputs))
+                np.copyto(sent, loop.command(tick))
                 if row >= 0:
-                    _keep(sent, world.rate_dps, inputs.setpoint_dps, kept[row])
+                    _keep(sent, loop.rate_dps, loop.setpoint_dps, kept[row])
                 if len(gain):
                     _add_gain_and_delay(sent, gain, delay_ticks, past, tick)
                 _inject(sent, patterns, self._waves[tick])
-                world.step(sent)
+                loop.step(sent)
 
             commands, rates, setpoints = kept.reshape(window, 3, *shape[:2], 3).swapaxes(0, 1)
             return Responses(
@@ -127,7 +125,7 @@ class Probe:
                 * trials.inject.astype(np.float32),
                 setpoints,
                 rates,
-                np.abs(world.rate_dps).reshape(*shape, 3).max((2, 3)),
+                np.abs(loop.rate_dps).reshape(*shape, 3).max((2, 3)),
             )
 
 

@@ -6,12 +6,11 @@ from typing import TypeVar
 import numpy as np
 
 from harness.core.arrays import Floats, Ints
-from harness.scenario.draw import Episodes
+from harness.scenario.aircraft import AircraftScenario
+from harness.scenario.draw import Episodes, lookup
 from harness.scenario.faults import Faults, Timed
 from harness.scenario.fields import Section
 from harness.sim.aircraft import hover_throttle
-from harness.tasks.rate.scenario import RateScenario
-from harness.tasks.rate.sticks.maneuver import Maneuver
 
 # These disturb the aircraft without changing it, and would drown the small signals that measure it.
 _DISTURBANCES = (
@@ -74,18 +73,17 @@ def operating_points(calm: Episodes, thrust_pct: list[float]) -> OperatingPoints
 
 
 def _in_still_air(episodes: Episodes) -> Episodes:
-    scenario: RateScenario = episodes.scenario
-    for path in _DISTURBANCES:
-        scenario = _reset(scenario, *path.split("."))
-    hover = Maneuver.model_validate({"kind": "moves", "moves": [{"at_s": 0}]})
-    scenario = scenario.model_copy(update={"maneuver": hover})
-    gone = tuple(f"{path}." for path in (*_DISTURBANCES, "maneuver"))
-    drawn = {path: values for path, values in episodes.drawn.items() if not path.startswith(gone)}
+    scenario: AircraftScenario = episodes.scenario
+    changes = {path: type(lookup(scenario, path))() for path in _DISTURBANCES} | scenario.hovering()
+    for path, value in changes.items():
+        scenario = _replaced(scenario, value, *path.split("."))
+    gone = tuple(f"{path}." for path in changes)
+    drawn = {path: each for path, each in episodes.drawn.items() if not f"{path}.".startswith(gone)}
     drawn |= {path: np.zeros(len(episodes)) for path in _SENSOR_NOISES}
     return replace(episodes, scenario=scenario, drawn=drawn)
 
 
-def _reset(section: AnySection, key: str, *deeper: str) -> AnySection:
-    """A copy in which the section at a path has its defaults."""
-    inner = getattr(section, key)
-    return section.model_copy(update={key: _reset(inner, *deeper) if deeper else type(inner)()})
+def _replaced(section: AnySection, value: object, key: str, *deeper: str) -> AnySection:
+    """An unchecked copy with this value at a path."""
+    inner = _replaced(getattr(section, key), value, *deeper) if deeper else value
+    return section.model_copy(update={key: inner})

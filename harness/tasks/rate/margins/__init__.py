@@ -1,1 +1,0 @@
-"""Stability margins of any rate controller, measured in hover as a black box."""
