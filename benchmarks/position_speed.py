@@ -1,4 +1,4 @@
-"""Free flight beside crazyflow: python -m benchmarks.position PYTHON_WITH_CRAZYFLOW"""
+"""Free flight beside crazyflow: python -m benchmarks.position_speed PYTHON_WITH_CRAZYFLOW"""
 
 import sys
 
