@@ -41,7 +41,9 @@ nav:
       - jetson.md
       - bench.md
   - Results:
+      - results-rate.md
       - results-twins.md
+      - results-statistics.md
       - results-checks.md
       - results-papers.md
   - Reference:
