@@ -18,6 +18,7 @@ nav:
       - scenarios.md
       - gates.md
       - margins.md
+      - reports.md
       - ci.md
       - compare.md
   - Searching:
