@@ -6,6 +6,7 @@ import pytest
 
 import harness
 from harness.core.shipped import ROOT
+from harness.jobs.compare.inputs import changed_conditions
 from harness.judge.store import read_record
 
 
@@ -20,3 +21,4 @@ def test_a_stored_record_opens_whole_and_its_scenario_flies_alike(folder):
     assert again.parameters["latency_ms"] == pytest.approx(stored.parameters["latency_ms"])
     errors = [record.flights["betaflight"].metrics["mae_dps"] for record in (again, stored)]
     assert errors[0] == pytest.approx(errors[1], rel=0.02)
+    assert changed_conditions(stored, again) == []

@@ -11,11 +11,13 @@ from harness.judge.record import Record
 from harness.report.blocks import words
 from harness.report.sections.compare import InputChange
 from harness.report.wording import gate_name
+from harness.scenario.fields import defaults_of
 from harness.scenario.migrate import upgrade_scenario
 
 DRAW_KEYS = ("seed", "first_episode")
 # Scenario keys that leave the conditions of flight as they are.
 _FREE_KEYS = {"format", "name", "description", "controllers", "metrics", "gates", *DRAW_KEYS}
+_LABELS = ("airframe.name", "airframe.assumed")
 _HASH_DIGITS = 12
 
 
@@ -75,10 +77,13 @@ def _changes(old: JsonObject, new: JsonObject, prefix: str = "") -> Iterator[Inp
 def _conditions(record: Record) -> JsonObject:
     scenario = copy.deepcopy(record.scenario)
     upgrade_scenario(scenario)
-    conditions = _by_file_name(
-        {key: each for key, each in scenario.items() if key not in _FREE_KEYS}
-    )
-    conditions.pop("airframe.name", None)
+    # A record lacks the keys that were added after it, and flew as their defaults do.
+    stated = dict(leaves(defaults_of(record.task.schema))) | _by_file_name(scenario)
+    conditions = {
+        path: value
+        for path, value in stated.items()
+        if not any(f"{path}.".startswith(f"{key}.") for key in (*_FREE_KEYS, *_LABELS))
+    }
     # A stick file is known by its content, whatever it is called.
     if digest := record.provenance.get("sticks_sha256"):
         conditions["maneuver.path"] = f"a file of hash {digest[:_HASH_DIGITS]}"
