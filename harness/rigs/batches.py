@@ -47,7 +47,7 @@ def in_batches(
     def finished() -> list[Flights]:
         return [done[start] for start in takewhile(done.__contains__, starts)]
 
-    with _carrying(finished):
+    with carrying(finished):
         in_threads(work, starts, threads=threads)
     return join(finished())
 
@@ -84,7 +84,8 @@ def fly_repeatable(
     labels = _labels(episodes, flights, traces, range(len(episodes)))
     if labels and not at_once:
         chosen = episodes.subset(sorted({position for _, position in labels}))
-        flown = fly_all(chosen, scenario.traced_at_once(), True).traces
+        with carrying(lambda: [flights]):
+            flown = fly_all(chosen, scenario.traced_at_once(), True).traces
     flights.traces = _labelled(episodes, flown, labels)
     return flights
 
@@ -110,7 +111,7 @@ def one_by_one(
             for flights in so_far
         ]
 
-    with _carrying(finished):
+    with carrying(finished):
         for position, index in enumerate(episodes.index.tolist()):
             latest = fly(episodes.subset([position]), traces is True or _asked_for(index, traces))
             kept |= dict(enumerate(latest.traces, position))
@@ -175,7 +176,8 @@ def _labelled(
 
 
 @contextmanager
-def _carrying(finished: Callable[[], list[Flights]]) -> Iterator[None]:
+def carrying(finished: Callable[[], list[Flights]]) -> Iterator[None]:
+    """A rig's failure, or Ctrl-C, takes the flights that had `finished` with it."""
     try:
         yield
     except (RigError, KeyboardInterrupt) as error:

@@ -6,7 +6,7 @@ from threading import Event
 
 from harness.core.flights import Flights
 from harness.rigs.base import Rig, make_rig
-from harness.rigs.batches import Traces, fly_repeatable
+from harness.rigs.batches import Traces, carrying, fly_repeatable
 from harness.scenario.common import Scenario
 from harness.scenario.draw import Episodes, draw
 from harness.tasks import TASKS
@@ -21,7 +21,8 @@ class BuiltinRig(Rig):
         size = self.task.batch_size(len(episodes), loaded.start())
         flights = fly_repeatable(episodes, size, loaded.fly, traces, threads=self.task.threads)
         flights.facts = {**loaded.facts, **flights.facts}
-        return _with(flights, loaded.examine(episodes))
+        with carrying(lambda: [flights]):
+            return _with(flights, loaded.examine(episodes))
 
 
 def fly_scenario(

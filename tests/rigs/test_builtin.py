@@ -5,7 +5,7 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import harness
-from harness.controllers.base import load_controller
+from harness.controllers.base import LoadedController, load_controller
 from harness.core.shipped import ROOT
 from harness.rigs.base import make_rig
 from harness.rigs.batches import one_by_one
@@ -164,6 +164,24 @@ def test_episodes_flown_one_by_one_outlive_the_trouble_after_them(trouble):
     with pytest.raises(trouble) as raised:
         one_by_one(draw(scenario), fly_one)
     assert_same(flown(scenario), raised.value.flights, slice(3))
+
+
+@pytest.mark.parametrize("stage", ["traces", "margins"])
+def test_finished_episodes_outlive_a_failure_in_the_flights_that_follow(stage, monkeypatch):
+    fly = LoadedController.fly
+
+    def fail(*_):
+        raise harness.RigError("it broke")
+
+    if stage == "margins":
+        monkeypatch.setattr(LoadedController, "examine", fail)
+    else:
+        monkeypatch.setattr(
+            LoadedController, "fly", lambda *args: fail() if args[2] else fly(*args)
+        )
+    record = harness.run(small())
+    assert (record.verdict, record.error) == ("error", "it broke")
+    assert np.isfinite(record.flights["betaflight"].metrics["mae_dps"]).sum() == 32
 
 
 def test_a_policy_that_tracks_well_by_ignoring_the_throttle_fails(tmp_path):
