@@ -36,7 +36,8 @@ def with_trained_policies(scenario: AnyScenario, *, quiet: bool = False) -> AnyS
             from harness.jobs.train.job import trained_policy
 
             at_its_rate = changed(scenario, {"loop_hz": spec.loop_hz}) if spec.loop_hz else scenario
-            changes[name] = {"policy": trained_policy(at_its_rate, spec.train, quiet=quiet)}
+            policy = trained_policy(at_its_rate, spec.train, quiet=quiet)
+            changes[name] = {"policy": policy, "loop_hz": spec.loop_hz}
     if not changes:
         return scenario
     return changed(scenario, {"controllers": {**scenario.controllers, **changes}})

@@ -9,7 +9,9 @@ from xml.etree import ElementTree
 import pytest
 
 import harness
+from harness.controllers.base import load_controller
 from harness.core.shipped import ROOT
+from harness.jobs.run import prepare
 from harness.rigs.builtin import BuiltinRig
 from tests.scenarios import constant_policy, small
 
@@ -163,3 +165,10 @@ def test_list_and_check_know_what_ships(cli):
 def test_a_twin_that_failed_validation_is_flown_with_a_warning(cli):
     done = cli("run", "nominal", "--set", "airframe.validated=false", "--set", "episodes=1")
     assert "twin" in done.stdout
+
+
+def test_a_trained_policy_keeps_its_own_rate_beside_the_scenarios(tmp_path, monkeypatch):
+    policy = constant_policy(tmp_path / "slow.onnx", 0.3, loop_hz=500)
+    monkeypatch.setattr("harness.jobs.train.job.trained_policy", lambda *_, quiet: policy)
+    scenario = prepare(small(loop_hz=1000, controllers={"it": {"train": {}, "loop_hz": 500}}))
+    assert load_controller(scenario, "it").loop_hz == 500
