@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.core.flights import Flights
+from harness.core.json_data import JsonObject
 from harness.core.metrics import Catalogue
 from harness.judge.estimates import Estimate, Side, estimate, no_estimate
 from harness.judge.failed_episodes import unallowed_failure
@@ -36,6 +37,12 @@ class GateResult:
     def measured(self) -> str:
         """As a gate's: `metric` names the window too, if there is one."""
         return self.metric
+
+    def to_data(self) -> JsonObject:
+        """Its entry in result.json, which has `always_allow` only if the gate does."""
+        return {
+            key: each for key, each in vars(self).items() if (key, each) != ("always_allow", None)
+        }
 
     def stated(self) -> Gate:
         """The gate as a scenario would have it."""

@@ -160,7 +160,7 @@ class Record:
             "error": self.error,
             "created": self.created,
             "controllers": self.controllers,
-            "gates": plain([asdict(gate) for gate in self.gates]),
+            "gates": plain([gate.to_data() for gate in self.gates]),
             **{key: value for key, value in optional.items() if value},
             **self.top_level,
             "details": self.details,
