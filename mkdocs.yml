@@ -28,6 +28,7 @@ nav:
       - cluster.md
   - Tasks and training:
       - train.md
+      - general-policy.md
       - raearl.md
       - dual-policy.md
       - position.md

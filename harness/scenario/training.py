@@ -31,7 +31,7 @@ class RecipeOverrides(BaseModel):
     )
 
     algorithm: str | None = None
-    """By default, the task's first. Each task has its own table of the other keys."""
+    """By default the task's first, or on a twin `backprop`. Each task has its own other keys."""
     start_from: Annotated[str, AfterValidator(Located)] | None = None
     """A shipped policy's name, or a policy folder."""
 
@@ -67,6 +67,10 @@ class Recipe(Section):
         """Defaults that depend on the scenario, on `start_from` being given, or on the rig."""
         return {}
 
+    def is_first_for(self, scenario: "Scenario") -> bool:
+        """Whether this scenario's default is this recipe, and not the task's first."""
+        return False
+
     def references(self, scenario: "Scenario") -> list[str]:
         """The scenario's controllers that training measures itself by. It ignores the others."""
         return []
@@ -83,7 +87,8 @@ def recipe_for(
 ) -> Recipe:
     """The task's recipe with what the user wrote. Problems are blamed on the keys under `at`."""
     recipes = {recipe.algorithm: recipe for recipe in TASKS[scenario.task].recipes()}
-    name = (written.algorithm or next(iter(recipes), "")).lower().replace("-", "_")
+    in_order = sorted(recipes, key=lambda name: not recipes[name].is_first_for(scenario))
+    name = (written.algorithm or next(iter(in_order), "")).lower().replace("-", "_")
     where = f"the {scenario.task} task"
     if not recipes:
         raise KeyProblem(at, f"{where} has no recipe for training a policy")

@@ -23,7 +23,9 @@ RECIPES = {
 }
 
 
-@pytest.mark.parametrize("page", ["raearl.md", "dual-policy.md", "delivery.md"])
+@pytest.mark.parametrize(
+    "page", ["raearl.md", "general-policy.md", "dual-policy.md", "delivery.md"]
+)
 def test_the_shipped_policies_commands_train(page, cli):
     commands = console_commands(page)
     for words in commands:

@@ -23,15 +23,13 @@ _NEXT = (
     "The first command searches for a better Betaflight tune on this twin. The second trains a "
     "policy for it, starting from the shipped one."
 )
-# A policy trained at one latency comes to rely on it.
-_TRAIN = "--algorithm backprop --init raearl_nf1 --steps 1e7 --set 'latency_ms={uniform: [0, 3]}'"
 
 
 def summary(record: Record) -> Iterator[Section]:
     yield _checks(record)
     details = record.details
     scenario = (record.folder or Path()) / details["scenario_file"]
-    commands = f"{command('tune', scenario)}\n{command('train', scenario)} {_TRAIN}"
+    commands = f"{command('tune', scenario)}\n{command('train', scenario)}"
     paste = Text("For lines to paste, give `tune` the aircraft's `diff all` with --from.", "muted")
     step = details["next_step"]
     yield Section("Next", [Text(step)] if step else [Text(_NEXT), Code(commands), paste])

@@ -32,7 +32,7 @@ SMOOTH_DPS, SMOOTH_ACTIVITY = 0.1, 0.3  # below these, an absolute value is roun
 WARM_UP_UPDATES = 20
 REFINING_RATE = 1e-3  # between the updates of reinforcement learning
 # Each in typical errors, for a shortfall of 1: a full scale of command, a whole margin or step.
-RECOVERY_COST, MARGIN_COST, EXERCISE_MARGIN_COST, OVERSHOOT_COST = 1, 0.7, 5, 14
+RECOVERY_COST, MARGIN_COST, EXERCISE_MARGIN_COST, OVERSHOOT_COST = 1, 0.7, 2, 14
 LIFT_COST = 30
 SAMPLES = 6  # of the gains in a window
 FULL_WEIGHT_STEP_DPS = 8  # the error after a larger step counts in proportion to that step

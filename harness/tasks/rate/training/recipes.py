@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 ENVS, WARM_START_STEPS = 384, 80_000_000
 WARM_START_RATE, FINE_TUNING_RATE = 1e-2, 1.5e-3
 FINE_TUNING_STEPS = 4_000_000
-GENERAL, TWIN_STEPS = "raearl_general", 25_000_000
+GENERAL, TWIN_STEPS, TWIN_RATE = "raearl_general", 30_000_000, 4e-3
 
 
 def _is_twin(scenario: Scenario) -> bool:
@@ -53,12 +53,6 @@ class RateRecipe(Recipe):
         tunes = [name for name, spec in scenario.controllers.items() if spec.kind == "betaflight"]
         return tunes[:1] if _is_twin(scenario) else []
 
-    def _twin_defaults(self, scenario: Scenario, steps_key: str) -> Overrides:
-        """On a twin, go on from the general policy, at the activity of the tune that flew."""
-        if not _is_twin(scenario):
-            return {}
-        return {"start_from": Located(GENERAL), "activity_ratio": 1, steps_key: TWIN_STEPS}
-
 
 class BackpropRecipe(RateRecipe):
     """The warm start alone. Another simulator may fly it, with the gradient of the built-in one."""
@@ -69,10 +63,15 @@ class BackpropRecipe(RateRecipe):
     def defaults_for(self, scenario: Scenario, *, fine_tuning: bool, on_rig: bool) -> Overrides:
         if on_rig:  # one aircraft's gradient is noisy
             return {"envs": 1, "steps": 50_000, "learning_rate": 1e-4}
-        twin = self._twin_defaults(scenario, "steps")
-        if not twin and not fine_tuning:
-            return {}
-        return {"steps": FINE_TUNING_STEPS, "learning_rate": FINE_TUNING_RATE, **twin}
+        if _is_twin(scenario):  # on from the general policy, at the activity of the tune that flew
+            general: Overrides = {"start_from": Located(GENERAL), "activity_ratio": 1}
+            return {**general, "steps": TWIN_STEPS, "learning_rate": TWIN_RATE}
+        return (
+            {"steps": FINE_TUNING_STEPS, "learning_rate": FINE_TUNING_RATE} if fine_tuning else {}
+        )
+
+    def is_first_for(self, scenario: Scenario) -> bool:
+        return _is_twin(scenario)  # which has the turbulence that adversaries stand for
 
     def check(self, scenario: Scenario, *, on_rig: bool) -> None:
         if on_rig and self.device == "cuda":
@@ -111,8 +110,6 @@ class TwoPhaseRecipe(RateRecipe, ReinforcementRecipe):
         )
 
     def defaults_for(self, scenario: Scenario, *, fine_tuning: bool, on_rig: bool) -> Overrides:
-        if twin := self._twin_defaults(scenario, "warm_start_steps"):
-            return {"steps": 0, **twin}  # a twin has the turbulence that adversaries stand for
         return {"warm_start_steps": 0} if fine_tuning else {}
 
     def check(self, scenario: Scenario, *, on_rig: bool) -> None:
@@ -141,9 +138,6 @@ class RateDualRecipe(DualRecipe, TwoPhaseRecipe):
 
     envs: EnvCount = 256
     dual: RateDualStages
-
-    def _twin_defaults(self, scenario: Scenario, steps_key: str) -> Overrides:
-        return {}
 
     def check(self, scenario: Scenario, *, on_rig: bool) -> None:
         super().check(scenario, on_rig=on_rig)

@@ -163,9 +163,9 @@ def test_a_twin_goes_on_from_the_general_policy_at_its_own_tunes_activity(cli, t
     twin |= {"maneuver": {"duration_s": 1.5}, "controllers": {"betaflight": {"set": {"d_roll": 5}}}}
     (tmp_path / "twin.yaml").write_text(yaml.safe_dump(twin))
     recipe = recipe_for(harness.load(tmp_path / "twin.yaml"), RecipeOverrides())
-    assert (recipe.start_from, recipe.activity_ratio, recipe.steps) == ("raearl_general", 1, 0)
+    assert (recipe.start_from, recipe.activity_ratio) == ("raearl_general", 1)
 
-    done = cli("train", "twin.yaml", "--recipe", "warm_start_steps=1", "--out", "a", "--json")
+    done = cli("train", "twin.yaml", "--steps", 1, "--out", "a", "--json")
     record = json.loads(done.stdout)
     assert record["scenario"]["controllers"]["betaflight"]["set"] == {"d_roll": 5}
     assert open_policy(tmp_path / "a").inputs["state"] == 128
