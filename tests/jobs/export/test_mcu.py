@@ -48,7 +48,7 @@ def export(cli, tmp_path):
 
 
 @needs_compiler
-@pytest.mark.parametrize(("name", "most"), [("raearl_nf1", 16_000)])
+@pytest.mark.parametrize(("name", "most"), [("raearl_nf1", 16_000), ("raearl_general", 30_000)])
 def test_shipped_policies_fit_a_cortex_m4(name, most):
     policy = open_policy(locate("policy", name))
     emulator, feeds = emulated(exported(policy)), at_rest(policy)

@@ -1,11 +1,15 @@
-# Margins and overshoot on the aircraft of `many_quads`. The air is still, since turbulence moves
-# these aircraft by as much as the smallest step.
-name: many_quads_handling
-extends: many_quads
-airframe:
-  turbulence: {accel_dps2: 0}
+# The general policy's margins and overshoot, on a 5-inch quad that it was not trained on.
+name: handling_general
+task: rate_tracking
+airframe: five_inch
 maneuver: {kind: steps, sizes_dps: [10, 50, 200, 600]}
+noise:
+  gyro_dps: [1.34, 1.0, 1.45]
 episodes: 32
+
+controllers:
+  general: {policy: raearl_general}
+  betaflight: {betaflight: defaults}
 
 gates:
   - {controller: general, metric: gain_margin_db, min: 6, stat: worst}
