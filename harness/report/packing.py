@@ -94,12 +94,13 @@ def _pack(array: Floats) -> PackedArray:
 def _step(values: Floats) -> float:
     """A round number that keeps four digits of the peak; 0 if no one step suits these values."""
     sizes = np.abs(values)
-    peak, usual = float(sizes.max()), float(np.median(sizes[:: 1 + len(sizes) // _LONG]))
+    peak = float(sizes.max())
+    usual = float(np.percentile(sizes[:: 1 + len(sizes) // _LONG], 90))
     if not 1e-30 < peak < 1e30:
         return 0.0
     finest = peak / _STEPS_TO_PEAK
     if usual:  # a crash or a flip must not coarsen the rest of the flight
-        finest = min(finest, max(usual / 10, finest / 1e4))
+        finest = min(finest, max(usual / 100, finest / 1e4))
     changes = np.diff(values)
     if changes.min() > 0:
         finest = min(finest, float(np.median(changes)) / _STEPS_PER_TICK)

@@ -7,7 +7,7 @@ from harness.judge.gates import Verdict
 from harness.judge.record import Record
 from harness.report.blocks import Section, Table, Text, interval, number
 from harness.report.sections.compare import InputChange, input_changes
-from harness.report.units import amount, in_words, key_cell
+from harness.report.units import amount, in_words, key_cell, unit_of
 
 
 class DrawnValue(TypedDict):
@@ -39,12 +39,21 @@ class ExplainDetails(TypedDict):
 def answer(record: Record) -> Iterator[str]:
     details = cast(ExplainDetails, record.details)
     for each in [gate for gate in details["gates"] if gate["verdict"] == "fail"][:1]:
-        value = f"{in_words(each['subject'])} is {number(each['again'])}"
-        yield f"In episode {details['episode']}, {value}, where the gate asks for {each['limit']}."
+        value, limit = (
+            f"{v} {_unit(each)}".strip() for v in (number(each["again"]), each["limit"])
+        )
+        subject = f"In episode {details['episode']}, {in_words(each['subject'])}"
+        yield f"{subject} is {value}, where the gate asks for {limit}."
     for drawn in [each for each in details["drawn"] if each["suspect"]][:1]:
         value = f"{in_words(drawn['path'])} is {amount(drawn['value'], drawn['path'])}"
         yield f"Its {value}, and {drawn['suspect']} values go with failing."
     yield record.headline
+
+
+def _unit(gate: GatedValue) -> str:
+    """That of the metric in its subject, unless it is a ratio."""
+    units = (unit_of(word) for word in gate["subject"].split()[1:])
+    return "" if " / " in gate["subject"] else next(filter(None, units), "")
 
 
 def summary(record: Record) -> Iterator[Section]:
@@ -54,9 +63,8 @@ def summary(record: Record) -> Iterator[Section]:
     gates = [
         [
             Text(each["subject"], spelled=in_words(each["subject"])),
-            each["again"],
-            each["stored"],
-            each["limit"],
+            *(Text(number(value), unit=_unit(each)) for value in (each["again"], each["stored"])),
+            Text(each["limit"], unit=_unit(each)),
             Text(each["verdict"].upper(), each["verdict"]),
         ]
         for each in details["gates"]
@@ -77,7 +85,7 @@ def summary(record: Record) -> Iterator[Section]:
     yield Section("Drawn for it", [Table(header, drawn)] if drawn else [])
     events_s = record.task.timeline(record.numbers(details["episode"])).events_s
     events = [
-        [number(at_s), key_cell(name)]
+        [number(at_s), Text(name, spelled=in_words(name))]
         for name, at_s in sorted(events_s.items(), key=lambda e: e[1])
     ]
     yield Section("Events", [Table(["Time, s", "Event"], events)] if events else [])

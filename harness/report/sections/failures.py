@@ -13,8 +13,10 @@ _MOST_DRAWN = 16  # values in a line; `explain` shows them all
 
 
 def answer(record: Record) -> Iterator[str]:
-    """The first gate that failed, and what goes with failing."""
-    for gate in [gate for gate in record.gates if gate.verdict == "fail"][:1]:
+    """The gate that failed most plainly, and what goes with failing it."""
+    failed = [position for position, gate in enumerate(record.gates) if gate.verdict == "fail"]
+    shown = sorted(failed, key=lambda at: bool(wording.further_reason(record.gates[at].reason)))[:1]
+    for gate in (record.gates[position] for position in shown):
         value = wording.measured(gate)
         subject = wording.subject_in_words(gate) + "," * bool(gate.relative_to)
         found = f"{value.text} {value.unit}".strip() if math.isfinite(gate.value) else "unknown"
@@ -22,7 +24,8 @@ def answer(record: Record) -> Iterator[str]:
         if reason and value.aside:
             found += f" (95 % interval: {value.aside})"
         yield f"{subject} is {found}, and must be {wording.limit_in_words(gate)}{reason}."
-    for failure in [failure for failure in record.failures if failure.suspects][:1]:
+    behind = [each for each in record.failures if set(shown) <= set(each.gates) and each.suspects]
+    for failure in behind[:1]:
         named = wording.listed(f"{each.values} {in_words(each.path)}" for each in failure.suspects)
         yield f"{failure.controller} does worse with {named}."
 
@@ -45,7 +48,7 @@ def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text | Co
             _worst(failure),
         ]
         if record.parameters and failure.episodes > 1:
-            blocks.append(Text(_suspects(failure)))
+            blocks.append(Text(_suspects(failure), spelled=in_words(_suspects(failure))))
         if record.folder is not None:
             blocks.append(
                 Code(wording.command("explain", record.folder, "--episode", failure.worst_episode))

@@ -62,9 +62,15 @@ def _by_episode(record: Record) -> Iterator[tuple[str, Sequence[Block]]]:
 
 
 def _overlay(record: Record, traces: Mapping[str, Trace]) -> list[Block]:
-    """Among many episodes, only the first controller's own signals are worth their room."""
-    subject, *others = traces
-    crowded = [name for name in others if any(map(is_controllers_own, traces[name].signals))]
+    """Among many episodes, inner signals are drawn for the first controller, if it is judged."""
+    subject = next(iter(traces))
+    judged = {gate.controller for gate in record.gates} | {f.controller for f in record.failures}
+    crowded = [
+        name
+        for name, trace in traces.items()
+        if any(map(is_controllers_own, trace.signals))
+        and (name != subject or (judged and name not in judged))
+    ]
     if not crowded or len(record.flights[subject].diverged) == 1:
         return plot_episode(record, traces)
     shown = dict(traces)

@@ -8,10 +8,15 @@ from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import Block, Code, Row, Section, Table, Text
 from harness.report.charts import Line, Plot
+from harness.report.sections import run
 from harness.report.units import label
 
 Rows = list[dict[str, float]]
 _STRENGTH = "strength_"
+
+
+def answer(record: Record) -> Iterator[str]:
+    return run.answer(record)
 
 
 def summary(record: Record) -> Iterator[Section]:
