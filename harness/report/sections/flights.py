@@ -79,7 +79,7 @@ def _overlay(record: Record, traces: Mapping[str, Trace]) -> list[Block]:
         shown[name] = replace(traces[name], signals=signals)
     note = (
         f"The inner signals of {listed(crowded)}, such as PID terms, are left out here to keep the "
-        "page small. They are in traces.npz, and `harness explain` draws them for a run."
+        "page small. They are in traces.npz, and on the page that explains an episode."
     )
     return [*plot_episode(record, shown), Text(note, "muted")]
 

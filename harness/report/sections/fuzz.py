@@ -15,6 +15,7 @@ from harness.report.wording import command, listed
 if TYPE_CHECKING:
     from harness.jobs.fuzz.job import Failure, FailureRate
 
+_SEARCHED = ", on sticks that the fuzzer chose"
 _MARGINAL = "only in a batch, where a network rounds differently"
 
 
@@ -31,7 +32,7 @@ def answer(record: Record) -> Iterator[str]:
     if failures := record.details["failures"]:
         first: Failure = failures[0]
         needs = f"with {_changed(first)}" if first["parameters"] else "at nominal values"
-        sticks = ", on sticks that the fuzzer chose" * (first["sticks"] == "searched")
+        sticks = _SEARCHED * (first["sticks"] == "searched")
         yield f"{first['controller']} fails {needs}{sticks}: {_measured(first)}."
     yield record.headline
 
@@ -40,7 +41,7 @@ def summary(record: Record) -> Iterator[Section]:
     details = record.details
     unguided: dict[str, FailureRate] = details["unguided"]
     if flights := by_flight(details["failures"]):
-        header = ["Controller", "What went wrong", "Changed from nominal", "Sticks", "Scenario"]
+        header = ["Controller", "What went wrong", "Changed from nominal", "Episode", "Scenario"]
         folder = record.folder or Path()
         again = Code("\n".join(command("run", folder / f["file"]) for f in details["failures"]))
         table = Table(header, [_row(failures) for failures in flights])
@@ -61,13 +62,12 @@ def summary(record: Record) -> Iterator[Section]:
 
 def _row(failures: list[Failure]) -> list[object]:
     first, repeats = failures[0], all(each["repeats_alone"] for each in failures)
-    sticks = "chosen by the fuzzer" if first["sticks"] == "searched" else first["sticks"]
     keys = ", ".join(f"{path} = {each['value']:g}" for path, each in first["parameters"].items())
     return [
         first["controller"],
         Text("; ".join(map(_measured, failures)), "fail", "" if repeats else _MARGINAL),
         Text(keys or "nothing", spelled=_changed(first)),
-        f"{sticks}, in episode {first['episode']}",
+        f"{first['episode']}" + _SEARCHED * (first["sticks"] == "searched"),
         ", ".join(each["file"] for each in failures),
     ]
 

@@ -71,7 +71,7 @@ def test_names_and_three_axes_are_plotted(scenario, tmp_path, browser):
     sweep(scenario, over, out=tmp_path, workers=1)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "the worst over noise.motor_pct" in page
-    assert '"ticks":[[0,"nf1"],[1,"nf1_550g"]]' in page
+    assert '"ticks":[[0.0,"nf1"],[1.0,"nf1_550g"]]' in page
     browser.check(tmp_path)
 
 
