@@ -103,7 +103,8 @@ def test_a_hopeless_scenario_fails_and_the_report_says_why(cli, tmp_path, browse
     record = read_record(tmp_path / "blind")
     assert [sum(row[1:]) for row in next(section.summary(record)).blocks[0].rows] == [100, 100]
     pages = next(kept_flights.figures(record)).blocks[0].pages
-    plot = next(blocks[1].plots[0] for label, blocks in pages.items() if "out of time" in label)
+    maps = next(blocks[1].plots for label, blocks in pages.items() if "out of time" in label)
+    plot = max(maps, key=lambda each: len(each.frames))  # there is one for each controller
     assert len(plot.frames) == len(plot.panels[0].series[-1].x) == 31
     browser.check(tmp_path / "blind")
 
