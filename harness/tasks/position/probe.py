@@ -4,8 +4,8 @@ import numpy as np
 
 from harness.controllers.base import Controller
 from harness.core.arrays import Floats32
-from harness.margins.hover import OperatingPoints
-from harness.margins.probe import HoverLoop, Probe
+from harness.stability.hover import OperatingPoints
+from harness.stability.probe import HoverLoop, Probe
 from harness.tasks.position.loop.world import PositionWorld
 
 _SETTLE_S = 3.0  # for a controller to find its hover, before anything is added

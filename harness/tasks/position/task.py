@@ -60,7 +60,7 @@ class PositionTask(Task):
     ) -> Flights | None:
         if episodes.scenario.margins is None:
             return None
-        from harness.margins.measure import measure_margins
+        from harness.stability.measure import measure_margins
         from harness.tasks.position.probe import PositionProbe
 
         return measure_margins(episodes, start, PositionProbe)
@@ -102,12 +102,12 @@ class PositionTask(Task):
         return report.scores(record)
 
     def summary(self, record: Record) -> Iterable[Section]:
-        from harness.margins import report as margins
+        from harness.stability import report as margins
 
         return margins.summary(record)
 
     def figures(self, record: Record) -> Iterable[Section]:
-        from harness.margins import report as margins
+        from harness.stability import report as margins
 
         return margins.figures(record)
 

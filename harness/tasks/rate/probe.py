@@ -7,8 +7,8 @@ import numpy as np
 from harness.controllers.base import RateController
 from harness.core.arrays import Floats, Floats32
 from harness.core.rates import STICK_US
-from harness.margins.hover import OperatingPoints
-from harness.margins.probe import SETTLE_S, HoverLoop, Probe
+from harness.stability.hover import OperatingPoints
+from harness.stability.probe import SETTLE_S, HoverLoop, Probe
 from harness.tasks.rate.loop.world import RateWorld
 
 _SETPOINT_DPS = 10  # RMS: many steps of the sticks, yet far from saturating the motors

@@ -58,13 +58,13 @@ class RateTask(Task):
         return report.scores(record)
 
     def summary(self, record: Record) -> Iterable[Section]:
-        from harness.margins import report as margins
+        from harness.stability import report as margins
         from harness.tasks.rate import step_report
 
         return [*step_report.summary(record), *margins.summary(record)]
 
     def figures(self, record: Record) -> Iterable[Section]:
-        from harness.margins import report as margins
+        from harness.stability import report as margins
         from harness.tasks.rate import report
 
         return [*margins.figures(record), *report.figures(record)]
@@ -152,7 +152,7 @@ class RateTask(Task):
     ) -> Flights | None:
         if episodes.scenario.margins is None:
             return None
-        from harness.margins.measure import measure_margins
+        from harness.stability.measure import measure_margins
         from harness.tasks.rate.probe import RateProbe
 
         return measure_margins(episodes, start, RateProbe)

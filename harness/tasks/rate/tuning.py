@@ -11,12 +11,12 @@ from harness.core.arrays import Floats
 from harness.core.compiled import LANES
 from harness.core.flights import Flights
 from harness.core.threads import in_threads, thread_count
-from harness.margins.hover import distinct_aircraft, operating_points
-from harness.margins.measure import QUICK_LANES, quick_margins
 from harness.rigs.batches import in_batches
 from harness.scenario.draw import Episodes, lookup
 from harness.scenario.fields import bounds
 from harness.scenario.margins import MARGIN_METRICS
+from harness.stability.hover import distinct_aircraft, operating_points
+from harness.stability.measure import QUICK_LANES, quick_margins
 from harness.tasks.rate.loop.fused import fly_betaflight
 from harness.tasks.rate.loop.steps import step_metrics
 from harness.tasks.rate.metrics import STEP_RESPONSE

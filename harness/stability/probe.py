@@ -15,9 +15,9 @@ import numpy as np
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.compiled import F, kernel
 from harness.core.multisine import Multisine
-from harness.margins.hover import OperatingPoints
 from harness.scenario.draw import Episodes
 from harness.sim.aircraft import ROTOR_SIDES, ROTOR_SPINS
+from harness.stability.hover import OperatingPoints
 
 SETTLE_S = 1.5
 # The pattern of the four commands that turns each axis. Its sign does not matter.

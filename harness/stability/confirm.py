@@ -6,8 +6,8 @@ A frequency response of one axis at a time can flatter a network, or wrong it.
 import numpy as np
 
 from harness.core.arrays import Bools, Floats, Ints
-from harness.margins.hover import OperatingPoints
-from harness.margins.probe import Probe, Responses, Trials
+from harness.stability.hover import OperatingPoints
+from harness.stability.probe import Probe, Responses, Trials
 
 # After a kick, motion above this that has not shrunk to this share in a second is an oscillation.
 _STILL_DPS, _DECAY = 0.2, 0.85

@@ -17,9 +17,6 @@ from harness.core.margins import (
     loop_margins,
 )
 from harness.core.threads import in_threads
-from harness.margins.confirm import oscillates, share_that_holds
-from harness.margins.hover import OperatingPoints, distinct_aircraft, operating_points
-from harness.margins.probe import SETTLE_S, Probe, Trials
 from harness.scenario.draw import Episodes
 from harness.scenario.margins import (
     AXES,
@@ -31,6 +28,9 @@ from harness.scenario.margins import (
     MarginFacts,
     of_axis,
 )
+from harness.stability.confirm import oscillates, share_that_holds
+from harness.stability.hover import OperatingPoints, distinct_aircraft, operating_points
+from harness.stability.probe import SETTLE_S, Probe, Trials
 
 _TICKS_A_BATCH = 16_000  # aircraft times loop rate: about 40 MB of signals
 QUICK_LANES = 16  # that `quick_margins` flies for each operating point: eight trials, twice
