@@ -54,7 +54,7 @@ def summary(record: Record) -> Iterator[Section]:
 def _checks(record: Record) -> Section:
     def row_name(check: JsonObject) -> str:
         flight = "" if check["where"] in _COLUMNS else f" in {check['where']}"
-        return check["criterion"][0].upper() + check["criterion"][1:] + flight
+        return f"{check['criterion'][0].upper()}{check['criterion'][1:]}{flight}"
 
     rows = []
     for name, checks in groupby(record.details["checks"], row_name):
