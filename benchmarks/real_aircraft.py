@@ -17,7 +17,9 @@ import yaml
 import harness
 from harness.judge.record import Record
 from harness.scenario.common import Scenario
+from harness.scenario.fields import plain
 from harness.scenario.load import changed
+from harness.tasks.rate.scenario import Rates
 
 STEPS = {"kind": "steps", "sizes_dps": [10, 50, 200, 600]}
 HANDLING_EPISODES = 4
@@ -50,10 +52,10 @@ def versus(record: Record, name: str, label: str) -> Row:
 
 
 def handling(scenario: Scenario, policy: str) -> Row:
-    """The worst of a few of the twin's aircraft. The steps are flown in still air."""
+    """The worst of a few of the twin's aircraft. The steps are in still air, on default rates."""
     alone = {"controllers": {"policy": {"policy": policy}}, "episodes": HANDLING_EPISODES}
     margins = harness.margins(changed(scenario, alone))
-    still = {"maneuver": STEPS, "airframe.turbulence.accel_dps2": 0}
+    still = {"maneuver": STEPS, "rates": plain(Rates()), "airframe.turbulence.accel_dps2": 0}
     steps = harness.run(changed(scenario, alone | still))
     return {
         "Gain margin, dB": metric(margins, "policy", "gain_margin_db").min(),
