@@ -1,5 +1,6 @@
 """Free flight beside crazyflow: python -m benchmarks.position_speed PYTHON_WITH_CRAZYFLOW"""
 
+import re
 import sys
 
 import numpy as np
@@ -38,7 +39,7 @@ for control in (Control.rotor_vel, Control.state):
             sim.step(steps)
             jax.block_until_ready(sim.data)
             best = max(best, worlds * steps / (time.process_time() - start))
-    print(best / 1e6)
+    print(f"million steps: {best / 1e6}")
 """
 
 
@@ -51,7 +52,8 @@ def _open_loop(blocks: Array, ticks: int) -> None:
 
 
 def main(crazyflow_python: str) -> None:
-    peers = cost([crazyflow_python, "-c", _CRAZYFLOW], cores=1).output.split()[-2:]
+    said = cost([crazyflow_python, "-c", _CRAZYFLOW], cores=1).output
+    peers = re.findall(r"million steps: (\S+)", said)
     # crazyflow's attitude loop runs at 500 Hz too.
     scenario = harness.load("position_figure_eight", {"episodes": 512, "loop_hz": 500})
     episodes, geometric = draw(scenario), load_controller(scenario, "geometric")

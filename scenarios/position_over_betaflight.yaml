@@ -9,7 +9,7 @@ episodes: 32
 controllers:
   betaflight:
     cascade:
-      outer: {scripted: geometric, loop_hz: 100}
+      outer: {scripted: geometric, loop_hz: 500}
       inner: {betaflight: defaults}
 
 gates:

@@ -54,6 +54,9 @@ class PositionWorld:
         set_up_free(blocks, episodes, throttle, start_m, start_mps)
         set_up_gyro(blocks, episodes)
         set_up_navigation(blocks, episodes)
+        # It starts where it believes the path to be, as one that had been hovering there would.
+        for name in ("position", "inertial_position"):
+            blocks[name][:, :2] -= blocks["gps_drift"][:, :2]
         self._lines = set_up_motors(blocks, episodes, throttle, 0)
         set_up_score(blocks, episodes)
 
