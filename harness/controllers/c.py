@@ -78,6 +78,8 @@ def _driver(header: Header) -> bytes:
         f"#define OUTPUT {len(header.inputs)}\n"
         f"#define WIDTHS {', '.join(map(str, widths.values()))}\n"
         f"#define ARGUMENTS {', '.join(at[name] for name in header.arguments)}\n"
+        f"#define HARNESS_LOOP_HZ {int(header.loop_hz or 0)}\n"
+        f"#define HARNESS_YAW_REVERSED {int(header.yaw_reversed)}\n"
     )
     return macros.encode() + _DRIVER.read_bytes()
 

@@ -5,6 +5,18 @@
 
 #include "policy.h"
 
+/* The harness read these from the text of policy.h, and the compiler must see the same. */
+#ifndef POLICY_LOOP_HZ
+#define POLICY_LOOP_HZ 0
+#endif
+#ifndef POLICY_YAW_REVERSED
+#define POLICY_YAW_REVERSED 0
+#endif
+_Static_assert((int)(POLICY_LOOP_HZ) == HARNESS_LOOP_HZ,
+               "define POLICY_LOOP_HZ in policy.h itself, outside any #if");
+_Static_assert(!!(int)(POLICY_YAW_REVERSED) == HARNESS_YAW_REVERSED,
+               "define POLICY_YAW_REVERSED in policy.h itself, outside any #if");
+
 #define EXPORTED __attribute__((visibility("default")))
 
 typedef struct harness_batch {

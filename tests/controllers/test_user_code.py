@@ -142,6 +142,21 @@ def test_bad_input_is_refused_before_any_flight(make, message, tmp_path):
         check_controllers(short(make(tmp_path)))
 
 
+@pytest.mark.parametrize(
+    ("lines", "macro"),
+    [
+        ('#include "rate.h"', "POLICY_LOOP_HZ"),
+        ("#define POLICY_LOOP_HZ 500\n#if 0\n#define POLICY_YAW_REVERSED 1\n#endif", "POLICY_YAW"),
+    ],
+)
+def test_c_is_not_flown_with_other_settings_than_it_was_compiled_for(lines, macro, tmp_path):
+    entry, header = c_pi(tmp_path), tmp_path / "pi/policy.h"
+    (tmp_path / "pi/rate.h").write_text("#define POLICY_LOOP_HZ 4000.0f\n")
+    header.write_text(header.read_text().replace("#define POLICY_LOOP_HZ 500.0f", lines))
+    with pytest.raises(InputError, match=rf"define {macro}\w* in policy.h itself"):
+        check_controllers(short(entry))
+
+
 def test_only_flying_runs_the_code(tmp_path):
     entry, mark = python_pi(tmp_path), tmp_path / "out.log"
     with (tmp_path / "pi.py").open("a") as file:
