@@ -61,7 +61,7 @@ class Rotor(Section):
     """Thrust per squared speed, in N/(rad/s)²."""
     torque_per_thrust_m: Annotated[Number, Within(0, 0.5)] = _ESTIMATED
     """Drag torque of the propeller per newton of thrust."""
-    inertia_kg_m2: Annotated[Number, Within(0, 1e-2)] = _ESTIMATED
+    inertia_kg_m2: Annotated[Number, Within(0, 0.1)] = _ESTIMATED
     """About its shaft. Speeding it up turns the body the other way."""
     lag_ms: Annotated[Number, Within(2, 1000)] = _ESTIMATED
     """Time constant of its speed."""
@@ -73,7 +73,7 @@ class Rotor(Section):
     """The fastest that it can speed up."""
     max_fall_rad_s2: Annotated[Number, Within(1, 1e9)] = _ESTIMATED
     """The fastest that it can slow down."""
-    drag_n_s2_m: Annotated[Number, Within(0, 1e-2)] = _ESTIMATED
+    drag_n_s2_m: Annotated[Number, Within(0, 1)] = _ESTIMATED
     """Force against air in its plane, per rad/s of speed and m/s of air."""
     rolling_n_s2: Annotated[Number, Within(0, 1e-3)] = _ESTIMATED
     """Rolling moment, in the same terms."""
@@ -210,6 +210,13 @@ class Airframe(Section):
                 ("prop_in",),
                 f"propellers of {sheet.prop_in:g} inches do not fit a wheelbase of "
                 f"{sheet.wheelbase_mm:g} mm",
+            )
+        # As if all its mass were twice as far out as the motors.
+        most = sheet.mass_g / 1000 * (sheet.wheelbase_mm / 1000) ** 2
+        if any(bounds(moment)[0] > most for moment in self.inertia_kg_m2 or ()):
+            raise KeyProblem(
+                ("inertia_kg_m2",),
+                f"no aircraft of this mass and wheelbase has over {most:.3g} kg·m²; check the unit",
             )
         top_rpm = rotor.speed.least_top_rpm() if rotor.speed else 0
         thrust_n_s2 = _middle(rotor.thrust_n_s2) if rotor.thrust_n_s2 else None

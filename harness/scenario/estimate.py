@@ -39,6 +39,7 @@ _TORQUE_PER_DIAMETER = (0.06, 0.17)
 _ROTOR_INERTIA = (0.6, 1.3)  # of NF1's, scaled
 _FIVE_INCH_LAG_MS, _ONE_CELL_LAG_MS = (11.0, 45.0), (50.0, 150.0)
 _DRAG_PER_S = (0.1, 0.5)  # deceleration per speed, at hover
+_MOST_THRUST_TO_WEIGHT = 25  # the lightest racers have about 15
 _UNLIMITED = 1e9
 
 
@@ -77,6 +78,12 @@ def from_datasheet(
         top_rpm = math.sqrt(thrust_n / thrust_n_s2) / RAD_S_PER_RPM
     elif top_rpm is None:
         top_rpm, speed_basis = _top_rpm(sheet, thrust_n, prop_m), "from `kv` and `cells`"
+    if (ratio := 4 * sheet.max_thrust_g / sheet.mass_g) > _MOST_THRUST_TO_WEIGHT:
+        raise KeyProblem(
+            ("mass_g",),
+            f"no quadcopter lifts {ratio:.0f} times its weight; give the mass with the battery, "
+            "and `max_thrust_g` of one motor, both in grams",
+        )
     top = top_rpm * RAD_S_PER_RPM
     thrust_n_s2 = thrust_n_s2 or thrust_n / top**2
     hover = math.sqrt(mass_kg * GRAVITY_MPS2 / 4 / thrust_n_s2)
@@ -113,15 +120,15 @@ def _top_rpm(sheet: Datasheet, thrust_n: float, prop_m: float) -> float:
     def rpm_needed(coefficient: float) -> float:
         return 60 * math.sqrt(thrust_n / (coefficient * AIR_KG_M3 * prop_m**4))
 
-    unloaded_rpm = sheet.kv * sheet.cells * _CELL_V
-    if unloaded_rpm < rpm_needed(_MOST_THRUST_COEFFICIENT):
+    loaded_rpm = _LOADED_SHARE * sheet.kv * sheet.cells * _CELL_V
+    if loaded_rpm < rpm_needed(_MOST_THRUST_COEFFICIENT):
         raise KeyProblem(
             ("max_thrust_g",),
-            f"no {sheet.prop_in:g}-inch propeller gives this at {unloaded_rpm:,.0f} rpm, which is "
-            "all that `kv` and `cells` allow; give the thrust of one motor, in grams",
+            f"no {sheet.prop_in:g}-inch propeller gives this at {loaded_rpm:,.0f} rpm, which is "
+            "what `kv` and `cells` allow; give the thrust of one motor, in grams",
         )
     # A weak motor, such as a brushed one, is slowed much more by its propeller.
-    return min(_LOADED_SHARE * unloaded_rpm, rpm_needed(_LEAST_THRUST_COEFFICIENT))
+    return min(loaded_rpm, rpm_needed(_LEAST_THRUST_COEFFICIENT))
 
 
 def _span(ends: tuple[float, float], scale: float = 1) -> Uniform:

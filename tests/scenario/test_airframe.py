@@ -131,6 +131,9 @@ def test_defaults_scale_with_the_rotor_except_in_format_1():
         ({"kv": None}, r"airframe\.kv: an estimate needs all of"),
         ({"wheelbase_mm": 50}, r"airframe\.prop_in: propellers of 10 inches do not fit"),
         ({"max_thrust_g": 20_000}, r"airframe\.max_thrust_g: no 10-inch propeller gives this"),
+        (DATASHEETS["five_inch"] | {"max_thrust_g": 4 * 870}, "give the thrust of one motor"),
+        ({"mass_g": 70.5}, r"airframe\.mass_g: no quadcopter lifts 75 times its weight"),
+        ({"inertia_kg_m2": [22, 22, 40]}, r"airframe\.inertia_kg_m2: .* check the unit"),
         ({"max_thrust_g": 400}, r"airframe\.mass_g: an aircraft of 2,000 g cannot hover"),
         ({"mass_g": {"uniform": [1900, 2100]}}, r"airframe\.mass_g: an estimate needs one mass"),
     ],
@@ -138,6 +141,14 @@ def test_defaults_scale_with_the_rotor_except_in_format_1():
 def test_an_aircraft_outside_the_model_is_refused_by_key(change, message):
     with pytest.raises(InputError, match=message):
         small(airframe=X500 | change)
+
+
+@pytest.mark.parametrize(
+    "figures", [(25_000, 1600, 30, 100, 12, 14_000), (90_000, 2300, 40, 80, 14, 45_000)]
+)
+def test_the_estimates_for_a_very_large_quad_are_values_that_its_keys_allow(figures):
+    scenario = small(airframe=dict(zip(KEYS, figures, strict=True)))
+    assert thrust_to_weight(draw(scenario)) == pytest.approx(4 * figures[5] / figures[0], rel=0.01)
 
 
 def test_check_prints_the_aircraft_and_what_was_assumed(tmp_path, capsys):
