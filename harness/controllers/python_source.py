@@ -10,6 +10,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
+from harness.controllers.python_modules import forget_users_modules
 from harness.core.errors import InputError, suggest
 from harness.core.files import existing_path, read_bytes
 from harness.core.shipped import Located
@@ -149,6 +150,7 @@ def import_afresh(folder: Path, sources: Packed) -> object:
         sys.meta_path.remove(earlier)
         for module in earlier.files:
             sys.modules.pop(module, None)
+    forget_users_modules()
     file, name = split_reference(sources.reference)
     importer, stem = _Importer(folder, sources), Path(file).stem
     sys.meta_path.insert(0, importer)

@@ -197,6 +197,20 @@ def test_flights_and_hashes_follow_every_source(make, file, old, new, tmp_path):
     assert all(a != b for a, b in zip(before, results(), strict=True))
 
 
+def test_a_module_from_elsewhere_is_not_kept_for_the_next_run(tmp_path):
+    def error(folder, gain):
+        (folder / "our_parts").mkdir(parents=True, exist_ok=True)
+        (folder / "our_parts/gains.py").write_text(f"KP = {gain}\n")
+        found = f"import sys\nsys.path.append({str(folder)!r})\nfrom our_parts import gains\n"
+        entry = python_pi(tmp_path, "self.kp = gains.KP")
+        (tmp_path / "pi.py").write_text(found + (tmp_path / "pi.py").read_text())
+        return harness.run(short(entry)).flights["it"].metrics["mae_dps"].mean()
+
+    first = error(tmp_path / "one", 0.001)
+    assert error(tmp_path / "one", 0.0005) != first
+    assert error(tmp_path / "another", 0.001) == first
+
+
 def test_code_that_names_a_sensor_is_given_it(tmp_path):
     arguments = ARGUMENTS.replace("float motors", "const float rotor_rpm[4], float motors")
     kinds = {
