@@ -28,7 +28,7 @@ from harness.scenario.margins import (
     MarginFacts,
     of_axis,
 )
-from harness.stability.confirm import oscillates, share_that_holds
+from harness.stability.confirm import drifts_away, oscillates, share_that_holds
 from harness.stability.hover import OperatingPoints, distinct_aircraft, operating_points
 from harness.stability.probe import SETTLE_S, Probe, Trials
 
@@ -190,7 +190,11 @@ def _responses(
     tracking = probe.sines.response(
         own_axis(flown.rate_dps, asked), own_axis(flown.setpoint_dps, asked)
     )
-    return loop.reshape(len(points), -1, *tracking.shape[1:]), tracking, oscillates(flown)[:, -1]
+    restless = oscillates(flown)[:, -1]
+    if not (quick or probe.is_free):
+        calm = np.flatnonzero(~restless)
+        restless[calm] = drifts_away(probe, points.subset(calm), flown.rate_dps[:, calm, -1])
+    return loop.reshape(len(points), -1, *tracking.shape[1:]), tracking, restless
 
 
 def _confirmed(probe: Probe, points: OperatingPoints, found: LoopMargins) -> dict[str, Floats]:

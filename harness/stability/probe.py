@@ -34,7 +34,7 @@ class Trials:
     inject: Floats  # [trials, 3]: RMS of the sines added to each axis's commands
     ask: Floats  # [trials, 3]: 1 where the setpoint follows the sines
     kick: Floats  # [trials]: 1 for a single pulse
-    settle_s: float = SETTLE_S  # flown before the window, and at most this default
+    settle_s: float = SETTLE_S  # flown before the window, and at most the probe's own
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,16 @@ class Probe(ABC):
     window_s = 2.0
     is_free = False  # if so, its thrust is its weight, and it has no setpoint of rate
 
-    def __init__(self, start: Callable[[Episodes], Any], loop_hz: float, stop: Event) -> None:
+    def __init__(
+        self,
+        start: Callable[[Episodes], Any],
+        loop_hz: float,
+        stop: Event,
+        settle_s: float = SETTLE_S,
+    ) -> None:
         self._start, self._loop_hz, self._stop = start, loop_hz, stop
         self.sines = Multisine(loop_hz, self.window_s, min(_TOP_HZ, 0.45 * loop_hz))
-        ticks = round(SETTLE_S * loop_hz) + self.sines.samples
+        ticks = round(settle_s * loop_hz) + self.sines.samples
         t_s = np.arange(ticks) / loop_hz
         kick = _KICK * ((t_s >= _KICK_FROM_S) & (t_s < _KICK_TO_S))
         self._waves = np.stack([self.sines.wave(ticks), kick], 1).astype(np.float32)
@@ -76,6 +82,10 @@ class Probe(ABC):
     @abstractmethod
     def hover(self, points: OperatingPoints, ask: Floats32) -> HoverLoop:
         """With a new controller. `ask` [N, 3] is ±1 where the setpoint is to follow the sines."""
+
+    def lasting(self, settle_s: float) -> "Probe":
+        """The same, for longer trials."""
+        return type(self)(self._start, self._loop_hz, self._stop, settle_s)
 
     def fly(
         self,

@@ -114,6 +114,7 @@ def test_the_loop_oscillates_just_outside_its_margins_and_not_inside(spec):
     [
         (lambda: Pid(p=2e-2, d=0), "does not come to rest"),
         (lambda: Pid(p=-1e-3), "does not come to rest"),
+        (lambda: Pid(i=np.array([4e-3, -5e-4, 4e-3])), "does not come to rest"),
         (lambda: Pid(shape=lambda error: 20 * np.sign(error), d=0), "does not come to rest"),
         (lambda: Pid(2e-3 * np.array([1, 1, 1e-4]), 0), "too weak"),
     ],
