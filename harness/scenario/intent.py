@@ -37,6 +37,7 @@ def check_intent(scenario: Scenario, data: Keys, later: Sequence[DottedPath]) ->
     """`data` is what the scenario was made from, and `later` holds paths that will yet be set."""
     problems = [*_misspelt_controllers(scenario, data["controllers"])]
     problems += _idle_keys(scenario, data, (), later)
+    problems += _windows_after_no_fault(scenario, data, later)
     if (problem := scenario.outside_model()) and _has_new_keys(data):
         problems.append(problem)
     if problems:
@@ -49,6 +50,20 @@ def _has_new_keys(data: Keys) -> bool:
         for key, value in data.items()
         if key not in ("name", "task")  # which loading fills in
     )
+
+
+def _windows_after_no_fault(
+    scenario: Scenario, data: Keys, later: Sequence[DottedPath]
+) -> Problems:
+    """A fault that is not written starts at 0 s, so a gate on what follows it would pass unmet."""
+    written = {("faults", name) for name in data.get("faults") or ()} | {p[:2] for p in later}
+    for index, gate in enumerate(scenario.gates if data.rank.get("gates") != STORED else ()):
+        fault = tuple(str(gate.after).split(".")[:2])
+        if fault[0] == "faults" and fault not in written:
+            yield (
+                ("gates",),
+                f"gate {index} is after `{'.'.join(fault)}`, but there is no such fault",
+            )
 
 
 def _misspelt_controllers(scenario: Scenario, written: Keys) -> Problems:

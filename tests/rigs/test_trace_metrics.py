@@ -122,6 +122,7 @@ def test_check_runs_none_of_the_code(cli):
         ("metrics.peak_motor=checks.py:peak_moter", "did you mean 'peak_motor'"),
         ("metrics.mae_dps=checks.py:peak_motor", "has a metric of this name"),
         ("gates.1.after=payload.mass_g", "sets no time"),
+        ("gates.1.after=faults.wind.start_s", "there is no such fault"),
         ("gates.1.after=-1", "0 s or more"),
         ("gates.1.for_s=2", "episodes end at 2.5 s"),
         ("gates.1.metric=delay_ms", "cannot be taken over a window"),
