@@ -56,13 +56,16 @@ def measure_margins(
     episodes: Episodes, start: Callable[[Episodes | None], Looping], probe: type[Probe]
 ) -> Flights:
     """`start` makes a new controller for each batch of trials."""
-    loop_hz = start(None).loop_hz
+    controller = start(None)
+    loop_hz = controller.loop_hz
     aircraft, which = distinct_aircraft(episodes)
 
     def work(batch: slice, stop: Event) -> MeasuredMargins:
         return _measure(aircraft.subset(batch), probe(start, loop_hz, stop))
 
     size = max(2, round(_TICKS_A_BATCH / max(loop_hz, 1000)))
+    if getattr(controller, "one_process_each", False):
+        size = 1  # whose trials already take some forty processes
     parts = in_threads(work, [slice(at, at + size) for at in range(0, len(aircraft), size)])
 
     def joined(arrays: Iterable[Array]) -> Array:

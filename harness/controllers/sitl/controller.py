@@ -27,6 +27,8 @@ _WARM_UP = ((1.3, 0.0, False), (0.15, 0.0, True), (0.15, 1.0, True), (0.6, None,
 class SitlController:
     """`prepared` gives the binary's setup, which takes running it, when it is first needed."""
 
+    one_process_each = True
+
     def __init__(self, request: SitlRequest, prepared: Callable[[], SitlSetup]) -> None:
         self.loop_hz, self._binary, self._prepared = request.loop_hz, request.binary, prepared
         self.extras: dict[str, Floats32] = {}

@@ -17,6 +17,7 @@ from harness.core.errors import InputError, RigError
 from harness.core.inputs import RateInputs
 from harness.jobs.check import check_controllers
 from harness.rigs.builtin import fly_scenario
+from harness.scenario.draw import draw
 from tests.controllers.sitl.building import stand_in
 from tests.scenarios import small
 
@@ -96,6 +97,18 @@ def test_its_runs_can_be_compared_and_explained(builds):
         {"input": "it: p_roll", "before": "45", "after": "50"}
     ]
     assert harness.explain(after).details["changed"] == []
+
+
+def test_its_margins_do_not_take_hundreds_of_processes_at_once(builds, monkeypatch):
+    def count(_, inputs):
+        raise RigError(len(inputs.frame))
+
+    monkeypatch.setattr("harness.controllers.sitl.controller.SitlController.reset", count)
+    changes = {"episodes": 32, "margins": {}, "latency_ms": {"uniform": [1, 2]}}
+    scenario = harness.load(scenario_of(builds[24]), changes)
+    with pytest.raises(RigError) as started:
+        load_controller(scenario, "it").examine(draw(scenario))
+    assert started.value.args[0] <= 64
 
 
 def test_two_run_at_once_and_hold_no_socket_but_the_harnesss(builds):
