@@ -8,9 +8,9 @@ from pathlib import Path
 import harness
 from harness.controllers.base import load_controller
 from harness.controllers.python import LoadedPython
-from harness.controllers.python_source import import_afresh
 from harness.controllers.worker import give_back, take_worker
 from harness.scenario.draw import draw
+from harness.scenario.python_source import import_afresh
 from harness.tasks.rate.loop.world import RateWorld
 from tests.controllers.own_code import c_pi, python_pi
 

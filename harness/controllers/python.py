@@ -20,18 +20,18 @@ from pydantic import (
 
 from harness.controllers import worker
 from harness.controllers.base import DEFAULT_LOOP_HZ, Controller, Interface
-from harness.controllers.python_source import (
-    PythonKey,
-    check_defines,
-    import_afresh,
-    split_reference,
-)
 from harness.controllers.user_code import CodeController, CodeSpec, LoadedCode, Signals
 from harness.controllers.worker import CALLS, CodeFailure, running_users_code, users_exception
 from harness.core.arrays import Floats, Floats32
 from harness.core.errors import suggest
 from harness.scenario.fields import KeyProblem, Number, Uniform, children, plain
 from harness.scenario.files import Reference
+from harness.scenario.python_source import (
+    PythonKey,
+    check_defines,
+    import_afresh,
+    split_reference,
+)
 
 if TYPE_CHECKING:
     from harness.scenario.draw import Episodes

@@ -51,7 +51,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Row:
+class PlotRow:
     """Plots side by side, wrapping when the page is full. HTML only."""
 
     plots: Sequence[Plot]
@@ -64,11 +64,11 @@ class Tabs:
     pages: Mapping[str, Sequence["Block"]]
 
 
-Block: TypeAlias = Text | Table | Code | Plot | Row | Tabs
+Block: TypeAlias = Text | Table | Code | Plot | PlotRow | Tabs
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     blocks: Sequence[Block]
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from harness.judge.gates import Verdict, overall
 from harness.judge.record import Record
 from harness.report import wording
-from harness.report.blocks import Block, Section, Table, Text, number
+from harness.report.blocks import Block, ReportSection, Table, Text, number
 from harness.report.sections.failures import explanation
 
 
-def overview(records: Sequence[Record]) -> Section:
+def overview(records: Sequence[Record]) -> ReportSection:
     """A row for each record with its first metric, and a line for all that went wrong."""
     rows = []
     problems: list[Block] = []
@@ -26,7 +26,7 @@ def overview(records: Sequence[Record]) -> Section:
             problems += [Text(f"{record.name}: {line}", record.verdict) for line in lines]
             problems += explanation(record, record.failures)
     blocks: list[Block] = [Table(["Verdict", "Scenario", "Gates", "Metric", *names], rows)]
-    return Section("Summary", [*blocks, *problems])
+    return ReportSection("Summary", [*blocks, *problems])
 
 
 def conclusion(verdicts: Sequence[Verdict]) -> tuple[Verdict, str]:

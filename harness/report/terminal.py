@@ -11,7 +11,7 @@ import rich.text
 
 from harness.judge.gates import Verdict
 from harness.judge.record import Record
-from harness.report.blocks import Code, Section, Table, Text, one_line, printable
+from harness.report.blocks import Code, ReportSection, Table, Text, one_line, printable
 from harness.report.overview import conclusion, overview
 from harness.report.sections import collect
 
@@ -53,7 +53,7 @@ def as_text(record: Record) -> str:
     return text.getvalue()
 
 
-def _print_section(console: rich.console.Console, section: Section) -> None:
+def _print_section(console: rich.console.Console, section: ReportSection) -> None:
     console.print(_text(Text(section.title, "best")))
     for block in section.blocks:
         if isinstance(block, Table):

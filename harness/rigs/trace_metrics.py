@@ -10,7 +10,6 @@ from typing import cast
 import numpy as np
 
 from harness.controllers import worker
-from harness.controllers.python_source import check_defines, import_afresh, split_reference
 from harness.controllers.worker import ROW, UNKNOWN, CodeFailure, running_users_code
 from harness.core.arrays import Array
 from harness.core.errors import InputError, RigError
@@ -18,6 +17,7 @@ from harness.core.flights import Flights, Trace
 from harness.scenario.common import METRIC_KEY, Gate, Scenario
 from harness.scenario.draw import Episodes
 from harness.scenario.files import Packed
+from harness.scenario.python_source import check_defines, import_afresh, split_reference
 from harness.tasks import TASKS
 
 _TIMEOUT_S = 60  # for one call of a user's function

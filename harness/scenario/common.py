@@ -9,13 +9,13 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from harness.controllers.python_source import PythonKey
 from harness.core.arrays import Floats
 from harness.core.errors import suggest
 from harness.core.metrics import Catalogue, Metric
 from harness.scenario.controllers import AnyKind
 from harness.scenario.fields import KeyProblem, Section, Uniform, Within, children
 from harness.scenario.files import FileKey, NamedFile, Reference
+from harness.scenario.python_source import PythonKey
 from harness.tasks import TASKS
 
 FORMAT = 2

@@ -179,7 +179,7 @@ class Vibration(Timed):
     """A second sine at twice the frequency, relative to the first."""
 
 
-class Link(Timed):
+class RadioLink(Timed):
     """A poor radio link. Error is still measured against what the pilot sent."""
 
     any_plant = disturbance = True
@@ -228,7 +228,7 @@ class Faults(Section):
     gyro_lowpass: GyroLowpass = Field(default_factory=GyroLowpass)
     gyro_dropout: GyroDropout = Field(default_factory=GyroDropout)
     vibration: Vibration = Field(default_factory=Vibration)
-    link: Link = Field(default_factory=Link)
+    link: RadioLink = Field(default_factory=RadioLink)
     push: Push = Field(default_factory=Push)
     mass_error_pct: Annotated[Number, Within(-80, 400)] = 0.0
     """Scales the airframe's mass, and its inertia with it."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.core.arrays import Array, Bools, Floats, Ints
 from harness.stability.hover import OperatingPoints
-from harness.stability.probe import Probe, Responses, Trials
+from harness.stability.probe import Excitations, Probe, Responses
 
 # After a kick, motion above this that has not shrunk to this share in a second is an oscillation.
 _STILL_DPS, _DECAY = 0.2, 0.85
@@ -38,7 +38,7 @@ def drifts_away(probe: Probe, points: OperatingPoints, kicked_dps: Array) -> Boo
     drifts = _speeds_up(kicked_dps)
     if len(suspects := np.flatnonzero(drifts)):
         none = np.zeros((1, 3))
-        trials = Trials(none, none, np.ones(1), _FOLLOWED_S)
+        trials = Excitations(none, none, np.ones(1), _FOLLOWED_S)
         flown = probe.lasting(_FOLLOWED_S).fly(points.subset(suspects), trials)
         drifts[suspects] = ~(flown.runaway_dps[:, 0] < _DRIFTED_DPS)
     return drifts
@@ -67,7 +67,7 @@ def share_that_holds(
         none = np.zeros((shares.shape[1], 3))
         flown = probe.fly(
             points.subset(chosen),
-            Trials(none, none, np.ones(len(none)), _SETTLE_S),
+            Excitations(none, none, np.ones(len(none)), _SETTLE_S),
             gain_db[chosen, None] * shares,
             delay_ms[chosen, None] * shares,
         )

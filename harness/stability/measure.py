@@ -30,7 +30,7 @@ from harness.scenario.margins import (
 )
 from harness.stability.confirm import drifts_away, oscillates, share_that_holds
 from harness.stability.hover import OperatingPoints, distinct_aircraft, operating_points
-from harness.stability.probe import SETTLE_S, Probe, Trials
+from harness.stability.probe import SETTLE_S, Excitations, Probe
 
 _TICKS_A_BATCH = 16_000  # aircraft times loop rate: about 40 MB of signals
 QUICK_LANES = 16  # that `quick_margins` flies for each operating point: eight trials, twice
@@ -176,7 +176,7 @@ def _responses(
     injections = np.kron(np.array(amplitude_pct)[:, None] / 100, np.eye(3))
     loops = len(injections)
     asks = np.ones((1, 3)) if quick else np.eye(3)  # all axes at once, or each by itself
-    trials = Trials(
+    trials = Excitations(
         inject=np.pad(injections, ((0, len(asks) + 1), (0, 0))),
         ask=np.pad(asks, ((loops, 1), (0, 0))),
         kick=np.pad(np.ones(1), (loops + len(asks), 0)),

@@ -28,7 +28,7 @@ _KICK, _KICK_FROM_S, _KICK_TO_S = 0.02, 0.1, 0.13  # of the commands' range, on 
 
 
 @dataclass(frozen=True)
-class Trials:
+class Excitations:
     """What is done at each operating point. Each array has a row for each trial."""
 
     inject: Floats  # [trials, 3]: RMS of the sines added to each axis's commands
@@ -90,7 +90,7 @@ class Probe(ABC):
     def fly(
         self,
         points: OperatingPoints,
-        trials: Trials,
+        trials: Excitations,
         gain_db: Floats | None = None,
         delay_ms: Floats | None = None,
     ) -> Responses:

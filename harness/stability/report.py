@@ -7,7 +7,7 @@ import numpy as np
 from harness.core.arrays import Floats
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, Row, Section, Table, Tabs, Text, number
+from harness.report.blocks import Block, PlotRow, ReportSection, Table, Tabs, Text, number
 from harness.report.charts import Axis, Panel, Plot
 from harness.scenario.margins import AXES, FACT, Curve, MarginFacts, of_axis
 
@@ -28,7 +28,7 @@ def _measured(record: Record) -> dict[str, MarginFacts]:
     return {name: each[FACT] for name, each in facts.items() if FACT in each}
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     def worst(name: str, metric: str) -> Text:
         metrics = record.controllers[name]["metrics"]
         value = metrics[metric].get("worst")
@@ -45,10 +45,12 @@ def summary(record: Record) -> Iterator[Section]:
     ]
     if rows:
         table = Table(["Controller", *columns.values()], rows)
-        yield Section("Stability margins in hover, on the worst aircraft and axis", [table, *notes])
+        yield ReportSection(
+            "Stability margins in hover, on the worst aircraft and axis", [table, *notes]
+        )
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     measured = {name: facts for name, facts in _measured(record).items() if facts["loop"]}
     if not measured:
         return
@@ -61,7 +63,7 @@ def figures(record: Record) -> Iterator[Section]:
     )
     colours = plots.colours(record.controllers)
     pages = {axis.title(): _axis(measured, axis, colours) for axis in AXES}
-    yield Section("Frequency response", [Text(about, "muted"), Tabs(pages)])
+    yield ReportSection("Frequency response", [Text(about, "muted"), Tabs(pages)])
 
 
 def _axis(measured: dict[str, MarginFacts], axis: str, colours: dict[str, str]) -> list[Block]:
@@ -96,7 +98,7 @@ def _axis(measured: dict[str, MarginFacts], axis: str, colours: dict[str, str]) 
         height=360,
     )
     return [
-        Row(
+        PlotRow(
             [
                 bode(loops, "Bode plot of the loop", (-360, 0)),
                 nyquist,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from harness.core.flights import Flights, Trace
     from harness.core.json_data import JsonObject
     from harness.judge.record import Record
-    from harness.report.blocks import Block, Section
+    from harness.report.blocks import Block, ReportSection
     from harness.report.signals import Timeline
     from harness.scenario.common import Gate, Scenario
     from harness.scenario.draw import Episodes
@@ -144,17 +144,17 @@ class Task:
         headline = self.metrics[0]
         return flights.typical_and_worst(headline.sign * flights.metrics[headline.name])
 
-    def scores(self, record: Record) -> Section:
+    def scores(self, record: Record) -> ReportSection:
         """The main table of results."""
         from harness.report.sections.scores import every_mean
 
         return every_mean(record)
 
-    def summary(self, record: Record) -> Iterable[Section]:
+    def summary(self, record: Record) -> Iterable[ReportSection]:
         """Tables and text for the terminal, Markdown and the top of the HTML report."""
         return ()
 
-    def figures(self, record: Record) -> Iterable[Section]:
+    def figures(self, record: Record) -> Iterable[ReportSection]:
         """The task's own part of the rest of the HTML report."""
         return ()
 

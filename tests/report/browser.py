@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from harness.report.blocks import Row, Tabs
+from harness.report.blocks import PlotRow, Tabs
 from harness.report.charts import Plot
 from harness.report.sections import collect
 
@@ -138,7 +138,7 @@ def plots_of(record):
         for block in blocks:
             if isinstance(block, Plot):
                 yield block
-            elif isinstance(block, Row):
+            elif isinstance(block, PlotRow):
                 yield from block.plots
             elif isinstance(block, Tabs):
                 for page in block.pages.values():

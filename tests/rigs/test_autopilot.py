@@ -13,7 +13,7 @@ from harness.core.errors import InputError, RigError
 from harness.core.shipped import locate
 from harness.rigs.autopilot import motors as rate
 from harness.rigs.autopilot import session, simulator
-from harness.rigs.autopilot.sensors import Sensors
+from harness.rigs.autopilot.sensors import AutopilotSensors
 from harness.rigs.base import make_rig
 from harness.rigs.choose import choose_rig
 from harness.scenario.draw import draw
@@ -314,7 +314,7 @@ def test_free_flight_hovers_falls_and_lands():
 def resting_sample():
     plant = FreeFlight(1000)
     plant.reset(draw(scenario()), np.zeros(1))
-    return Sensors(plant, 250, [0]).sample(np.zeros(3))
+    return AutopilotSensors(plant, 250, [0]).sample(np.zeros(3))
 
 
 def test_sensors_at_rest_match_those_that_real_px4_flew_on():

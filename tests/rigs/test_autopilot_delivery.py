@@ -5,7 +5,7 @@ import pytest
 
 from harness.core.errors import RigError
 from harness.rigs.autopilot.velocity import _AutopilotPlant
-from harness.sim.formation.plant import Command, Course
+from harness.sim.formation.plant import Course, VelocityCommand
 
 
 def test_a_dip_in_the_middle_of_a_step_is_seen():
@@ -27,4 +27,4 @@ def test_a_dip_in_the_middle_of_a_step_is_seen():
     abreast = np.array([[[0.0, 1.0], [0.0, -1.0]]])
     plant.reset(Course(abreast, np.full((1, 2), 1.5), abreast + 5, np.ones(1)))
     with pytest.raises(RigError, match="off its height"):
-        plant.step(Command(np.zeros((1, 2, 2)), np.zeros((1, 2)), np.zeros((1, 2))))
+        plant.step(VelocityCommand(np.zeros((1, 2, 2)), np.zeros((1, 2)), np.zeros((1, 2))))

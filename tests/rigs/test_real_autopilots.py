@@ -16,7 +16,7 @@ import pytest
 
 from firmware_bridge.mavlink.link import Link, open_port
 from firmware_bridge.msp.protocol import Command, Msp
-from harness.rigs.autopilot.sensors import Sensors
+from harness.rigs.autopilot.sensors import AutopilotSensors
 from harness.rigs.autopilot.simulator import ArduPilotJson, Px4Lockstep
 from harness.rigs.autopilot.wiring import read_wiring
 from harness.rigs.choose import choose_rig
@@ -46,7 +46,7 @@ class Desk(threading.Thread):
         self.station = station
         plant = FreeFlight(1000)
         plant.reset(draw(load_scenario("autopilot_doublets"), [0]), np.zeros(1))
-        self.sensors = Sensors(plant, self.simulator.hz, [0])
+        self.sensors = AutopilotSensors(plant, self.simulator.hz, [0])
         self.t_s = self.last_driven_s = 0.0
         self.driven, self.order, self.running = False, [], True
 

@@ -29,7 +29,7 @@ Axes = dict[str, list[Value]]
 
 
 @dataclass(frozen=True)
-class Batch:
+class CellBatch:
     """Cells that fly together, because they differ only in numbers that an episode can have."""
 
     scenario: Scenario
@@ -116,7 +116,7 @@ def grid(axes: Axes) -> list[dict[str, Value]]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-def plan_batches(scenario: Scenario, axes: Axes) -> list[Batch]:
+def plan_batches(scenario: Scenario, axes: Axes) -> list[CellBatch]:
     """Check every cell's scenario, and gather the cells."""
     cells = grid(axes)
     if len(cells) * len(scenario.controllers) > MAX_ROWS:
@@ -153,7 +153,7 @@ def plan_batches(scenario: Scenario, axes: Axes) -> list[Batch]:
             numbers = {
                 canonical_path(path): [float(cells[i][path]) for i in some] for path in spans
             }
-            batches.append(Batch(ranged, some, numbers))
+            batches.append(CellBatch(ranged, some, numbers))
     return batches
 
 

@@ -21,7 +21,7 @@ from harness.jobs.sweep.cells import (
     shown_metrics,
     write_table,
 )
-from harness.jobs.sweep.grid import Axes, Batch, checked_axes, grid, plan_batches
+from harness.jobs.sweep.grid import Axes, CellBatch, checked_axes, grid, plan_batches
 from harness.judge.gates import overall
 from harness.judge.record import Record, build_record
 from harness.judge.store import RESULT
@@ -69,7 +69,7 @@ def sweep(
     return work.publish(None), journal.folder
 
 
-def _plan(scenario: Scenario, axes: Axes) -> tuple[Scenario, list[Batch]]:
+def _plan(scenario: Scenario, axes: Axes) -> tuple[Scenario, list[CellBatch]]:
     """Refuse all that can be refused before anything is trained or flown."""
     for path in axes:
         first, *rest = path.lower().split(".")
@@ -90,7 +90,7 @@ def _plan(scenario: Scenario, axes: Axes) -> tuple[Scenario, list[Batch]]:
     return trained, batches
 
 
-def _distinct_scenarios(batches: list[Batch]) -> list[Scenario]:
+def _distinct_scenarios(batches: list[CellBatch]) -> list[Scenario]:
     return list({id(batch.scenario): batch.scenario for batch in batches}.values())
 
 
@@ -109,9 +109,11 @@ class _Sweep:
         self.facts: dict[str, dict[str, object]] = {name: {} for name in scenario.controllers}
         self.warnings: dict[str, set[str]] = {name: set() for name in scenario.controllers}
 
-    def fly(self, batches: list[Batch], pool: Pool) -> None:
+    def fly(self, batches: list[CellBatch], pool: Pool) -> None:
         pieces: dict[str, Piece] = {}
-        waiting: dict[str, tuple[Batch, set[str]]] = {}  # by piece: its batch, and what that lacks
+        waiting: dict[
+            str, tuple[CellBatch, set[str]]
+        ] = {}  # by piece: its batch, and what that lacks
         for batch in batches:
             pieces |= (own := batch.pieces())
             waiting |= dict.fromkeys(own, (batch, set(own)))
@@ -178,7 +180,7 @@ class _Sweep:
         publish(record, self.journal.folder)
         return record
 
-    def _judge(self, batch: Batch) -> None:
+    def _judge(self, batch: CellBatch) -> None:
         pieces = [self.journal.load(piece) for piece in batch.pieces()]
         flights = {name: join([piece[name] for piece in pieces]) for name in pieces[0]}
         self.metrics = shown_metrics(batch.scenario, flights)

@@ -13,7 +13,7 @@ from harness.core.errors import InputError, suggest
 from harness.core.flights import Flights
 from harness.core.shipped import shipped
 from harness.jobs.tune.options import Options
-from harness.jobs.tune.space import Space
+from harness.jobs.tune.space import TuneSpace
 from harness.jobs.tune.texts import is_listing, tune_files, without_sliders
 from harness.jobs.tune.tunable import Tunable, with_only
 from harness.jobs.twin.scenario import CONTROLLER as FLOWN
@@ -49,7 +49,7 @@ class BetaflightTunable(Tunable[Tune]):
         self._on_aircraft = is_listing(spec.betaflight) and not self.start.differences(
             load_tune(spec.betaflight)
         )
-        self._space = Space(self.start, full=options.full)
+        self._space = TuneSpace(self.start, full=options.full)
         if len(self._space.knobs) < 2:
             raise InputError("this tune's gains are zero, which a safe search keeps; try --full")
 

@@ -35,7 +35,7 @@ _UNMEASURED = 1.0  # the excess of a candidate that has no value
 Values = Mapping[str, Floats]  # by metric: [candidates, episodes]
 
 
-class Change(TypedDict):
+class BeforeAndAfter(TypedDict):
     """A metric's worst episode with the starting tune and with the result; NaN if it has none."""
 
     metric: str
@@ -140,7 +140,7 @@ class Handling(Generic[Candidate]):
         reason = "The search could not reach the usual margins, and held the starting tune's: "
         return f"{reason}{'; '.join(missed)}." if missed else ""
 
-    def changes(self, candidate: Candidate) -> list[Change]:
+    def changes(self, candidate: Candidate) -> list[BeforeAndAfter]:
         before, after = self._measure(self._tunable.start), self._measure(candidate)
         names = [*(metric.name for metric in OVERALL), *(gate.metric for gate in self.gates)]
 
@@ -149,7 +149,7 @@ class Handling(Generic[Candidate]):
             return float(sign * (sign * flights.metrics[name]).max())
 
         return [
-            Change(metric=name, before=worst(before, name), after=worst(after, name))
+            BeforeAndAfter(metric=name, before=worst(before, name), after=worst(after, name))
             for name in dict.fromkeys(names)
             if name in after.metrics
         ]

@@ -64,7 +64,7 @@ class Knob:
         return float(self.positions[np.argmin(np.abs(np.array(self.values) - value))])
 
 
-class Space:
+class TuneSpace:
     """The tunes that a search can reach from `start`."""
 
     def __init__(self, start: Tune, *, full: bool) -> None:

@@ -18,7 +18,7 @@ from harness.jobs.twin.airframe import DETERMINED_WITHIN, STAND_IN, Scale, twin_
 from harness.jobs.twin.flying import BlockFlier
 from harness.jobs.twin.model import Twin
 from harness.jobs.twin.source import Source, read_sources
-from harness.jobs.twin.trials import Trial, cross_validate, widest_reach
+from harness.jobs.twin.trials import TwinTrial, cross_validate, widest_reach
 from harness.jobs.twin.validation import behaviour
 from harness.jobs.twin.verdict import next_step, verdict_sentence
 from harness.judge.record import Record, build_record
@@ -132,7 +132,7 @@ def _parameters(dynamics: Dynamics) -> dict[str, FittedValue]:
     }
 
 
-def _as_flights(sources: Sequence[Source], main: Source, trial: Trial) -> dict[str, Flights]:
+def _as_flights(sources: Sequence[Source], main: Source, trial: TwinTrial) -> dict[str, Flights]:
     """The flight that the scenario is made of, and the twin's repetitions of it."""
 
     def measured(traces: Sequence[Trace], facts: dict[str, object]) -> Flights:

@@ -10,7 +10,7 @@ from harness.core.flights import Trace
 from harness.jobs.twin.fitting import Part, fit_twins
 from harness.jobs.twin.flying import BlockFlier, Request
 from harness.jobs.twin.model import Twin
-from harness.jobs.twin.validation import Check, compare_flights, compare_predictions
+from harness.jobs.twin.validation import TwinCheck, compare_flights, compare_predictions
 from harness.logs.twin.flight import joined
 from harness.logs.twin.residual import prediction_errors_dps
 
@@ -22,17 +22,17 @@ _OSCILLATING = 1.5  # times the motor activity of the same episode at the best e
 
 
 @dataclass(frozen=True)
-class Trial:
-    checks: list[Check]
+class TwinTrial:
+    checks: list[TwinCheck]
     flown: list[list[Trace]]  # for each source, each time that it was flown
     activity: Floats  # of the motors in each episode
 
     @property
-    def failed(self) -> list[Check]:
+    def failed(self) -> list[TwinCheck]:
         return [check for check in self.checks if not check.passed]
 
 
-def cross_validate(fliers: Sequence[BlockFlier], arm_m: float) -> tuple[Twin, Trial]:
+def cross_validate(fliers: Sequence[BlockFlier], arm_m: float) -> tuple[Twin, TwinTrial]:
     """The twin of all the time, and how those of each fold did on their held-out blocks."""
     sources = [flier.source for flier in fliers]
     firsts = np.cumsum([0, *(len(source.blocks) for source in sources[:-1])])
@@ -57,7 +57,7 @@ def cross_validate(fliers: Sequence[BlockFlier], arm_m: float) -> tuple[Twin, Tr
     return replace(twin, dynamics=replace(twin.dynamics, spread=spread)), trial
 
 
-def widest_reach(fliers: Sequence[BlockFlier], twin: Twin) -> tuple[float, Trial]:
+def widest_reach(fliers: Sequence[BlockFlier], twin: Twin) -> tuple[float, TwinTrial]:
     """How much of its intervals the twin's ranges can span and still fly as the aircraft did.
 
     Ranges are drawn independently, so their corners pair the most authority with the least lag and
@@ -77,7 +77,7 @@ def fly_trial(
     twins: Sequence[Twin],
     parts: Sequence[Part],
     reach: float = 0.0,
-) -> Trial:
+) -> TwinTrial:
     """Each twin flies its part. Together the parts are all of the flights."""
     sources = [flier.source for flier in fliers]
     draws = max(_BLOCKS_FLOWN // sum(len(source.blocks) for source in sources), _FEWEST_DRAWS)
@@ -93,7 +93,7 @@ def fly_trial(
         flown.append(flier.as_logged(blocks))
     names, logged = [s.name for s in sources], [s.samples for s in sources]
     checks = [
-        Check("count of lost episodes", "", 0, lost, 0, 0),
+        TwinCheck("count of lost episodes", "", 0, lost, 0, 0),
         *compare_flights(names, logged, flown),
     ]
-    return Trial(checks, flown, np.concatenate(activity))
+    return TwinTrial(checks, flown, np.concatenate(activity))

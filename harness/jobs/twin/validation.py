@@ -22,7 +22,7 @@ _MOST_RESPONSES = 6  # draws whose step response is worked out, which is slow
 
 
 @dataclass(frozen=True)
-class Check:
+class TwinCheck:
     """One quantity of the flight, the twin's, and the limits between which the twin's must lie."""
 
     criterion: str
@@ -75,7 +75,7 @@ def mean_behaviour(each: Sequence[Behaviour], weights: Sequence[int] | None = No
 
 def compare_flights(
     names: Sequence[str], logged: Sequence[Trace], flown: Sequence[Sequence[Trace]]
-) -> list[Check]:
+) -> list[TwinCheck]:
     """`flown` holds, for each logged flight, the same number of the twin's."""
     flights = [behaviour(trace) for trace in logged]
     twins = [mean_behaviour([behaviour(trace) for trace in draws]) for draws in flown]
@@ -84,14 +84,16 @@ def compare_flights(
     draws = list(zip(*flown, strict=True))[:_MOST_RESPONSES]
     peaks, twin_peaks = _peaks(logged), np.mean([_peaks(traces) for traces in draws], axis=0)
 
-    def error(where: str, real: float, simulated: float) -> Check:
+    def error(where: str, real: float, simulated: float) -> TwinCheck:
         limits = real * (1 - ERROR_WITHIN), real * (1 + ERROR_WITHIN)
-        return Check("mean error", where, real, simulated, *limits)
+        return TwinCheck("mean error", where, real, simulated, *limits)
 
-    def within(factor: float, criterion: str, where: str, real: float, simulated: float) -> Check:
-        return Check(criterion, where, real, simulated, real / factor, real * factor)
+    def within(
+        factor: float, criterion: str, where: str, real: float, simulated: float
+    ) -> TwinCheck:
+        return TwinCheck(criterion, where, real, simulated, real / factor, real * factor)
 
-    def activity(where: str, real: Behaviour, simulated: Behaviour) -> Check:
+    def activity(where: str, real: Behaviour, simulated: Behaviour) -> TwinCheck:
         both = real.motor_activity, simulated.motor_activity
         return within(ACTIVITY_WITHIN, "motor activity", where, *both)
 
@@ -100,7 +102,7 @@ def compare_flights(
     checks.append(activity("", flight, twin))
     for axis, real, simulated in zip(AXES, peaks, twin_peaks, strict=True):
         limits = real - PEAK_WITHIN, real + PEAK_WITHIN
-        checks.append(Check("step response's peak", axis, real, simulated, *limits))
+        checks.append(TwinCheck("step response's peak", axis, real, simulated, *limits))
     for band, (low, high) in enumerate(pairwise(BAND_EDGES_HZ)):
         sizes = zip(AXES, flight.band_dps[band], twin.band_dps[band], strict=True)
         checks += [within(SPECTRUM_WITHIN, f"error at {low} to {high} Hz", *each) for each in sizes]
@@ -111,7 +113,7 @@ def compare_flights(
     return checks
 
 
-def compare_predictions(errors_dps: Floats) -> list[Check]:
+def compare_predictions(errors_dps: Floats) -> list[TwinCheck]:
     """From `prediction_errors_dps`: in maneuvers, the twin must do better than "no change".
 
     Turbulence alone could give the right error to a twin that has the wrong dynamics. In calm
@@ -121,7 +123,9 @@ def compare_predictions(errors_dps: Floats) -> list[Check]:
     sharp = asked >= np.percentile(asked, _MANEUVER_PERCENTILE, axis=0)
     _, changes, misses = errors_dps.mean(axis=0, where=sharp)
     return [
-        Check(f"error in predicting maneuvers {AHEAD_MS} ms ahead", axis, change, miss, 0, change)
+        TwinCheck(
+            f"error in predicting maneuvers {AHEAD_MS} ms ahead", axis, change, miss, 0, change
+        )
         for axis, change, miss in zip(AXES, changes, misses, strict=True)
     ]
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.core.betaflight.settings import AXES
-from harness.jobs.twin.validation import Check
+from harness.jobs.twin.validation import TwinCheck
 
 _MOST_NAMED = 3
 
 
-def verdict_sentence(failed: Sequence[Check], *, held_out: bool) -> str:
+def verdict_sentence(failed: Sequence[TwinCheck], *, held_out: bool) -> str:
     if not failed:
         return (
             "The twin can be trusted near the tune that flew: on held-out time it matches the "
@@ -23,7 +23,7 @@ def verdict_sentence(failed: Sequence[Check], *, held_out: bool) -> str:
     return f"The twin is not valid, so nothing passes on it: {when}, {'; '.join(reasons)}."
 
 
-def next_step(failed: Sequence[Check]) -> str:
+def next_step(failed: Sequence[TwinCheck]) -> str:
     """What to do about the failed checks; empty if there are none."""
     if not failed:
         return ""
@@ -37,7 +37,7 @@ def next_step(failed: Sequence[Check]) -> str:
     )
 
 
-def _reason(check: Check) -> str:
+def _reason(check: TwinCheck) -> str:
     subject = f"its {check.criterion}" + (f" in {check.where}" if check.where else "")
     if np.isnan(check.flight):
         return f"{subject} is unknown, as that stick hardly moved"

@@ -22,7 +22,7 @@ from harness.logs.airborne import moving_mean
 from harness.logs.twin.battery import LoggedBattery, fit_battery
 from harness.logs.twin.flight import HZ, TOP_HZ, Flight, slope, spectra
 from harness.logs.twin.propellers import MIX
-from harness.logs.twin.rotors import Rotor, measure_rotor
+from harness.logs.twin.rotors import FittedRotor, measure_rotor
 
 BAND_EDGES_HZ = np.array([1, 2, 3, 5, 8, 12, 18, 26])
 FEWEST_WINDOWS = 6
@@ -33,7 +33,7 @@ ROLL, PITCH, YAW, SPIN_UP, DAMPING, BEND, LAG, RISE, FALL, DELAY = range(10)
 
 # For small quads in general: the middle, and the factor either way that is one standard
 # deviation. This is what is left where the flight says nothing.
-_TYPICAL = np.array([8e4, 7e4, 1e4, 1.5e3, 1.0, *astuple(Rotor())[2:]])
+_TYPICAL = np.array([8e4, 7e4, 1e4, 1.5e3, 1.0, *astuple(FittedRotor())[2:]])
 _TYPICAL_SPREAD = np.log([2.0, 2.0, 2.0, 2.0, 2.0, 1.5, 1.7, 1.35, 1.35, 1.7])
 _MEASURED_SPREAD = 1e-3
 _THRUST_LAG_SPREAD = 0.2  # around that of eRPM, as rotors speed up more quickly than they slow down
@@ -52,13 +52,13 @@ class Dynamics:
     ROLL, PITCH, YAW: steady deg/s² at hover for a mixer command of one full scale on that axis;
     SPIN_UP: deg/s of yaw that the same command gives at once, by speeding up the rotors;
     DAMPING: the share of the yaw rate that air takes away in a second;
-    BEND, LAG, RISE, FALL: as in `Rotor`;
+    BEND, LAG, RISE, FALL: as in `FittedRotor`;
     DELAY: ms, from a command to the filtered gyro.
     """
 
     values: Floats
     spread: Floats  # the factor either way that is two standard deviations of the fit
-    curve: Rotor  # for its idle and linear speeds
+    curve: FittedRotor  # for its idle and linear speeds
     from_erpm: bool
     arm_m: float  # each rotor's distance from the middle, both along and across
     battery: LoggedBattery
@@ -68,8 +68,8 @@ class Dynamics:
     hover_load: float = 1.0  # thrust over weight at `hover`
 
     @property
-    def rotor(self) -> Rotor:
-        return Rotor(self.curve.idle_rpm, self.curve.linear_rpm, *self.values[BEND:].tolist())
+    def rotor(self) -> FittedRotor:
+        return FittedRotor(self.curve.idle_rpm, self.curve.linear_rpm, *self.values[BEND:].tolist())
 
     @property
     def hover_rpm(self) -> float:
@@ -101,7 +101,7 @@ def fit_dynamics(flight: Flight, arm_m: float, yaw_reversed: bool) -> Dynamics:
     commands = battery.drive(flight)
     hover = float(np.median(commands[flight.valid].mean(axis=1)))
     measured = measure_rotor(flight, commands)
-    rotor = measured or Rotor()
+    rotor = measured or FittedRotor()
     # Over a flight the torques cancel, so a motor that was driven harder is a weaker one.
     share = 1 / np.mean(rotor.rpm(commands)[flight.valid] ** 2, axis=0)
     typical, spread = _TYPICAL.copy(), _TYPICAL_SPREAD.copy()

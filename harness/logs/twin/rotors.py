@@ -14,7 +14,7 @@ _EVERY = 5  # samples; speed changes little in between
 
 
 @dataclass(frozen=True)
-class Rotor:
+class FittedRotor:
     """It settles at `idle_rpm + linear_rpm·(u − bend·u²)` for command u.
 
     The defaults are those of a 5-inch propeller. Without eRPM only the curve's shape can be
@@ -59,23 +59,23 @@ def follow(target: Floats, lag_ms: float, delay_ms: float, rise: float, fall: fl
     return out
 
 
-def measure_rotor(flight: Flight, commands: Floats) -> Rotor | None:
+def measure_rotor(flight: Flight, commands: Floats) -> FittedRotor | None:
     """The rotor that best follows the eRPM of all four motors, if that was logged and is sound."""
     rows = np.flatnonzero(flight.valid)[::_EVERY]
     if "rpm" not in flight.signals or not (np.ptp(flight["rpm"][rows], axis=0) > 0).all():
         return None
     rpm = flight["rpm"][rows]
-    size = float(rpm.mean() / Rotor().settled_rpm(commands[rows]).mean())
+    size = float(rpm.mean() / FittedRotor().settled_rpm(commands[rows]).mean())
     # A limit is found only from below, where it has an effect.
     start = np.array([1500 * size, 38_000 * size, 0.25, 30, 80_000 * size, 80_000 * size, 2.5])
     low, high = start * [0, 0.1, 0, 0.1, 0.1, 0.1, 0], start * [5, 5, 2, 10, 100, 100, 8]
 
     def misfit(values: Floats) -> Floats:
-        modelled = Rotor(*values).rpm(commands)[rows]
+        modelled = FittedRotor(*values).rpm(commands)[rows]
         # Motors differ a little in speed a volt, which is fitted later as imbalance.
         gains = rpm.mean(axis=0) / modelled.mean(axis=0)
         return np.asarray(modelled * gains / gains.mean() - rpm).ravel()
 
     found = least_squares(misfit, start, bounds=(low, high), x_scale=start, ftol=1e-4, max_nfev=30)
     explained = 1 - np.var(found.fun) / np.var(rpm)
-    return Rotor(*found.x.tolist()) if explained >= _LEAST_EXPLAINED else None
+    return FittedRotor(*found.x.tolist()) if explained >= _LEAST_EXPLAINED else None

@@ -16,12 +16,12 @@ from types import ModuleType
 from typing import Literal
 
 from harness.judge.record import Record
-from harness.report.blocks import Section
+from harness.report.blocks import ReportSection
 
 _LEADING = ("compare", "explain", "fit")  # kinds whose own sections matter more than the scores
 
 
-def collect(record: Record, part: Literal["summary", "figures"]) -> list[Section]:
+def collect(record: Record, part: Literal["summary", "figures"]) -> list[ReportSection]:
     """The sections that have something to say about this record, in order."""
     general = ["verdicts", "failures", "scores"]
     first = [record.kind, *general] if record.kind in _LEADING else [*general, record.kind]

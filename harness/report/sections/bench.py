@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from harness.core.json_data import JsonObject
 from harness.judge.record import Record
-from harness.report.blocks import Block, Code, Section, Table, Text
+from harness.report.blocks import Block, Code, ReportSection, Table, Text
 
 _SHOWN_DIFFERENCES = 40
 _AXES = ("roll", "pitch", "yaw")
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     if "firmware" not in details:
         return
@@ -18,24 +18,24 @@ def summary(record: Record) -> Iterator[Section]:
         Text(f"{details['firmware']} {details['version']} on {details['link']}")
     ]
     vehicle += [Text(f"Blocks arming: {text}") for text in details.get("blockers") or []]
-    yield Section("Vehicle", vehicle)
+    yield ReportSection("Vehicle", vehicle)
     if "parameters" in details:
-        yield Section("Parameters", _parameters(details["parameters"]))
+        yield ReportSection("Parameters", _parameters(details["parameters"]))
     if details.get("motors"):
         header = ["Motor", "Should be", "Seen", "Should turn", "Seen", "RPM"]
-        yield Section("Motors", [Table(header, [_motor(each) for each in details["motors"]])])
+        yield ReportSection("Motors", [Table(header, [_motor(each) for each in details["motors"]])])
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     details = record.details
     if "gyro" in details:
         rows = list(zip(_AXES, *details["gyro"].values(), strict=True))
-        yield Section("Gyro at rest", [Table(["Axis", "Noise, deg/s", "Bias, deg/s"], rows)])
+        yield ReportSection("Gyro at rest", [Table(["Axis", "Noise, deg/s", "Bias, deg/s"], rows)])
     if details.get("rates_hz"):
         rates = Table(["Message", "Hz"], list(details["rates_hz"].items()))
-        yield Section("Messages as they arrived", [rates])
+        yield ReportSection("Messages as they arrived", [rates])
     if details.get("texts"):
-        yield Section("What the vehicle said", [Code("\n".join(details["texts"]))])
+        yield ReportSection("What the vehicle said", [Code("\n".join(details["texts"]))])
 
 
 def _parameters(found: JsonObject) -> list[Block]:

@@ -6,7 +6,7 @@ from typing import TypedDict, cast
 from harness.core.json_data import JsonObject
 from harness.judge.gates import Verdict
 from harness.judge.record import Record
-from harness.report.blocks import Block, Section, Table, Tabs, Text, Tone, interval, number
+from harness.report.blocks import Block, ReportSection, Table, Tabs, Text, Tone, interval, number
 from harness.report.sections.flights import plot_episode
 from harness.report.units import amount, in_words, key_cell
 
@@ -52,16 +52,16 @@ def answer(record: Record) -> Iterator[str]:
     yield record.headline
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     if "runs" in record.details:
         yield from _suite(record.details["runs"])
         return
     details = _details(record)
     yield input_changes(details["inputs"])
-    yield Section("Differences" if details["side_by_side"] else "Changes", _changes(details))
+    yield ReportSection("Differences" if details["side_by_side"] else "Changes", _changes(details))
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     if "runs" in record.details:
         return
     details, pages = _details(record), {}
@@ -75,16 +75,18 @@ def figures(record: Record) -> Iterator[Section]:
         else:
             pages |= {name: plot_episode(record, {name: trace}) for name, trace in traces.items()}
     title = f"One episode, {before} and {after}" if details["paired"] else "Flights"
-    yield Section(title, [Tabs(pages)] if any(pages.values()) else [])
+    yield ReportSection(title, [Tabs(pages)] if any(pages.values()) else [])
     same = [change for change in details["changes"] if _outcome(change) == "same"]
     if same and not details["side_by_side"]:
         about = "An interval shows how large a change could be and still have gone unseen."
-        yield Section("Within noise", [Text(about, "muted"), _table(details, same)])
+        yield ReportSection("Within noise", [Text(about, "muted"), _table(details, same)])
 
 
-def input_changes(changes: Sequence[InputChange], title: str = "What differed") -> Section:
+def input_changes(changes: Sequence[InputChange], title: str = "What differed") -> ReportSection:
     lines = [Text(_in_words(change)) for change in changes]
-    return Section(title, lines or [Text("Nothing in the inputs that a record holds.", "muted")])
+    return ReportSection(
+        title, lines or [Text("Nothing in the inputs that a record holds.", "muted")]
+    )
 
 
 def _in_words(change: InputChange) -> str:
@@ -96,7 +98,7 @@ def _details(record: Record) -> CompareDetails:
     return cast(CompareDetails, older | record.details)
 
 
-def _suite(runs: Sequence[SuiteRun]) -> Iterator[Section]:
+def _suite(runs: Sequence[SuiteRun]) -> Iterator[ReportSection]:
     compared = {run["name"]: run["details"] for run in runs if run["details"]}
     where: dict[str, list[str]] = {}
     for name, details in compared.items():
@@ -106,13 +108,13 @@ def _suite(runs: Sequence[SuiteRun]) -> Iterator[Section]:
         Text(text, aside=", ".join(names) * (len(names) < len(compared)))
         for text, names in where.items()
     ]
-    yield Section("What differed", lines) if lines else input_changes([])
+    yield ReportSection("What differed", lines) if lines else input_changes([])
     rows = [
         [Text(run["verdict"].upper(), run["verdict"]), run["name"], run["headline"]] for run in runs
     ]
-    yield Section("Scenarios", [Table(["Verdict", "Scenario", "Why"], rows)])
+    yield ReportSection("Scenarios", [Table(["Verdict", "Scenario", "Why"], rows)])
     for name, details in compared.items():
-        yield Section(f"Changes in {name}", _changes(details))
+        yield ReportSection(f"Changes in {name}", _changes(details))
 
 
 def _changes(details: CompareDetails) -> list[Block]:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from harness.judge.record import Record
-from harness.report.blocks import Block, Section, Table, Text, words
+from harness.report.blocks import Block, ReportSection, Table, Text, words
 from harness.report.units import in_words, unit_of
 from harness.scenario.common import Scenario
 from harness.scenario.fields import defaults_of
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     scenario, always = record.to_data()["scenario"], record.task.key_conditions
     if record.kind not in ("run", "sweep", "fuzz", "explain"):
         return
@@ -29,7 +29,7 @@ def figures(record: Record) -> Iterator[Section]:
         about = "All else is at its default. A range is drawn once an episode."
         about += f" The sweep replaces {', '.join(map(in_words, swept))}." if swept else ""
         blocks += [Table(["Condition", "Value"], rows), Text(about, "muted")]
-    yield Section("Conditions", blocks)
+    yield ReportSection("Conditions", blocks)
 
 
 def _spelled(key: str, value: object) -> str:

@@ -5,7 +5,7 @@ from typing import TypedDict, cast
 
 from harness.judge.gates import Verdict
 from harness.judge.record import Record
-from harness.report.blocks import Section, Table, Text, interval, number
+from harness.report.blocks import ReportSection, Table, Text, interval, number
 from harness.report.sections.compare import InputChange, input_changes
 from harness.report.units import amount, in_words, key_cell, unit_of
 
@@ -56,7 +56,7 @@ def _unit(gate: GatedValue) -> str:
     return "" if " / " in gate["subject"] else next(filter(None, units), "")
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     details = cast(ExplainDetails, record.details)
     if details["changed"]:
         yield input_changes(details["changed"], "What has changed since the run")
@@ -70,7 +70,7 @@ def summary(record: Record) -> Iterator[Section]:
         for each in details["gates"]
     ]
     header = ["Gated value", "Flown again", "In the run", "Limit", "The run's verdict"]
-    yield Section("This episode", [Table(header, gates)] if gates else [])
+    yield ReportSection("This episode", [Table(header, gates)] if gates else [])
     drawn = [
         [
             key_cell(each["path"], "best" if each["suspect"] else ""),
@@ -82,10 +82,10 @@ def summary(record: Record) -> Iterator[Section]:
         for each in sorted(details["drawn"], key=lambda each: not each["suspect"])
     ]
     header = ["Parameter", "Value", "The run's draws", "Draws below it", "Goes with failing"]
-    yield Section("Drawn for it", [Table(header, drawn)] if drawn else [])
+    yield ReportSection("Drawn for it", [Table(header, drawn)] if drawn else [])
     events_s = record.task.timeline(record.numbers(details["episode"])).events_s
     events = [
         [number(at_s), Text(name, spelled=in_words(name))]
         for name, at_s in sorted(events_s.items(), key=lambda e: e[1])
     ]
-    yield Section("Events", [Table(["Time, s", "Event"], events)] if events else [])
+    yield ReportSection("Events", [Table(["Time, s", "Event"], events)] if events else [])

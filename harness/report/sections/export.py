@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 
 from harness.judge.record import Record
-from harness.report.blocks import Block, Section, Table, Text, number
+from harness.report.blocks import Block, ReportSection, Table, Text, number
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     blocks: list[Block] = []
     changes = [
@@ -45,4 +45,4 @@ def summary(record: Record) -> Iterator[Section]:
             Text("It has not passed, so its files are set aside: do not fly them.", "fail")
         )
     rows = [[name, digest[:16]] for name, digest in details["files"].items()]
-    yield Section("Export", [*blocks, Table(["File", "SHA-256 begins"], rows)])
+    yield ReportSection("Export", [*blocks, Table(["File", "SHA-256 begins"], rows)])

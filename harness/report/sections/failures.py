@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from harness.judge.failures import Diagnosis
 from harness.judge.record import Record
 from harness.report import wording
-from harness.report.blocks import Code, Section, Text, number, one_line
+from harness.report.blocks import Code, ReportSection, Text, number, one_line
 from harness.report.units import amount, in_words
 
 _MOST_DRAWN = 16  # values in a line; `explain` shows them all
@@ -30,8 +30,8 @@ def answer(record: Record) -> Iterator[str]:
         yield f"{failure.controller} does worse with {named}."
 
 
-def summary(record: Record) -> Iterator[Section]:
-    yield Section("Why it failed", explanation(record, record.failures))
+def summary(record: Record) -> Iterator[ReportSection]:
+    yield ReportSection("Why it failed", explanation(record, record.failures))
 
 
 def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text | Code]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.core.json_data import JsonObject
 from harness.judge.record import Record
-from harness.report.blocks import Block, Code, Section, Table, Text, interval, number
+from harness.report.blocks import Block, Code, ReportSection, Table, Text, interval, number
 from harness.report.wording import command
 
 _WORDS = {
@@ -25,14 +25,14 @@ _NEXT = (
 )
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     yield _checks(record)
     details = record.details
     scenario = (record.folder or Path()) / details["scenario_file"]
     commands = f"{command('tune', scenario)}\n{command('train', scenario)}"
     paste = Text("For lines to paste, give `tune` the aircraft's `diff all` with --from.", "muted")
     step = details["next_step"]
-    yield Section("Next", [Text(step)] if step else [Text(_NEXT), Code(commands), paste])
+    yield ReportSection("Next", [Text(step)] if step else [Text(_NEXT), Code(commands), paste])
 
     rows = [
         [
@@ -48,10 +48,10 @@ def summary(record: Record) -> Iterator[Section]:
         note += f" The scenario has the tune and sticks of {details['scenario_from']}."
     seconds = sum(flight["seconds"] for flight in flights)
     title = f"Fitted to {seconds:.0f} s" + (f" of {len(flights)} flights" if flights[1:] else "")
-    yield Section(title, [Table(["", "Value (95 % interval)"], rows), Text(note, "muted")])
+    yield ReportSection(title, [Table(["", "Value (95 % interval)"], rows), Text(note, "muted")])
 
 
-def _checks(record: Record) -> Section:
+def _checks(record: Record) -> ReportSection:
     def row_name(check: JsonObject) -> str:
         flight = "" if check["where"] in _COLUMNS else f" in {check['where']}"
         return f"{check['criterion'][0].upper()}{check['criterion'][1:]}{flight}"
@@ -70,7 +70,7 @@ def _checks(record: Record) -> Section:
     )
     blocks: list[Block] = [Table(["", *_COLUMNS.values()], rows), Text(note, "muted")]
     when = "time that it was not fitted to" if record.details["held_out"] else "all the time"
-    return Section(f"The twin against the flight, on {when}", blocks)
+    return ReportSection(f"The twin against the flight, on {when}", blocks)
 
 
 def _cell(check: JsonObject) -> Text:

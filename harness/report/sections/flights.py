@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.core.flights import FIRST, Trace
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, Section, Tabs, Text
+from harness.report.blocks import Block, ReportSection, Tabs, Text
 from harness.report.signals import is_controllers_own
 from harness.report.units import in_words
 from harness.report.wording import command, listed
@@ -14,13 +14,13 @@ from harness.report.wording import command, listed
 _UNRELATED = ("log", "fuzz")  # kinds whose flights share no episode, whatever their indices
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     if record.kind == "compare":  # which pairs its traces itself
         return
     pages = dict(_one_by_one(record) if record.kind in _UNRELATED else _by_episode(record))
     blocks = [Tabs(pages)] if len(pages) > 1 else next(iter(pages.values()), [])
     title = "Flights" if len(pages) != 1 else f"Flights, {next(iter(pages))}"
-    yield Section(title, blocks)
+    yield ReportSection(title, blocks)
 
 
 def plot_episode(record: Record, traces: Mapping[str, Trace]) -> list[Block]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.judge.record import Record
-from harness.report.blocks import Code, Section, Table, Text
+from harness.report.blocks import Code, ReportSection, Table, Text
 from harness.report.sections.setup import warnings
 from harness.report.units import amount, exact, in_words
 from harness.report.wording import command, listed
@@ -37,7 +37,7 @@ def answer(record: Record) -> Iterator[str]:
     yield record.headline
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     unguided: dict[str, FailureRate] = details["unguided"]
     if flights := by_flight(details["failures"]):
@@ -45,12 +45,12 @@ def summary(record: Record) -> Iterator[Section]:
         folder = record.folder or Path()
         again = Code("\n".join(command("run", folder / f["file"]) for f in details["failures"]))
         table = Table(header, [_row(failures) for failures in flights])
-        yield Section("Failures", [table, Text("Each of these flies one again:"), again])
+        yield ReportSection("Failures", [table, Text("Each of these flies one again:"), again])
     rates = [
         [name, rate["flights"], rate["failures"], rate["at_most_pct"]]
         for name, rate in unguided.items()
     ]
-    yield Section(
+    yield ReportSection(
         "Failure rate in the scenario as written",
         [
             Table(["Controller", "Unguided flights", "Failed", "At most, %"], rates),

@@ -6,7 +6,7 @@ from harness.core.json_data import JsonObject
 from harness.core.response import spectrum
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, Row, Section, Table, Text, number
+from harness.report.blocks import Block, PlotRow, ReportSection, Table, Text, number
 from harness.report.charts import Axis, Dash
 from harness.report.sections import failures
 from harness.report.units import amount
@@ -34,7 +34,7 @@ def answer(record: Record) -> Iterator[str]:
         yield record.headline
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     flights, skipped = record.top_level["flights"], record.top_level["skipped"]
     rows = [
         [
@@ -53,12 +53,14 @@ def summary(record: Record) -> Iterator[Section]:
     for each in skipped:
         reasons.setdefault("; ".join(each["notes"]), []).append(str(each["index"]))
     blocks += [Text(f"Log {', '.join(logs)}: {why}.", "muted") for why, logs in reasons.items()]
-    yield Section(f"{record.details['file']}: roll / pitch / yaw, in deg/s", blocks)
+    yield ReportSection(f"{record.details['file']}: roll / pitch / yaw, in deg/s", blocks)
     if record.details.get("ratios"):
-        yield Section(f"Error as a ratio to {record.details['baseline_file']}", _ratios(record))
+        yield ReportSection(
+            f"Error as a ratio to {record.details['baseline_file']}", _ratios(record)
+        )
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     colours = plots.colours(record.controllers)
     charts = []
     for axis, axis_name in enumerate(("Roll", "Pitch", "Yaw")):
@@ -75,7 +77,7 @@ def figures(record: Record) -> Iterator[Section]:
             charts.append(
                 plots.chart(series, "frequency, Hz", "(deg/s)² / Hz", axis_name, yaxis=yaxis)
             )
-    yield Section("Gyro noise", [Row(charts)] if charts else [])
+    yield ReportSection("Gyro noise", [PlotRow(charts)] if charts else [])
 
 
 def _marks(flight: JsonObject) -> str:

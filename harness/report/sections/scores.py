@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from harness.judge.losses import losses_in_words
 from harness.judge.record import MetricSummary, Record
-from harness.report.blocks import Block, Section, Table, Text, interval, number
+from harness.report.blocks import Block, ReportSection, Table, Text, interval, number
 from harness.report.units import key_cell
 
 # A fuzzer's flights are separate failures, and a twin is to match its flight and not to beat it.
 _NO_RIVALS = ("fuzz", "fit")
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     if record.kind in _NO_RIVALS:
         return
     losses = [
@@ -24,14 +24,14 @@ def summary(record: Record) -> Iterator[Section]:
     yield replace(section, blocks=[*section.blocks, *losses])
 
 
-def every_mean(record: Record) -> Section:
+def every_mean(record: Record) -> ReportSection:
     """A row for each metric and a column for each controller."""
     rows = [
         [key_cell(metric), *(mean_cell(record, name, metric) for name in record.controllers)]
         for metric in record.measured_metrics()
     ]
     tables = [Table(["Metric", *record.controllers], rows)] if rows else []
-    return Section(f"Results{extent(record)}", tables)
+    return ReportSection(f"Results{extent(record)}", tables)
 
 
 def all_metrics(record: Record) -> list[Block]:

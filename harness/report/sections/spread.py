@@ -7,7 +7,7 @@ import numpy as np
 from harness.core.arrays import Array, Floats, Ints
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Row, Section, Text
+from harness.report.blocks import PlotRow, ReportSection, Text
 from harness.report.charts import Plot, Series
 from harness.report.sections.scores import all_metrics
 from harness.report.units import in_words, label
@@ -17,7 +17,7 @@ _EXTREMES = 10  # of each side, which are drawn however many others are left out
 _TREND_BINS = 8
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     metrics = [] if record.kind == "fit" else _leading_metrics(record)  # a flight has no spread
     spreads = [
         _spread(record, name)
@@ -29,7 +29,7 @@ def figures(record: Record) -> Iterator[Section]:
             "The share of episodes at or under each value. Dashed lines are gates' limits; single "
             "episodes may cross one that is on the mean."
         )
-        yield Section("Spread over episodes", [Text(about, "muted"), Row(spreads)])
+        yield ReportSection("Spread over episodes", [Text(about, "muted"), PlotRow(spreads)])
     if metrics and record.parameters:
         charts = [
             _against(record, metrics[0], path, drawn)
@@ -40,8 +40,8 @@ def figures(record: Record) -> Iterator[Section]:
         if any(len(each.diverged) >= _MAX_POINTS for each in record.flights.values()):
             about += " Of so many episodes, the dots are an even sample and the extremes."
         title = f"{in_words(metrics[0]).capitalize()} against each ranged parameter"
-        yield Section(title, [Text(about, "muted"), Row(charts)])
-    yield Section("All metrics", all_metrics(record))
+        yield ReportSection(title, [Text(about, "muted"), PlotRow(charts)])
+    yield ReportSection("All metrics", all_metrics(record))
 
 
 def _leading_metrics(record: Record) -> list[str]:

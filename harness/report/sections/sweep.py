@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from harness.core.json_data import JsonObject
 from harness.judge.record import Record
 from harness.report import wording
-from harness.report.blocks import Block, Section, Table, Text, Tone, interval, number
+from harness.report.blocks import Block, ReportSection, Table, Text, Tone, interval, number
 from harness.report.sections import sweep_plots
 from harness.report.sections.sweep_plots import failed_cells, limit_is_swept, stated_gate
 from harness.report.units import exact, in_words, label
@@ -46,15 +46,15 @@ def answer(record: Record) -> Iterator[str]:
         )
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     path, *others = details["axes"]
     if not others and details["cells"]:
-        yield Section(
+        yield ReportSection(
             f"{label(details['metrics'][0]).capitalize()} (mean and 95 % interval)",
             _by_value(record, path),
         )
-    yield Section("Gates", _gates(record))
+    yield ReportSection("Gates", _gates(record))
     lines: dict[tuple[Value, ...], dict[str, Text]] = {}
     boundaries: list[Boundary] = details["boundaries"]
     for each in boundaries:
@@ -68,10 +68,10 @@ def summary(record: Record) -> Iterator[Section]:
             isinstance(v, float) for v in details["axes"][path]
         ):
             blocks.append(Text("Latency flies in whole ticks: at 1 kHz, 9.4 ms is 9.", "muted"))
-        yield Section(f"Where each controller's gates hold, along {in_words(path)}", blocks)
+        yield ReportSection(f"Where each controller's gates hold, along {in_words(path)}", blocks)
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     if record.details["cells"] and record.error is None:
         yield from sweep_plots.sections(record)
 

@@ -12,7 +12,7 @@ from harness.core.arrays import Array
 from harness.core.json_data import JsonObject
 from harness.judge.record import Record
 from harness.report import plots, wording
-from harness.report.blocks import Row, Section, Tabs, Text
+from harness.report.blocks import PlotRow, ReportSection, Tabs, Text
 from harness.report.charts import Axis, Guide, HeatMap, Plot, Series
 from harness.report.units import exact, in_words, label
 from harness.scenario.common import Gate
@@ -31,18 +31,20 @@ class SweptQuantity:
     limits: Sequence[Guide] = ()
 
 
-def sections(record: Record) -> Iterator[Section]:
+def sections(record: Record) -> Iterator[ReportSection]:
     paths, quantities = list(record.details["axes"]), list(_quantities(record))
     about = "A cell that fails says so, or has a cross. One with no value could not be measured."
     if len(paths) > 1:
-        maps = {each.title: [Row(_heat_maps(record, each))] for each in quantities}
+        maps = {each.title: [PlotRow(_heat_maps(record, each))] for each in quantities}
         rest = f" Each shows the worst over {', '.join(paths[2:])}." if paths[2:] else ""
-        yield Section("Heat maps", [Text(about + rest, "muted"), Tabs(maps)])
+        yield ReportSection("Heat maps", [Text(about + rest, "muted"), Tabs(maps)])
     curves = {
-        each.title: [Row([_curves(record, each, axis) for axis in range(len(paths))])]
+        each.title: [PlotRow([_curves(record, each, axis) for axis in range(len(paths))])]
         for each in quantities
     }
-    yield Section("Curves", [Text(f"Bands are 95 % intervals. {about}", "muted"), Tabs(curves)])
+    yield ReportSection(
+        "Curves", [Text(f"Bands are 95 % intervals. {about}", "muted"), Tabs(curves)]
+    )
 
 
 def stated_gate(record: Record, position: int) -> Gate:

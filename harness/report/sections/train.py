@@ -6,7 +6,7 @@ import yaml
 
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, Code, Row, Section, Table, Text
+from harness.report.blocks import Block, Code, PlotRow, ReportSection, Table, Text
 from harness.report.charts import Line, Plot
 from harness.report.sections import run
 from harness.report.units import label
@@ -19,17 +19,17 @@ def answer(record: Record) -> Iterator[str]:
     return run.answer(record)
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     policy = record.details["policy"]
     row = [policy["recipe"]["algorithm"], policy["seed"], *policy["cost"].values()]
-    yield Section("Training", [Table(["Algorithm", "Seed", "Steps", "CPU seconds"], [row])])
+    yield ReportSection("Training", [Table(["Algorithm", "Seed", "Steps", "CPU seconds"], [row])])
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     for phase, rows in record.details["curves"].items():
-        yield Section(f"Curves: {phase}", list(_phase(rows)))
+        yield ReportSection(f"Curves: {phase}", list(_phase(rows)))
     card = yaml.safe_dump(record.details["policy"], sort_keys=False, allow_unicode=True)
-    yield Section("Recipe", [Code(card, "policy.yaml")])
+    yield ReportSection("Recipe", [Code(card, "policy.yaml")])
 
 
 def _phase(rows: Rows) -> Iterator[Block]:
@@ -45,7 +45,7 @@ def _phase(rows: Rows) -> Iterator[Block]:
         yield _strength_against_return(rows, strengths)
     others = [name for name in names if name not in drawn]
     if others:
-        yield Row([plots.chart([_curve(rows, name)], "steps", label(name)) for name in others])
+        yield PlotRow([plots.chart([_curve(rows, name)], "steps", label(name)) for name in others])
 
 
 def _strength_against_return(rows: Rows, strengths: list[str]) -> Plot:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, Code, Section, Table, Text
+from harness.report.blocks import Block, Code, ReportSection, Table, Text
 from harness.report.units import key_cell
 
 _FILES = {
@@ -14,7 +14,7 @@ _FILES = {
 }
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     rows = [[name, *values] for name, values in details["changes"].items()]
     blocks: list[Block] = [Table(["Setting", "From", "To"], rows)] if rows else []
@@ -24,16 +24,16 @@ def summary(record: Record) -> Iterator[Section]:
     elif details["full"]:
         blocks.append(Text("For simulation only: it may burn a real aircraft's motors.", "fail"))
     subject = details.get("controller") or f"Betaflight {details['version']}"
-    yield Section(f"Settings, for {subject}", blocks)
+    yield ReportSection(f"Settings, for {subject}", blocks)
     if handling := details.get("handling"):
         rows = [[key_cell(each["metric"]), each["before"], each["after"]] for each in handling]
         title = f"Handling, on the worst aircraft of {details['handling_of']}"
-        yield Section(title, [Table(["Metric", "Before", "After"], rows)])
+        yield ReportSection(title, [Table(["Metric", "Before", "After"], rows)])
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     details = record.details
-    yield Section("Tune files", [Code(text, name) for name, text in details["files"].items()])
+    yield ReportSection("Tune files", [Code(text, name) for name, text in details["files"].items()])
     names = {"error_ratio": "error", "activity_ratio": "motor activity"}
     colours = plots.colours(names)
     curves = [
@@ -41,4 +41,6 @@ def figures(record: Record) -> Iterator[Section]:
         for key, name in names.items()
     ]
     note = Text("The centre of the search. Each generation flies new episodes, hence the scatter.")
-    yield Section("Search", [note, plots.chart(curves, "generation", "ratio to the defaults'")])
+    yield ReportSection(
+        "Search", [note, plots.chart(curves, "generation", "ratio to the defaults'")]
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harness.judge.record import Record
 from harness.report import wording
-from harness.report.blocks import Block, Section, Table, Text
+from harness.report.blocks import Block, ReportSection, Table, Text
 
 _WIDENED = "So little flying can miss rare, large errors, so intervals are widened."
 _CAVEATS = {
@@ -15,7 +15,7 @@ _CAVEATS = {
 }
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     if not record.gates:
         return
     rows = [
@@ -35,4 +35,4 @@ def summary(record: Record) -> Iterator[Section]:
     blocks += [Text(caveat, "muted") for method, caveat in _CAVEATS.items() if method in methods]
     if any(method.startswith("widened") for method in methods):
         blocks.append(Text(_WIDENED, "muted"))
-    yield Section("Gates", blocks)
+    yield ReportSection("Gates", blocks)

@@ -20,7 +20,7 @@ MOST_OFF_TIME_PCT = 5.0
 LONGEST_OVERRUN_S = 0.01
 
 
-class Clock:
+class AirsimClock:
     def __init__(self, client: Client, vehicle: str) -> None:
         self._client, self._vehicle = client, vehicle
         self._lengths_ns: Counter[int] = Counter()

@@ -10,7 +10,7 @@ from harness.core.errors import InputError
 from harness.core.flights import Flights
 from harness.rigs.airsim import AirsimConfig
 from harness.rigs.airsim.client import COLLIDED, Client, Kinematics
-from harness.rigs.airsim.clock import Clock
+from harness.rigs.airsim.clock import AirsimClock
 from harness.rigs.airsim.connect import airsim_address, connect, unsuitable
 from harness.rigs.airsim.settings import (
     DEFAULT_ALTITUDE_M,
@@ -45,7 +45,7 @@ class AirsimMotorPlant:
         self.client = client
         self.tick_hz = 1 / client.settings.physics_step_s
         self._vehicle = next(iter(client.settings.vehicles))
-        self._clock = Clock(client, self._vehicle)
+        self._clock = AirsimClock(client, self._vehicle)
 
     def load(self, episode: Episodes) -> None:
         if len(episode) != 1:

@@ -10,14 +10,14 @@ from harness.core.errors import RigError
 from harness.core.flights import Flights
 from harness.rigs.airsim import AirsimConfig
 from harness.rigs.airsim.client import COLLIDED, LONGEST_HOLD_S, Client, Kinematics
-from harness.rigs.airsim.clock import Clock
+from harness.rigs.airsim.clock import AirsimClock
 from harness.rigs.airsim.connect import airsim_address, connect, unsuitable
 from harness.rigs.airsim.markers import Markers
 from harness.rigs.airsim.settings import CAMERA_BELOW_M, CAMERA_PITCH_DEG, delivery_settings
 from harness.rigs.outside import VelocityRig
 from harness.scenario.draw import Episodes
 from harness.sim.formation.cameras import project
-from harness.sim.formation.plant import NOMINAL_LAG_S, Command, Course, Motion
+from harness.sim.formation.plant import NOMINAL_LAG_S, Course, Motion, VelocityCommand
 
 EAST_PER_LEFT = np.array([1, -1])  # between (x, y) and (north, east), either way
 SLICES = math.ceil(STEP_S / LONGEST_HOLD_S)
@@ -44,7 +44,7 @@ class AirsimVelocityPlant:
         self._vehicles = list(client.settings.vehicles)[:2]
         self._spawn_m = np.array([client.settings.spawn_m(name) for name in self._vehicles])
         self._markers: Markers | None = None
-        self.clock = Clock(client, self._vehicles[0])
+        self.clock = AirsimClock(client, self._vehicles[0])
 
     def use_cameras(self) -> None:
         """Take detections from the simulator, once they are seen to be the task's cameras."""
@@ -88,7 +88,7 @@ class AirsimVelocityPlant:
         self._started_ns, self._collided = self.clock.now_ns, False  # they lay on the ground before
         return self._motion([placed])
 
-    def step(self, command: Command) -> Motion:
+    def step(self, command: VelocityCommand) -> Motion:
         self.client.set_wind((*command.wind_mps[0] * EAST_PER_LEFT, 0))
         velocity_mps, yaw_dps = command.velocity_mps[0], command.yaw_dps[0]
         return self._motion([self._hold(velocity_mps, yaw_dps) for _ in range(SLICES)])

@@ -12,7 +12,7 @@ from firmware_bridge.mavlink.vehicle import Clock, Vehicle, is_autopilot, send_h
 from firmware_bridge.mavlink.wire import rate_target, velocity_target
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import RigError
-from harness.rigs.autopilot.sensors import Sensors
+from harness.rigs.autopilot.sensors import AutopilotSensors
 from harness.rigs.autopilot.simulator import (
     SILENCE_S,
     ArduPilotJson,
@@ -54,7 +54,7 @@ class Craft:
         self.heartbeat: Message | None = None  # the first that was heard
         self.lost = False  # the simulation cannot be stepped any further
         self.name = f"{wiring.firmware}-{number + 1}"  # of its files
-        self._sensors = Sensors(self.plant, self.hz, [aircraft.scenario.seed, number])
+        self._sensors = AutopilotSensors(self.plant, self.hz, [aircraft.scenario.seed, number])
         self._vehicle: Vehicle | None = None
         self._receipts_missed = 0
 

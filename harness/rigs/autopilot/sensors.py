@@ -55,7 +55,7 @@ class Sample:
         )
 
 
-class Sensors:
+class AutopilotSensors:
     def __init__(self, plant: FreeFlight, hz: float, seed: list[int]) -> None:
         self._plant, self._hz = plant, hz
         self._random = np.random.default_rng(seed)

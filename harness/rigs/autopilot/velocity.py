@@ -16,7 +16,7 @@ from harness.rigs.autopilot.wiring import read_wiring
 from harness.rigs.outside import VelocityRig
 from harness.scenario.draw import Episodes, draw
 from harness.scenario.load import from_data
-from harness.sim.formation.plant import PATH_SAMPLES, Command, Course, Motion
+from harness.sim.formation.plant import PATH_SAMPLES, Course, Motion, VelocityCommand
 
 AIRFRAME = "quad_450"
 _OFF_HEIGHT_M, _OFF_HEIGHT_SHARE = 0.5, 0.05  # whichever is more
@@ -65,7 +65,7 @@ class _AutopilotPlant:
         self._shift_m = course.drones_m[0] - self._positions_m()
         return self._motion([self._positions_m()])
 
-    def step(self, command: Command) -> Motion:
+    def step(self, command: VelocityCommand) -> Motion:
         session = self._session
         for n, craft in enumerate(session.crafts):
             craft.plant.blow(np.append(command.wind_mps[0], 0)[None])
@@ -85,7 +85,7 @@ class _AutopilotPlant:
             if off_m > max(_OFF_HEIGHT_M, _OFF_HEIGHT_SHARE * height_m):
                 raise craft.trouble(f"was {off_m:.1f} m off its height")
 
-    def _setpoint(self, craft: Craft, n: int, command: Command) -> tuple[Floats, float]:
+    def _setpoint(self, craft: Craft, n: int, command: VelocityCommand) -> tuple[Floats, float]:
         up_mps = climb_mps(craft, self._heights_m[n])
         return np.append(command.velocity_mps[0, n], up_mps), command.yaw_dps[0, n]
 

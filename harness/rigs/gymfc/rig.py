@@ -11,7 +11,13 @@ from harness.core.errors import InputError, RigError
 from harness.core.flights import Flights
 from harness.rigs.gymfc import GymfcConfig
 from harness.rigs.gymfc.model import write_in
-from harness.rigs.gymfc.server import HOW_TO_START, LOOPBACK, Server, find_installation, read_sdf
+from harness.rigs.gymfc.server import (
+    HOW_TO_START,
+    LOOPBACK,
+    GazeboServer,
+    find_installation,
+    read_sdf,
+)
 from harness.rigs.gymfc.wire import STEP_S, Connection
 from harness.rigs.outside import MotorRig, airframe_differences
 from harness.scenario.draw import Episodes
@@ -35,7 +41,7 @@ class GymfcPlant:
 
     def __init__(self, address: Address | None, own_masses: bool, isolated: bool) -> None:
         self._address, self._own_masses, self._isolated = address, own_masses, isolated
-        self._server: Server | None = None
+        self._server: GazeboServer | None = None
         self._connection: Connection | None = None
         self._model = b""
         self._reads_rpm_as_rad_s = False
@@ -95,7 +101,7 @@ class GymfcPlant:
         model = write_in(read_sdf(installation.twin / "model.sdf"), episode, self._own_masses)
         if (text := ET.tostring(model)) != self._model:
             self.close()
-            server = self._server = Server(installation, model, self._isolated)
+            server = self._server = GazeboServer(installation, model, self._isolated)
             self._connection = Connection(LOOPBACK, server.port, HOW_TO_START, server.udp)
             self._connection.reset(self._server.still_starting)
             self._model = text

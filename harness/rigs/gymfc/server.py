@@ -75,7 +75,7 @@ def read_sdf(path: Path) -> ET.Element:
         raise RigError(f"cannot start GymFC: {path}: {error}") from None
 
 
-class Server:
+class GazeboServer:
     """One `gzserver` holding one aircraft, with its files and logs in a temporary folder."""
 
     def __init__(self, installation: Installation, model: ET.Element, isolated: bool) -> None:

@@ -32,7 +32,7 @@ class Course:
 
 
 @dataclass(frozen=True)
-class Command:
+class VelocityCommand:
     """What to hold for one step. It is zero in episodes that have ended."""
 
     velocity_mps: Floats  # [N, 2 drones, 2], in world axes
@@ -62,7 +62,7 @@ class DeliveryPlant(Protocol):
     def reset(self, course: Course) -> Motion:
         """Put the drones at their start."""
 
-    def step(self, command: Command) -> Motion:
+    def step(self, command: VelocityCommand) -> Motion:
         """Hold the command for `STEP_S`."""
 
 
@@ -79,7 +79,7 @@ class LaggedPlant:
         self._rate = np.zeros_like(self._pose)
         return self._motion(self._pose[:, None, :, :2].copy())
 
-    def step(self, command: Command) -> Motion:
+    def step(self, command: VelocityCommand) -> Motion:
         settled = np.empty_like(self._rate)
         settled[..., :2] = command.velocity_mps + WIND_SHARE * command.wind_mps[:, None]
         settled[..., 2] = np.radians(command.yaw_dps)

@@ -9,7 +9,7 @@ from harness.core.arrays import Array, Floats
 from harness.core.flights import Trace
 from harness.judge.record import Record
 from harness.report import plots, signals
-from harness.report.blocks import Block, Row, Section, Table, Text
+from harness.report.blocks import Block, PlotRow, ReportSection, Table, Text
 from harness.report.charts import Axis, Frame, Plot, Series
 from harness.tasks.delivery.rules import ARRIVED_M, CLOSEST_M, FARTHEST_M
 
@@ -24,18 +24,18 @@ _CAUSE_COLOURS = ("green", plots.RED, "orange", plots.GREY, plots.INK)
 _DRONES = (("left drone", plots.PALETTE[0]), ("right drone", plots.PALETTE[1]))
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     if counts := _counts(record):
         rows = [[name, *row] for name, row in counts.items()]
-        yield Section("Outcomes", [Table(["Episodes", *_ENDINGS], rows)])
+        yield ReportSection("Outcomes", [Table(["Episodes", *_ENDINGS], rows)])
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     if counts := _counts(record):
         columns = zip(_ENDINGS, np.array(list(counts.values())).T, _CAUSE_COLOURS, strict=True)
         bars = [plots.bars(list(counts), heights, cause, ink) for cause, heights, ink in columns]
         chart = plots.chart(bars, "", "episodes")
-        yield Section("Outcomes by cause", [chart])
+        yield ReportSection("Outcomes by cause", [chart])
 
 
 def plot_episode(
@@ -57,7 +57,7 @@ def plot_episode(
         plots.rule("y", FARTHEST_M, label=f"too far, over {FARTHEST_M:g} m"),
     ]
     separation = plots.chart(apart, "time, s", "separation, m", shapes=limits, height=230)
-    return [Text(about, "muted"), Row(maps), separation, *own]
+    return [Text(about, "muted"), PlotRow(maps), separation, *own]
 
 
 def _counts(record: Record) -> dict[str, list[int]]:

@@ -16,7 +16,7 @@ from harness.tasks.delivery.rules import MAX_STEPS
 GPS, DROPOUT, PIXELS, DETECTOR, GUST = range(5)  # independent streams of random numbers
 
 
-class Sensors:
+class DeliverySensors:
     def __init__(self, episodes: Episodes, course: Course) -> None:
         self._key, self._course = episodes.key, course
         # Copies, since an override is a read-only view and would compile the kernel once more.

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from harness.core.arrays import Ints
     from harness.core.flights import Flights, Trace
     from harness.judge.record import Record
-    from harness.report.blocks import Block, Section
+    from harness.report.blocks import Block, ReportSection
     from harness.report.signals import Timeline
     from harness.scenario.common import Scenario
     from harness.scenario.draw import Episodes
@@ -42,12 +42,12 @@ class DeliveryTask(Task):
 
         return loop.notable(flights)
 
-    def summary(self, record: Record) -> Iterable[Section]:
+    def summary(self, record: Record) -> Iterable[ReportSection]:
         from harness.tasks.delivery import report
 
         return report.summary(record)
 
-    def figures(self, record: Record) -> Iterable[Section]:
+    def figures(self, record: Record) -> Iterable[ReportSection]:
         from harness.tasks.delivery import report
 
         return report.figures(record)

@@ -5,10 +5,10 @@ import numpy as np
 from firmware_bridge.delivery import ACTION_LIMITS, ACTION_SIZE, OBSERVATION_SIZE, turned
 from harness.core.arrays import Array, Floats
 from harness.scenario.draw import Episodes
-from harness.sim.formation.plant import Command, Course, DeliveryPlant, LaggedPlant
+from harness.sim.formation.plant import Course, DeliveryPlant, LaggedPlant, VelocityCommand
 from harness.sim.random import draws
 from harness.tasks.delivery.rules import DeliveryScore
-from harness.tasks.delivery.sensors import GUST, Sensors
+from harness.tasks.delivery.sensors import GUST, DeliverySensors
 
 SIDES = np.array([1.0, -1.0])  # drone 0 and marker 0 are on the left
 
@@ -32,7 +32,7 @@ class DeliveryWorld:
         self.episodes = episodes
         self.course = course_of(episodes)
         self._plant = plant or LaggedPlant()
-        self._sensors = Sensors(episodes, self.course)
+        self._sensors = DeliverySensors(episodes, self.course)
         heading = turned([1.0, 0.0], np.radians(episodes.value("faults.wind.direction_deg")))
         self.wind_mps = episodes.value("faults.wind.speed_mps")[:, None] * heading
         self._gust_mps = episodes.value("faults.wind.gust_mps")[:, None]
@@ -58,7 +58,9 @@ class DeliveryWorld:
 
         gust = self._gust_mps * draws(self.episodes.key, GUST, self.steps, 2, gaussian=True)
         velocity = turned(held[..., :2], self.motion.yaw_rad)
-        self.motion = self._plant.step(Command(velocity, held[..., 2], self.wind_mps + gust))
+        self.motion = self._plant.step(
+            VelocityCommand(velocity, held[..., 2], self.wind_mps + gust)
+        )
         self.steps += 1
         reward = self.score.update(self.motion, sound)
         self.flying = self.score.flying.nonzero()[0]

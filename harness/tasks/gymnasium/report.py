@@ -7,13 +7,13 @@ import numpy as np
 from harness.core.arrays import Floats
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Row, Section, Text
+from harness.report.blocks import PlotRow, ReportSection, Text
 from harness.report.charts import HeatMap
 from harness.report.units import label
 from harness.tasks.gymnasium.scenario import Grid
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     mass = record.scenario.get("mass") or {}
     if record.kind != "run" or not mass.get("grid"):
         return
@@ -39,10 +39,10 @@ def figures(record: Record) -> Iterator[Section]:
             )
             for name, cells in means.items()
         ]
-        rows.append(Row(charts))
+        rows.append(PlotRow(charts))
     if rows:
         about = Text("The mean of each cell's episodes. Gymnasium's own masses are at 1.", "muted")
-        yield Section("Mass grid", [about, *rows])
+        yield ReportSection("Mass grid", [about, *rows])
 
 
 def _cell_means(values: Floats, grid: Grid, first_episode: int) -> Floats:

@@ -44,7 +44,7 @@ class Grid(Section):
         return divmod(episode % self.count**2, self.count)
 
 
-class Mass(Section):
+class MassError(Section):
     """Errors in the mass of two bodies of a MuJoCo model. Their inertia scales with it."""
 
     bodies: Annotated[tuple[str, str], Needs("factor", "grid", off=1)]
@@ -53,13 +53,13 @@ class Mass(Section):
     grid: Grid | None = None
 
     @model_validator(mode="after")
-    def _distinct(self) -> "Mass":
+    def _distinct(self) -> "MassError":
         if self.bodies[0] == self.bodies[1]:
             raise KeyProblem(("bodies",), "name two different bodies")
         return self
 
 
-class Noise(Section):
+class EnvironmentNoise(Section):
     action_pct: Annotated[Number, Within(0, 100)] = 0.0
     """The share of each action that is replaced by a uniform draw from the action space."""
     observation: Annotated[Number, Within(0, 1000)] = 0.0
@@ -96,8 +96,8 @@ class GymnasiumScenario(Scenario):
     max_steps: Annotated[int, Within(1, MAX_STEPS)] = 1000
     """An episode is cut off after this many steps."""
     success: Success = Field(default_factory=Success)
-    mass: Mass | None = None
-    noise: Noise = Field(default_factory=Noise)
+    mass: MassError | None = None
+    noise: EnvironmentNoise = Field(default_factory=EnvironmentNoise)
     pushed_bodies: list[str] = Field(default_factory=list, max_length=32)
     """The bodies on which `noise.force_n` and an adversary push."""
     adversary: Adversary = Field(default_factory=Adversary)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from harness.core.arrays import Ints
     from harness.core.flights import Flights
     from harness.judge.record import Record
-    from harness.report.blocks import Section
+    from harness.report.blocks import ReportSection
     from harness.scenario.common import Scenario
     from harness.scenario.draw import Episodes
 
@@ -33,7 +33,7 @@ class GymnasiumTask(Task):
 
         return RECIPES
 
-    def figures(self, record: Record) -> Iterable[Section]:
+    def figures(self, record: Record) -> Iterable[ReportSection]:
         from harness.tasks.gymnasium import report
 
         return report.figures(record)

@@ -9,7 +9,7 @@ from harness.core.arrays import Array, Floats
 from harness.core.flights import Trace
 from harness.judge.record import Record
 from harness.report import plots, signals
-from harness.report.blocks import Block, Section, Table, Text
+from harness.report.blocks import Block, ReportSection, Table, Text
 from harness.report.charts import Axis, Dash, Frame, Note, Plot, Series
 from harness.report.sections.scores import extent, mean_cell
 
@@ -33,14 +33,14 @@ _GAP = np.full(3, np.nan)
 _ARMS = np.array([[1, 1, 0], [-1, -1, 0], _GAP, [1, -1, 0], [-1, 1, 0], _GAP, [0, 0, 0], [0, 0, 1]])
 
 
-def scores(record: Record) -> Section:
+def scores(record: Record) -> ReportSection:
     shown = [metric for metric in _COLUMNS if metric in record.measured_metrics()]
     rows = [
         [name, *(mean_cell(record, name, metric, metric == shown[0]) for metric in shown)]
         for name in record.controllers
     ]
     table = Table(["Controller", *(_COLUMNS[metric] for metric in shown)], rows)
-    return Section(f"Distance from the path{extent(record)}", [table])
+    return ReportSection(f"Distance from the path{extent(record)}", [table])
 
 
 def plot_episode(

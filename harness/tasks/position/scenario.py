@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from harness.core.errors import InputError
 from harness.scenario.aircraft import AircraftScenario, Noise, Payload
-from harness.scenario.faults import MAX_DURATION_S, Faults, Link, Seconds
+from harness.scenario.faults import MAX_DURATION_S, Faults, RadioLink, Seconds
 from harness.scenario.fields import KeyProblem, Needs, Number, Within, bounds
 from harness.scenario.files import FileKey
 from harness.scenario.margins import Margins
@@ -54,7 +54,7 @@ class PositionScenario(AircraftScenario):
             raise KeyProblem(("airframe",), f"this aircraft {why}, so it cannot fly free")
         if self.margins and self.margins.thrust_pct != Margins().thrust_pct:
             raise KeyProblem(("margins", "thrust_pct"), "in a free hover, thrust is the weight")
-        if self.faults.link != Link():
+        if self.faults.link != RadioLink():
             raise KeyProblem(("faults", "link"), "this task has no pilot, and so no radio link")
         if bounds(self.noise.gps_m)[1] == 0:
             for name in ("gps_dropout", "gps_jump"):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from harness.controllers.base import Controller, Interface
     from harness.core.flights import Flights, Trace
     from harness.judge.record import Record
-    from harness.report.blocks import Block, Section
+    from harness.report.blocks import Block, ReportSection
     from harness.report.signals import Timeline
     from harness.scenario.common import Gate, Scenario
     from harness.scenario.draw import Episodes
@@ -96,17 +96,17 @@ class PositionTask(Task):
 
         return RECIPES
 
-    def scores(self, record: Record) -> Section:
+    def scores(self, record: Record) -> ReportSection:
         from harness.tasks.position import report
 
         return report.scores(record)
 
-    def summary(self, record: Record) -> Iterable[Section]:
+    def summary(self, record: Record) -> Iterable[ReportSection]:
         from harness.stability import report as margins
 
         return margins.summary(record)
 
-    def figures(self, record: Record) -> Iterable[Section]:
+    def figures(self, record: Record) -> Iterable[ReportSection]:
         from harness.stability import report as margins
 
         return margins.figures(record)

@@ -9,7 +9,7 @@ from harness.core.flights import Trace
 from harness.core.response import spectrum, step_response
 from harness.judge.record import Record
 from harness.report import plots, signals
-from harness.report.blocks import Block, Row, Section, Table, Text, number
+from harness.report.blocks import Block, PlotRow, ReportSection, Table, Text, number
 from harness.report.charts import Axis
 from harness.report.sections.scores import every_mean, extent, mean_cell
 from harness.report.wording import listed
@@ -24,7 +24,7 @@ _COLUMNS = {
 }
 
 
-def scores(record: Record) -> Section:
+def scores(record: Record) -> ReportSection:
     measured = record.measured_metrics()
     if "mae_dps" not in measured:
         return every_mean(record)
@@ -39,10 +39,10 @@ def scores(record: Record) -> Section:
         if (share := each["metrics"].get("out_of_range_pct", {}).get("mean"))
     ]
     table = Table(["Controller", *(_COLUMNS[metric] for metric in shown)], rows)
-    return Section(f"Mean absolute error in deg/s{extent(record)}", [table, *warnings])
+    return ReportSection(f"Mean absolute error in deg/s{extent(record)}", [table, *warnings])
 
 
-def figures(record: Record) -> Iterator[Section]:
+def figures(record: Record) -> Iterator[ReportSection]:
     colours, traces = plots.colours(record.controllers), _one_trace_each(record)
     differ = len({trace.episode for trace in traces.values()}) > 1
     caveat = " The curves are from different episodes, whose sticks differ." * differ
@@ -51,10 +51,10 @@ def figures(record: Record) -> Iterator[Section]:
         caveat += f" Samples are {1000 * step_s:.0f} ms apart; anything faster is folded in."
     # A simulated controller can be given real steps, which an estimate need not agree with.
     if traces and (record.kind == "fit" or not record.scenario):
-        yield Section("Linear response", _linear_responses(traces, colours))
+        yield ReportSection("Linear response", _linear_responses(traces, colours))
     if traces:
         about = "Power at high frequencies heats the motors; a peak is a resonance or oscillation."
-        yield Section("Spectra", [Text(about + caveat, "muted"), *_spectra(traces, colours)])
+        yield ReportSection("Spectra", [Text(about + caveat, "muted"), *_spectra(traces, colours)])
 
 
 def _one_trace_each(record: Record) -> dict[str, Trace]:
@@ -126,7 +126,7 @@ def _linear_responses(traces: dict[str, Trace], colours: dict[str, str]) -> list
             notes.append(
                 Text(f"No {axis_name} curve for {missing}: that stick hardly moved.", "muted")
             )
-    return [Text(about, "muted"), Row(charts), *notes]
+    return [Text(about, "muted"), PlotRow(charts), *notes]
 
 
 def _spectra(traces: dict[str, Trace], colours: dict[str, str]) -> list[Block]:
@@ -150,4 +150,4 @@ def _spectra(traces: dict[str, Trace], colours: dict[str, str]) -> list[Block]:
             for why, who in left_out.items()
             if who
         ]
-    return [Row(charts), *notes]
+    return [PlotRow(charts), *notes]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from harness.judge.record import Record
-from harness.report.blocks import Section, Table, Text, number
+from harness.report.blocks import ReportSection, Table, Text, number
 from harness.scenario.margins import AXES
 from harness.tasks.rate.metrics import of_step
 
@@ -15,7 +15,7 @@ _COLUMNS = {
 }
 
 
-def summary(record: Record) -> Iterator[Section]:
+def summary(record: Record) -> Iterator[ReportSection]:
     def cell(name: str, metric: str, size: float) -> Text:
         metrics = record.flights[name].metrics
         means = [float(metrics[of_step(metric, axis, size)].mean()) for axis in AXES]
@@ -35,4 +35,4 @@ def summary(record: Record) -> Iterator[Section]:
         "episode did not reach the step, or did not settle, while it was held."
     )
     table = Table(["Controller", "Step, deg/s", *_COLUMNS.values()], rows)
-    yield Section("Steps in roll / pitch / yaw", [table, Text(about, "muted")])
+    yield ReportSection("Steps in roll / pitch / yaw", [table, Text(about, "muted")])

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from harness.core.flights import Flights, Trace
     from harness.core.json_data import JsonObject
     from harness.judge.record import Record
-    from harness.report.blocks import Block, Section
+    from harness.report.blocks import Block, ReportSection
     from harness.report.signals import Timeline
     from harness.rigs.plants import MotorPlant
     from harness.scenario.common import Gate, Scenario
@@ -52,18 +52,18 @@ class RateTask(Task):
         if not len(flights.pilot_s):
             flights.pilot_s = rare_moves.stored_pilot_s(scenario, parameters, len(flights.diverged))
 
-    def scores(self, record: Record) -> Section:
+    def scores(self, record: Record) -> ReportSection:
         from harness.tasks.rate import report
 
         return report.scores(record)
 
-    def summary(self, record: Record) -> Iterable[Section]:
+    def summary(self, record: Record) -> Iterable[ReportSection]:
         from harness.stability import report as margins
         from harness.tasks.rate import step_report
 
         return [*step_report.summary(record), *margins.summary(record)]
 
-    def figures(self, record: Record) -> Iterable[Section]:
+    def figures(self, record: Record) -> Iterable[ReportSection]:
         from harness.stability import report as margins
         from harness.tasks.rate import report
 

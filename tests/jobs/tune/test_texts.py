@@ -7,7 +7,7 @@ import pytest
 
 from harness.core.betaflight.cli_text import parse_tune
 from harness.core.betaflight.versions import RELEASES
-from harness.jobs.tune.space import Space
+from harness.jobs.tune.space import TuneSpace
 from harness.jobs.tune.texts import tune_files, without_sliders
 
 
@@ -69,7 +69,7 @@ def files(start, tuned):
 @pytest.mark.parametrize("release", RELEASES, ids=str)
 def test_apply_changes_one_profile_and_undo_restores_every_value(release):
     start, random = listing(release), np.random.default_rng(0)
-    space = Space(start, full=False)
+    space = TuneSpace(start, full=False)
     # D alone passes its partner, which the firmware then zeroes.
     crossing = start.changed({"d_roll": 22 if release < (4, 6) else 41})
     points = random.choice([0, 0.5, 1], (10, len(space.knobs)))

@@ -16,7 +16,7 @@ from harness.jobs.tune.betaflight import BetaflightTunable
 from harness.jobs.tune.handling import Handling
 from harness.jobs.tune.options import Options
 from harness.jobs.tune.rules import Rules
-from harness.jobs.tune.space import Space
+from harness.jobs.tune.space import TuneSpace
 from harness.jobs.tune.texts import tune_files
 from harness.jobs.tune.trials import Trials
 from harness.scenario.common import Gate
@@ -159,7 +159,7 @@ def test_no_point_of_the_safe_space_breaks_its_promises(release):
     start = start.changed(
         {"p_roll": 190, "i_yaw": 3, start.version.own_name("gyro_lpf1_dyn_min_hz"): 0}
     )
-    space, random = Space(start, full=False), np.random.default_rng(0)
+    space, random = TuneSpace(start, full=False), np.random.default_rng(0)
     for point in random.choice([0, 1, 0.4], (30, len(space.knobs))):
         for name, value in space.tune_at(point).differences(start).items():
             before = start.values[name]
@@ -172,7 +172,7 @@ def test_no_point_of_the_safe_space_breaks_its_promises(release):
 @pytest.mark.parametrize("release", RELEASES, ids=str)
 def test_the_full_space_starts_at_the_given_tune_and_stays_in_range(release):
     start = parse_tune("# Betaflight / SITL {}.{}.0".format(*release), "")
-    space = Space(start, full=True)
+    space = TuneSpace(start, full=True)
     moved = space.tune_at(space.first_point()).differences(start)
     assert all("smoothing" in name or "static" in name or "lowpass_hz" in name for name in moved)
     for end in (0, 1):
@@ -347,7 +347,7 @@ def test_a_baseline_may_oscillate_but_neither_tumble_nor_excuse_the_result():
 def test_a_search_moves_only_what_the_model_flies_as_the_firmware_does(full):
     def moved(version):
         start = parse_tune(f"# Betaflight / STM32F405 {version}", "")
-        return {knob.name for knob in Space(start, full=full).knobs}
+        return {knob.name for knob in TuneSpace(start, full=full).knobs}
 
     assert "feedforward_boost" in moved("4.5.0") & moved("2026.6.0")
     assert ("feedforward_yaw_hold_gain" in moved("2025.12.0")) == full

@@ -69,7 +69,7 @@ class FeatureEnv:
         self.base, self.policy, self.envs = base, policy, base.envs
         self.observation_size = policy.observed_size
         self.push_hold = push_hold(base.loop_hz)
-        self._record: window.Record | None = None
+        self._record: window.Activations | None = None
         threadpool_limits(1, "blas")  # on matrices this small, more threads only spin
         self._steps = 0  # through all batches, as those who choose the pushes count
         self._never = np.zeros(self.envs, np.bool_)
@@ -118,7 +118,7 @@ class FeatureEnv:
             setpoints.append(self.setpoint_dps.clone())
         return Flown(*(torch.stack(each).cpu() for each in (errors, flown, setpoints)))
 
-    def record(self, ticks: int, matrices: window.Matrices) -> window.Record:
+    def record(self, ticks: int, matrices: window.Matrices) -> window.Activations:
         """Room for a window, which is kept because fresh memory is slow to touch."""
         if self._record is None or len(self._record.axes) != ticks:
             self._record = window.new_record(ticks, self.envs, matrices)

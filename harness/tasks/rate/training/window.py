@@ -58,7 +58,7 @@ class Matrices(NamedTuple):
     turns: Floats32  # of its tones
 
 
-class Record(NamedTuple):
+class Activations(NamedTuple):
     """What the policy computed, each as [ticks, width, episodes]."""
 
     inputs: Floats32  # one tick longer: a tick's features and motors are the next one's inputs
@@ -71,13 +71,13 @@ class Record(NamedTuple):
     memory: Floats32  # the estimator's, which has no gradient and so no ticks
 
 
-def new_record(ticks: int, episodes: int, matrices: Matrices) -> Record:
+def new_record(ticks: int, episodes: int, matrices: Matrices) -> Activations:
     def ones(width: int) -> Floats32:
         return np.ones((ticks, width, episodes), np.float32)
 
     estimates = ones(fit.ESTIMATES)
     estimates[:, 3:] = 0
-    return Record(
+    return Activations(
         inputs=np.zeros((ticks + 1, INPUTS, episodes), np.float32),
         mixtures=ones(len(matrices.probe)),
         probes=ones(matrices.hidden.shape[1]),
@@ -92,7 +92,7 @@ def new_record(ticks: int, episodes: int, matrices: Matrices) -> Record:
 @kernel
 def forward(
     matrices: Matrices,
-    record: Record,
+    record: Activations,
     tick: int,
     dt_s: float,
     setpoint_dps: Floats32,
@@ -283,7 +283,7 @@ def _estimate_axis(
 @kernel
 def backward(
     matrices: Matrices,
-    record: Record,
+    record: Activations,
     blocks: Array,
     limit: float,
     plant: tuple[Floats32, ...],

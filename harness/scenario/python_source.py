@@ -10,9 +10,9 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
-from harness.controllers.python_modules import forget_users_modules
 from harness.core.errors import InputError, suggest
 from harness.core.files import existing_path, read_bytes
+from harness.core.python_modules import forget_users_modules
 from harness.core.shipped import Located
 from harness.scenario.files import FILE_LIMIT_MB, FileKey, Packed
 
