@@ -13,6 +13,7 @@ from torch import Tensor
 from harness.core.arrays import Array
 from harness.core.constants import RAD_S_PER_RPM
 from harness.core.quaternions import turn_terms
+from harness.learn.checkpoint import Stateful
 from harness.learn.optimisers import descend, set_learning_rate
 from harness.learn.session import TrainingSession
 from harness.sim.rope import slung_kg
@@ -121,7 +122,7 @@ def warm_start(
 ) -> None:
     updates = -(-steps // (WINDOW * flights.envs))
     optimiser = torch.optim.Adam(actor.parameters(), betas=(0.85, 0.98))
-    keep = {"actor": actor, "optimiser": optimiser, "flights": flights}
+    keep: dict[str, Stateful] = {"actor": actor, "optimiser": optimiser, "flights": flights}
     for update in session.phase("warm start", updates, keep):
         if flights.steps_left < WINDOW // 2:
             flights.start()
