@@ -1,4 +1,4 @@
-"""The table of variants in docs/delivery.md. It takes about 20 minutes of one core.
+"""The table of variants in docs/results-papers.md. It takes about 20 minutes of one core.
 
 Policies are cached, so an interrupted run goes on where it stopped.
 """

@@ -1,4 +1,4 @@
-"""The tables of docs/mujoco.md: `python -m benchmarks.mujoco_table pendulums|locomotion`.
+"""The tables of docs/results-papers.md: `python -m benchmarks.mujoco_table pendulums|locomotion`.
 
 Each takes 10 to 15 minutes of one core. Policies are kept under `--policies`, so an interrupted
 run goes on where it stopped; empty that folder after a change to a trainer or a scenario.

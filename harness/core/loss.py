@@ -4,7 +4,7 @@ A controller at the end of its authority lags, but its rate still moves towards 
 each axis has an *excused* rate, which follows the true rate only towards the setpoint, and never
 more slowly than the slowest honest response. The rest of the true rate was not asked for. Its sum
 is how far the aircraft points from where it was sent, and the part that cancels is oscillation.
-docs/gates.md says how near honest flights come to each limit.
+docs/results-statistics.md says how near honest flights come to each limit.
 """
 
 from dataclasses import dataclass

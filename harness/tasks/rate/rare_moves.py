@@ -1,7 +1,7 @@
 """How far to stretch an interval when the flights were too few to hold the pilot's rare moves.
 
 Flips and spins decide a mean. A run that happens to lack the worst of them looks tame, and nothing
-in its own sample shows that. These figures come from the calibration in docs/gates.md.
+in its own sample shows that. These figures come from docs/results-statistics.md.
 """
 
 from __future__ import annotations
