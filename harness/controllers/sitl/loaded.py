@@ -56,7 +56,5 @@ class LoadedSitl(LoadedController):
             "left_out": setup.left_out,
         }
         if setup.left_out:
-            self.warnings.append(
-                f"This SITL build lacks, and so flew without: {'; '.join(setup.left_out)}."
-            )
+            self.warnings.append(f"This SITL build flew without: {'; '.join(setup.left_out)}.")
             self.facts["warnings"] = [*self.warnings, *self.interface.warnings]

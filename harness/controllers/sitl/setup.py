@@ -19,7 +19,7 @@ from harness.controllers.sitl.process import SitlBinary
 from harness.core.betaflight import Tune
 from harness.core.betaflight.settings import ANALOG_PROTOCOLS, AXES, Value
 from harness.core.betaflight.tune import cli_command
-from harness.core.betaflight.unmodelled import LAYOUT, is_inactive, is_known
+from harness.core.betaflight.unmodelled import LAYOUT, airmode_is_switched, is_inactive
 from harness.core.betaflight.versions import Version
 from harness.core.errors import InputError, RigError
 from harness.core.rates import RateCurve
@@ -52,6 +52,8 @@ _WIRING: dict[str, Value] = {
 }
 # What these change is carried over, or does not concern the loop.
 _CARRIED_OVER = ("dshot_idle_value", "motor_pwm_protocol")
+# SITL accepts these, but has no voltage for them to act on.
+_NEED_A_BATTERY = ("vbat_sag_compensation", "auto_profile_cell_count")
 _PROBE_DPS = 100
 
 
@@ -76,7 +78,7 @@ class SitlSetup:
     version: str
     tune: Tune  # in the binary's release
     yaw_sign: int  # of the rate in its state packet
-    left_out: list[str]  # the tune's active settings of the rate loop that the build lacks
+    left_out: list[str]  # the tune's active settings that the build lacks or refused
 
 
 def set_up(request: SitlRequest) -> SitlSetup:
@@ -85,6 +87,7 @@ def set_up(request: SitlRequest) -> SitlSetup:
         with closing(SitlFirmware(request.binary, folder)) as firmware:
             version = Version(firmware.version, "SITL")
             tune = _in_version(request, version)
+            _refuse_rewiring(request, tune)
             left_out = _apply_tune(firmware, request, tune)
             for line in _wiring(request, tune):
                 _require(firmware, line)
@@ -113,28 +116,49 @@ def _require(firmware: SitlFirmware, line: str) -> None:
 
 
 def _apply_tune(firmware: SitlFirmware, request: SitlRequest, tune: Tune) -> list[str]:
-    refused = {"vbat_sag_compensation"}  # which it accepts, but has no voltage for
+    """Type the tune and the overrides. Returns what of them will not fly."""
+    refused, bad_values = set(_NEED_A_BATTERY), {}
     for line in request.tune_commands:
         if not _OF_THE_RATE_LOOP.fullmatch(line) or _OF_THE_BOARD.match(line):
             continue
         if not line.startswith("set "):
             _require(firmware, line)
-        elif firmware.command(line) is not None:
-            refused.add(line[4:].partition("=")[0].strip())
+        elif (complaint := firmware.command(line)) is not None:
+            name, _, text = line[4:].partition(" = ")
+            refused.add(name)
+            # A board has many names that SITL lacks, but one that it has would stay at its default.
+            if complaint.startswith("invalid value") and name not in request.overrides:
+                bad_values[name] = text.upper()
+    carried_over = tune.values.keys() & _CARRIED_OVER
+    others = dict(tune.others)
     for name, value in request.overrides.items():
         line = cli_command(name, tune.stated.get(name, str(value)))
-        if name in _CARRIED_OVER or name in LAYOUT:
+        if name in carried_over or name in LAYOUT:
             continue
         if name not in tune.values:  # a typing error, unless the firmware was changed to have it
             _require(firmware, line)
+            others[name] = str(value).upper()
         elif firmware.command(line) is not None:
             refused.add(name)
     # A board's diff is silent on the dynamic notch, which is on by default.
     refused |= {"dyn_notch_count"} if firmware.command("get dyn_notch_count") is not None else set()
     changed = tune.differences(Tune(Version(tune.version.number, "SITL")))
-    active = {n: v for n, v in tune.others.items() if is_known(n) and not is_inactive(n, v)}
-    lacking = (changed | active).items()
-    return [f"{n} = {v}" for n, v in lacking if n in refused and n not in _CARRIED_OVER]
+    active = {n: v for n, v in others.items() if not is_inactive(n, v)}
+    wanted = changed | active | bad_values
+    left_out = [f"{n} = {v}" for n, v in wanted.items() if n in refused - carried_over]
+    return left_out + ["airmode on a switch"] * airmode_is_switched(tune.values, tune.others)
+
+
+def _refuse_rewiring(request: SitlRequest, tune: Tune) -> None:
+    """An override of what the simulator decides would be lost."""
+    fixed = {**LAYOUT, **_WIRING, "yaw_motors_reversed": "ON" if request.yaw_reversed else "OFF"}
+    for name, value in request.overrides.items():
+        stated = str(tune.stated.get(name, value)).upper()
+        if name in fixed and name not in _CARRIED_OVER and stated != str(fixed[name]):
+            raise InputError(
+                f"set.{name} cannot be {stated}: to fly the simulated aircraft, it must be "
+                f"{fixed[name]}"
+            )
 
 
 def _wiring(request: SitlRequest, tune: Tune) -> list[str]:

@@ -63,6 +63,12 @@ def is_inactive(name: str, value: str) -> bool:
     return _INACTIVE.get(name) == value
 
 
+def airmode_is_switched(values: Mapping[str, Value], others: Mapping[str, str]) -> bool:
+    """Whether a tune has airmode only while a switch is on."""
+    modes = (name for name in others if name.startswith("aux_"))
+    return values["feature_airmode"] == "OFF" and not all(is_inactive(n, others[n]) for n in modes)
+
+
 def is_watched(name: str) -> bool:
     """Whether a setting that the model does not read may still matter to the rate loop."""
     suspect = _RATE_LOOP.match(name) and not _DETAIL.match(name)
@@ -90,11 +96,10 @@ def unmodelled(
         if name in EMERGENCY or name in _INACTIVE:
             if value != "OFF" if name in EMERGENCY else not is_inactive(name, value):
                 found.append(f"{name} = {value}")
-        elif name.startswith("aux_"):
-            if not is_inactive(name, value) and values["feature_airmode"] == "OFF":
-                found.append("airmode on a switch (flown with it off)")
-        elif not is_known(name):
+        elif not is_known(name) and not name.startswith("aux_"):
             found.append(f"{name} = {value} (not a known setting of {version})")
+    if airmode_is_switched(values, others):
+        found.append("airmode on a switch (flown with it off)")
 
     def note(name: str, value: object, how: str) -> None:
         if value not in (0, "0", "OFF"):

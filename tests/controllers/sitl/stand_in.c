@@ -63,6 +63,7 @@ static void command(const char *line)
     sscanf(line, "set pid_process_denom = %d", &settings.pid_process_denom);
     if (strstr(line, "dyn_notch") || strstr(line, "dshot") || strstr(line, "p_rol ="))
         answer = "###ERROR IN set: INVALID NAME###\r\n# ";
+    if (strstr(line, "= 9999")) answer = "###ERROR IN set: INVALID VALUE###\r\n# ";
     if (!strcmp(line, "save\n")) {
         fwrite(&settings, sizeof settings, 1, fopen("eeprom.bin", "w"));
         exit(0);

@@ -146,6 +146,19 @@ def test_the_tune_reaches_it_and_what_it_lacks_is_named(builds, tmp_path):
     assert "flew without: dyn_notch_count" in loaded.facts["warnings"][0]
 
 
+def test_a_line_that_does_not_take_effect_is_named(builds, tmp_path):
+    tune = tmp_path / "diff.txt"
+    lines = ["set p_rol = 70", "set my_gain = 9999", "feature -AIRMODE", "aux 1 28 1 900 2100 0 0"]
+    tune.write_text("\n".join(["# Betaflight / SITL 2026.6.0", *lines]))
+    scenario = scenario_of(builds[26], tune=str(tune), set={"vbat_sag_compensation": 100})
+    assert fly_scenario(scenario)["it"].facts["left_out"] == [
+        "p_rol = 70",
+        "vbat_sag_compensation = 100",
+        "my_gain = 9999",
+        "airmode on a switch",
+    ]
+
+
 @pytest.mark.parametrize(
     ("keys", "error", "message"),
     [
@@ -154,6 +167,10 @@ def test_the_tune_reaches_it_and_what_it_lacks_is_named(builds, tmp_path):
         ({"set": {"p_rol": 50}}, InputError, "refused `set p_rol = 50`: invalid name"),
         ({"set": {"p_roll": "1\nsave"}}, InputError, "a plain value"),
         ({"set": {"roll_srate": 50}}, InputError, "`rates` decides it"),
+        ({"set": {"dshot_idle_value": 900}}, InputError, "refused `set dshot_idle_value = 900`"),
+        ({"set": {"mixer": "HEX6"}}, InputError, "set.mixer cannot be HEX6.*QUADX"),
+        ({"set": {"yaw_motors_reversed": "ON"}}, InputError, "yaw_motors_reversed cannot be ON"),
+        ({"set": {"runaway_takeoff_prevention": "ON"}}, InputError, "prevention cannot be ON"),
         ({"set": {"fault": 1}}, RigError, r"it crashed \(Abort"),
         ({"set": {"fault": 3}}, RigError, "did not arm: THROTTLE"),
     ],
