@@ -21,7 +21,8 @@ def _between(low: float, high: float) -> st.SearchStrategy[float]:
 @st.composite
 def stick_moves(draw: st.DrawFn, duration_s: float = 3.0, max_moves: int = 6) -> dict[str, object]:
     """A `moves` maneuver. It shrinks towards few, small moves."""
-    starts = draw(st.lists(_between(0, duration_s), min_size=1, max_size=max_moves))
+    # A move that begins as the episode ends is refused.
+    starts = draw(st.lists(_between(0, 0.99 * duration_s), min_size=1, max_size=max_moves))
     move = st.fixed_dictionaries(
         {
             "over_s": _between(0, 0.5),

@@ -14,6 +14,7 @@ from harness.learn.wrap import wrap_actor
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
 from harness.tasks.rate.training.environment import RateEnvironment
+from harness.tasks.rate.training.exercises import Exercise
 
 ID = "harness.envs:QuadRate-v0"
 BRIEF = ["maneuver.duration_s=0.05", "settle_s=0"]
@@ -129,9 +130,11 @@ def test_varied_sticks_jump_in_one_block_only():
     for _ in range(1500):
         flight.step(np.full((256, 4), 0.25))
         sticks.append(flight.world.inputs.sticks_us.copy())
-    jumped = np.abs(np.diff(sticks, axis=0)).max((0, 2)) > 100
-    assert jumped[:64].mean() > 0.4
-    assert jumped[64:].mean() < 0.05
+    largest_us = np.abs(np.diff(sticks, axis=0)).max((0, 2))
+    jumps = flight.exercises == Exercise.JUMP
+    assert len(jumps) == 64 and jumps.mean() > 0.4
+    assert (largest_us[:64][jumps] >= 40).all()  # the smallest jump is 8 deg/s
+    assert (largest_us[64:] > 100).mean() < 0.05
     assert 0.05 < (flight.world.inputs.link_hz < 250).mean() < 0.3
 
 

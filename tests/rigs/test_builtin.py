@@ -100,7 +100,7 @@ def test_equal_seeds_give_equal_flights(scenario):
 def test_a_mirrored_aircraft_flies_the_mirrored_flight(scenario):
     # GymFC's small rolling moment ignores each rotor's direction, so it has a handedness.
     calm = harness.load(scenario, {"noise": {}, "airframe.rotor.rolling_n_s2": 0})
-    mirror = {"payload.offset_mm.1": -calm.payload.offset_mm[1]}
+    mirror = {"payload.offset_mm.1": -calm.payload.offset_mm[1]} if calm.payload.mass_g else {}
     for number, move in enumerate(calm.maneuver.moves):
         mirror |= {
             f"maneuver.moves.{number}.roll": -move.roll,

@@ -141,7 +141,7 @@ def test_the_scenario_runs_as_validated_and_takes_a_payload(twin, cli):
 def test_the_command_that_the_report_gives_runs(twin, cli, monkeypatch):
     monkeypatch.setattr("harness.jobs.tune.search.FINAL_BLOCKS", 1)
     monkeypatch.setattr("harness.jobs.tune.job.JUDGED_EPISODES", 128)
-    code = next(section for section in summary(twin[0]) if section.title == "Next").blocks[0]
+    code = next(section for section in summary(twin[0]) if section.title == "Next").blocks[1]
     words = shlex.split(code.text.splitlines()[0])
     assert words[:2] == ["harness", "tune"]
     assert cli(*words[1:], "--generations", 1).returncode == 0
