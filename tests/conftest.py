@@ -48,3 +48,12 @@ def browser(tmp_path_factory):
     one = Browser(tmp_path_factory.mktemp("chromium"))
     yield one
     one.close()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _examples_follow_their_seed_alone():
+    """Hypothesis also draws constants from imported modules, which differ with the tests' order."""
+    with pytest.MonkeyPatch.context() as patch:
+        if providers := sys.modules.get("hypothesis.internal.conjecture.providers"):
+            patch.setattr(providers, "_get_local_constants", providers.Constants)
+        yield
