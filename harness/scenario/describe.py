@@ -10,7 +10,8 @@ from pydantic.json_schema import models_json_schema
 
 from harness.core.metrics import TIMING_METRICS, Metric
 from harness.scenario.common import Scenario
-from harness.scenario.controllers import ControllerSpec, every_key
+from harness.scenario.controllers import KINDS, ControllerSpec, every_key
+from harness.scenario.docstrings import describe_keys
 from harness.scenario.fields import Within, choices, plain
 from harness.scenario.training import recipe_keys
 from harness.tasks import TASKS
@@ -18,11 +19,26 @@ from harness.tasks import TASKS
 _STEPS: dict[object, str] = {list: ".N", dict: ".NAME"}  # into a container, in a dotted path
 
 
+def _described_sections() -> list[type[BaseModel]]:
+    for task in TASKS.values():  # these import the sections that are otherwise left until needed
+        task.recipes()
+    list(KINDS.values())
+    sections: list[type[BaseModel]] = list(describe_keys())
+    every_key.cache_clear()
+    return sections
+
+
 def json_schema() -> dict[str, object]:
     """The schema of a file as it is written, before `extends` and its airframe are read in."""
+    sections = _described_sections()
     models = [TASKS[task].schema for task in TASKS]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]
+    for section in sections:
+        keys = definitions.get(section.__name__, {}).get("properties", {})
+        for name, field in section.model_fields.items():
+            if field.description and (key := field.alias or name) in keys:
+                keys[key]["description"] = field.description
     for model in models:
         own = definitions[model.__name__]
         own["properties"]["extends"] = {"type": "string", "description": "A scenario to inherit."}
@@ -50,6 +66,7 @@ def json_schema() -> dict[str, object]:
 
 def reference() -> str:
     """Every key and metric, as Markdown."""
+    _described_sections()
     lines = [
         "# Scenario reference",
         "",
