@@ -148,18 +148,18 @@ class TrainingSession:
     def _progress(
         self, phase: str, iterations: int
     ) -> Iterator[Callable[[int, dict[str, float]], None]]:
-        """A bar on a terminal; in a log, a line for each tenth."""
+        """A bar on a terminal; in a log, a line for each twentieth."""
         live = self._console.is_terminal
-        tenths = 0
+        lines = 0
         with Progress(console=self._console, disable=not live) as bar:
             task = bar.add_task(phase, total=iterations)
 
             def show(done: int, row: dict[str, float]) -> None:
-                nonlocal tenths
+                nonlocal lines
                 figures = [f"{name} {value:.4g}" for name, value in row.items()]
                 bar.update(task, completed=done, description="  ".join([phase, *figures[:2]]))
-                if not live and 10 * done // iterations > tenths:
-                    tenths = 10 * done // iterations
+                if not live and 20 * done // iterations > lines:
+                    lines = 20 * done // iterations
                     line = f"{phase} {done}/{iterations}: {', '.join(figures)}"
                     self._console.print(line, soft_wrap=True)
 
