@@ -6,26 +6,23 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 
 from harness.core.arrays import Array
-from harness.core.errors import InputError
 from harness.envs.scenarios import load_for
+from harness.envs.vector import EpisodeVector, Info
 from harness.scenario.draw import draw
 from harness.tasks.position.interface import OBSERVED_WIDTH, WIDTHS
 from harness.tasks.position.loop.world import PositionWorld
 from harness.tasks.position.scenario import PositionScenario
 
 Source = str | Path | PositionScenario
-Info = dict[str, Array]
 
 _DEFAULT_SCENARIO, _DEFAULT_LOOP_HZ = "position_figure_eight", 100.0
 _LIMIT = 1e6
 _HALF_REWARD_M = 0.15
 
 
-class PositionVectorEnv(VectorEnv[Array, Array, Array]):
+class PositionVectorEnv(EpisodeVector):
     """Episodes of a position scenario that `harness run` never scores.
 
     An observation is a controller's inputs, joined in their order. An action is the four motor
@@ -40,23 +37,12 @@ class PositionVectorEnv(VectorEnv[Array, Array, Array]):
         sets: Iterable[str] = (),
         render_mode: None = None,
     ) -> None:
-        if num_envs < 1:
-            raise InputError(f"num_envs must be at least 1, not {num_envs}")
+        super().__init__(num_envs, Box(-_LIMIT, _LIMIT, (OBSERVED_WIDTH,)), Box(-1.0, 1.0, (4,)))
         self.scenario = load_for(PositionScenario, scenario, sets, render_mode)
-        self.num_envs, self.loop_hz = num_envs, self.scenario.loop_hz or _DEFAULT_LOOP_HZ
-        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
-        self.single_observation_space = Box(-_LIMIT, _LIMIT, (OBSERVED_WIDTH,))
-        self.single_action_space = Box(-1.0, 1.0, (4,))
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
+        self.loop_hz = self.scenario.loop_hz or _DEFAULT_LOOP_HZ
         self._steps_left: int | None = None
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, object] | None = None
-    ) -> tuple[Array, Info]:
-        if options and "reset_mask" in options:
-            raise InputError("these environments are reset all together, so there is no reset_mask")
-        super().reset(seed=seed)
+    def _start(self) -> tuple[Array, Info]:
         indices = self.np_random.integers(2**53, size=self.num_envs)
         self._world = PositionWorld(draw(self.scenario, indices, training=True), self.loop_hz)
         self._steps_left = round(self._world.read("end_ms").min() * self.loop_hz / 1000)

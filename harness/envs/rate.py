@@ -6,13 +6,11 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 
 from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.arrays import Array, Floats32
-from harness.core.errors import InputError
 from harness.envs.scenarios import load_for
+from harness.envs.vector import EpisodeVector, Info
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.training.observation import (
     INFO,
@@ -22,10 +20,9 @@ from harness.tasks.rate.training.observation import (
 )
 
 Source = str | Path | RateScenario
-Info = dict[str, Array]
 
 
-class RateVectorEnv(VectorEnv[Array, Array, Array]):
+class RateVectorEnv(EpisodeVector):
     """Episodes of a rate scenario that `harness run` never scores.
 
     All of them run out of time together. One that tumbles before then is terminated, and starts
@@ -41,22 +38,12 @@ class RateVectorEnv(VectorEnv[Array, Array, Array]):
         sets: Iterable[str] = (),
         render_mode: None = None,
     ) -> None:
-        if num_envs < 1:
-            raise InputError(f"num_envs must be at least 1, not {num_envs}")
-        self.scenario, self.num_envs = load_for(RateScenario, scenario, sets, render_mode), num_envs
+        super().__init__(num_envs, *_spaces())
+        self.scenario = load_for(RateScenario, scenario, sets, render_mode)
         self.loop_hz = self.scenario.loop_hz or DEFAULT_LOOP_HZ
-        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
-        self.single_observation_space, self.single_action_space = _spaces()
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
         self._batch: ObservedBatch | None = None
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, object] | None = None
-    ) -> tuple[Array, Info]:
-        if options and "reset_mask" in options:
-            raise InputError("these environments are reset all together, so there is no reset_mask")
-        super().reset(seed=seed)
+    def _start(self) -> tuple[Array, Info]:
         self._batch = ObservedBatch(self.scenario, self.num_envs, self.np_random)
         observation, info, _ = self._batch.sense()
         return observation, self._named(info)
