@@ -1,4 +1,4 @@
-"""The tables of docs/results-papers.md, on a small budget: about eight CPU-minutes, one seed.
+"""The tables of docs/results-rate.md, on a small budget: about eight CPU-minutes, one seed.
 
     python -m benchmarks.dual_ablations [parts] [windows] [adversaries] [gymnasium]
 

@@ -1,4 +1,4 @@
-"""The table of algorithms on the rate task in docs/results-papers.md. About 6 minutes of one core.
+"""The table of algorithms on the rate task in docs/results-rate.md. About 6 minutes of one core.
 
 Policies are cached, so an interrupted run goes on where it stopped.
 """
