@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from harness.core.arrays import Array
+from harness.core.position_inputs import OBSERVED_WIDTH, WIDTHS
 from harness.envs.scenarios import load_for
 from harness.envs.vector import EpisodeVector, Info
 from harness.scenario.draw import draw
-from harness.tasks.position.interface import OBSERVED_WIDTH, WIDTHS
 from harness.tasks.position.loop.world import PositionWorld
 from harness.tasks.position.scenario import PositionScenario
 

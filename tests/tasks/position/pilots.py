@@ -23,7 +23,7 @@ def flown(traces=False, **keys):
 
 
 def height_policy(path):
-    from harness.tasks.position.interface import INPUTS
+    from harness.core.position_inputs import INPUTS
 
     up = np.zeros((3, 4))
     up[2] = 1

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from harness.controllers.geometric.law import steer
 from harness.core.arrays import Array, Floats32
 from harness.core.compiled import LANES, Block, F, Layout, block_dtype, kernel, per_lane, stage
+from harness.core.position_inputs import OBSERVED_WIDTH, STARTS, WIDTHS
 from harness.sim import free_model, gyro, motors, navigation, sensors
 from harness.sim.body import DPS_PER_RAD_S
 from harness.sim.clock import next_tick
@@ -12,8 +14,6 @@ from harness.sim.gyro import sample_gyro
 from harness.sim.motors import drive_motors
 from harness.sim.navigation import locate, run_estimator
 from harness.sim.sensors import sample_sensors
-from harness.tasks.position.baselines.law import steer
-from harness.tasks.position.interface import OBSERVED_WIDTH, STARTS, WIDTHS
 from harness.tasks.position.loop import path, score
 from harness.tasks.position.loop.path import ORDERS, follow_path
 from harness.tasks.position.loop.score import SCORE_MS, score_commands, score_motion

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from harness.controllers.base import Controller
+from harness.controllers.geometric.law import LAW
 from harness.core.arrays import Array, Bools, Floats32
 from harness.core.compiled import LANES, new_blocks, put, take
 from harness.core.flights import Flights, Trace, add_extras
 from harness.core.inputs import SENSOR_WIDTHS
+from harness.core.position_inputs import OBSERVED_WIDTH, STARTS, WIDTHS
 from harness.scenario.draw import Episodes
 from harness.sim.aircraft import hover_throttle
 from harness.sim.clock import physics_hz, set_up_clock
@@ -20,8 +22,6 @@ from harness.sim.motors import set_up_motors
 from harness.sim.navigation import set_up_navigation
 from harness.sim.sensors import switch_on
 from harness.tasks.position.baselines.controller import Baseline
-from harness.tasks.position.baselines.law import LAW
-from harness.tasks.position.interface import OBSERVED_WIDTH, STARTS, WIDTHS
 from harness.tasks.position.loop.path import set_up_path
 from harness.tasks.position.loop.score import SCORE_MS, read_scores, set_up_score
 from harness.tasks.position.loop.tick import BLOCK, TRACE_COLUMNS, TRACE_WIDTH, advance

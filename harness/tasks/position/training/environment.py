@@ -9,11 +9,11 @@ from torch import Tensor
 
 from harness.core.arrays import Array, Floats32
 from harness.core.constants import GRAVITY_MPS2
+from harness.core.position_inputs import WIDTHS
 from harness.learn.recipes import Target
 from harness.learn.rollout import StepResult
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
-from harness.tasks.position.interface import WIDTHS
 from harness.tasks.position.loop.world import PositionWorld
 from harness.tasks.position.training import policy
 from harness.tasks.position.training.family import on_any_aircraft

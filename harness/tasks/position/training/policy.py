@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from harness.core.constants import GRAVITY_MPS2
+from harness.core.position_inputs import WIDTHS
 from harness.core.quaternions import rotation_terms
 from harness.sim.aircraft import ROTOR_SIDES, ROTOR_SPINS
-from harness.tasks.position.interface import WIDTHS
 
 LOOP_HZ = 100.0
 AXES = 4  # roll, pitch, yaw and thrust

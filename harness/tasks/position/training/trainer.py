@@ -3,11 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
+from harness.core.position_inputs import WIDTHS
 from harness.learn.adversarial import TrainingSetup, reinforce
 from harness.learn.policy_folder import TrainingResult, load_weights, to_onnx
 from harness.learn.ppo import PpoSettings
 from harness.learn.session import TrainingSession
-from harness.tasks.position.interface import WIDTHS
 from harness.tasks.position.training.backprop import warm_start
 from harness.tasks.position.training.environment import PositionGame, TrainingFlights
 from harness.tasks.position.training.policy import (

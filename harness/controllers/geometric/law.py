@@ -10,10 +10,10 @@ import numpy as np
 
 from harness.core.compiled import LANES, Block, F, block_dtype, clip, per_lane, scalar, stage
 from harness.core.constants import GRAVITY_MPS2, RAD_S_PER_RPM
+from harness.core.position_inputs import OBSERVED_WIDTH, STARTS
 from harness.sim.aircraft import ROTOR_SIDES
 from harness.sim.body import DPS_PER_RAD_S, settled_speed
 from harness.sim.rotation import rotated
-from harness.tasks.position.interface import OBSERVED_WIDTH, STARTS
 
 _POSITION, _VELOCITY, _ATTITUDE, _GYRO, _TARGET, _SPEED, _ACCEL, _JERK, _SNAP, _RPM, _FELT = (
     STARTS.values()

@@ -1,0 +1,1 @@
+"""The geometric control law for an aircraft that flies free, and its tune."""
