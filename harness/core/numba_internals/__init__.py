@@ -12,11 +12,8 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite.binding import Linkage
 from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.dispatcher import Dispatcher
 from numba.core.runtime.nrt import rtsys
 
@@ -34,8 +31,9 @@ _jit = partial(numba.njit, fastmath={"contract", "nsz"}, error_model="numpy")
 
 def compile_inner(function: Function, *, inline: bool) -> Function:
     """Compile a function that allocates nothing, and that only compiled code can call."""
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     # Numba's own `inline="always"` keeps the caller's loop from vectorising.
-    jit = _jit(forceinline=inline, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    jit = _jit(forceinline=inline, _nrt=False, pipeline_class=_inner_compiler, **unwrapped)
     return cast(Function, jit(function))
 
 
@@ -43,7 +41,7 @@ def compile_cached(function: Function, folder: Path) -> Function:
     """Compile a function that releases the GIL, and keep its machine code in `folder`."""
     users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
     try:
-        compiled = _jit(nogil=True, pipeline_class=_SelfContained)(function)
+        compiled = _jit(nogil=True, pipeline_class=_kernel_compiler)(function)
         compiled._cache = _QuickCache(function)  # type: ignore[attr-defined, no-untyped-call]
     finally:
         _config.CACHE_DIR = users_folder
@@ -53,6 +51,19 @@ def compile_cached(function: Function, folder: Path) -> Function:
 def python_source(value: object) -> FunctionType | None:
     """The Python function behind a compiled one; None for any other value."""
     return value.py_func if isinstance(value, Dispatcher) else None
+
+
+# A run that finds its kernels in the cache never imports the compilers, which would take 0.2 s.
+def _inner_compiler(*arguments: object) -> object:
+    from harness.core.numba_internals.compilers import InnerCompiler
+
+    return InnerCompiler(*arguments)
+
+
+def _kernel_compiler(*arguments: object) -> object:
+    from harness.core.numba_internals.compilers import KernelCompiler
+
+    return KernelCompiler(*arguments)
 
 
 class _QuickCache(FunctionCache):
@@ -74,25 +85,3 @@ class _QuickCache(FunctionCache):
 def _announce_compiling() -> None:
     if sys.stderr is not None and sys.stderr.isatty():
         logger.warning("Compiling for this machine. Later runs skip this.")
-
-
-class _SelfContained(Compiler):
-    """Builds a kernel that calls only its own copies of the stages.
-
-    Numba would call whichever copy the process loaded first. Copies are optimised apart, and so
-    round differently: a result would depend on what had been compiled or flown before it.
-    """
-
-    def compile_extra(self, func: FunctionType) -> object:
-        codegen = self.state.targetctx.codegen()
-        self.state.library = _OwnCopies(codegen, func.__qualname__)  # type: ignore[no-untyped-call]
-        self.state.library.enable_object_caching()
-        return super().compile_extra(func)  # type: ignore[no-untyped-call]
-
-
-class _OwnCopies(JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        super()._optimize_final_module()  # type: ignore[no-untyped-call]
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal

@@ -1,0 +1,51 @@
+"""Numba's compiler, with our lowering and linking in place of its own."""
+
+from types import FunctionType
+from typing import Any
+
+from numba.core import compiler, typed_passes, types, untyped_passes
+
+from harness.core.numba_internals.linking import InnerLibrary, KernelLibrary
+from harness.core.numba_internals.lowering import ShortLowering
+
+_Compiler: Any = compiler.Compiler  # which has no annotations
+
+# Numba writes out its arguments' types before each pass. A block has hundreds of fields, and its
+# name, which is made once, says as much.
+types.Record.__repr__ = types.Record.__str__  # type: ignore[method-assign]
+
+
+class KernelCompiler(_Compiler):  # type: ignore[misc]
+    library: type = KernelLibrary
+    skipped: tuple[type, ...] = ()
+
+    def compile_extra(self, function: FunctionType) -> object:
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+    def define_pipelines(self) -> object:
+        pipeline: Any = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [
+            (ShortLowering if step is typed_passes.NativeLowering else step, description)
+            for step, description in pipeline.passes
+            if step not in self.skipped
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class InnerCompiler(KernelCompiler):
+    library = InnerLibrary
+    # These serve closures, `with`, and expressions over whole arrays, which a stage cannot have.
+    skipped = (
+        untyped_passes.WithLifting,
+        untyped_passes.InlineClosureLikes,
+        untyped_passes.MakeFunctionToJitFunction,
+        untyped_passes.InlineInlinables,
+        untyped_passes.FindLiterallyCalls,
+        untyped_passes.LiteralUnroll,
+        untyped_passes.LiteralPropagationSubPipelinePass,
+        typed_passes.NopythonRewrites,
+        typed_passes.AnnotateTypes,
+    )
