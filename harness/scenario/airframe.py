@@ -65,6 +65,8 @@ class Rotor(Section):
     """About its shaft. Speeding it up turns the body the other way."""
     lag_ms: Annotated[Number, Within(2, 1000)] = _ESTIMATED
     """Time constant of its speed."""
+    fall_lag_ratio: Annotated[Number, Within(0.2, 5)] = 1.0
+    """Its lag in slowing down over that in speeding up. `lag_ms` is their harmonic mean."""
     delay_ms: Annotated[Number, Within(0, 50)] = 0.0
     """Dead time of the ESC, added to the scenario's `latency_ms`."""
     esc_lag_ms: Annotated[Number, Within(0, 50)] = 0.0

@@ -37,6 +37,7 @@ LAYOUT: Layout = {
     "curve": per_lane(4),
     "thrust_factor": per_lane(4),
     "inverse_lag": per_lane(4),  # 1/s
+    "lag_skew": per_lane(),  # the share of `inverse_lag` added in rising and taken off in falling
     "max_rise": per_lane(),
     "max_fall": per_lane(),
     "rotor_inertia": per_lane(),
@@ -68,6 +69,7 @@ def set_up_body(blocks: Array, episodes: Episodes, throttle: Floats) -> None:
         "curve": curve,
         "thrust_factor": rotor("thrust_n_s2")[:, None] * imbalance,
         "inverse_lag": 1000 / rotor("lag_ms")[:, None],
+        "lag_skew": (rotor("fall_lag_ratio") - 1) / (rotor("fall_lag_ratio") + 1),
         "max_rise": rotor("max_rise_rad_s2"),
         "max_fall": rotor("max_fall_rad_s2"),
         "rotor_inertia": rotor("inertia_kg_m2"),
@@ -119,7 +121,7 @@ def move_body(b: Block) -> None:
             u, speed = b.applied[m, i], b.speed[m, i]
             target = settled_speed(b, i, u, has_root)
             wanted = (target * b.supply[i] - speed) * b.inverse_lag[m, i]
-            accel = clip(wanted, -b.max_fall[i], b.max_rise[i])
+            accel = clip(wanted + b.lag_skew[i] * abs(wanted), -b.max_fall[i], b.max_rise[i])
 
             x = b.rotor_at[m, 0, i] - b.centre[0, i]
             y = b.rotor_at[m, 1, i] - b.centre[1, i]

@@ -198,6 +198,24 @@ def test_throttle_limit(kind, expected):
     assert out[:, COLUMNS.index("mixer_throttle")] == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("link_hz", [50, 250])
+def test_4_2_boosts_feedforward_by_the_change_in_a_frame_on_any_link(link_hz):
+    """Under a steady acceleration, the boost and each filter only shift feedforward in time."""
+
+    def shift_ms(*lines):
+        rates = ["set roll_srate = 0", "set ff_interpolate_sp = ON", "set ff_smooth_factor = 50"]
+        settings = parse_tune("\n".join(["# Betaflight / STM32F405 4.2.9", *rates, *lines]), "")
+        channels = 1500 + np.outer((np.arange(500) / 25) ** 2, [1, 0, 0, 0])
+        out = run(settings.settings, np.zeros(500), channels=channels, link_hz=link_hz)
+        f_a_ms = 0.013754 * 0.9 * 0.4 * 2000 / 25**2
+        return out[300:, COLUMNS.index("f_roll")].mean() / f_a_ms
+
+    frame_ms = 1000 / link_hz
+    assert shift_ms() - shift_ms("set ff_boost = 0") == pytest.approx(1.5 * frame_ms, rel=0.1)
+    slower = shift_ms("set rc_smoothing_derivative_hz = 20")
+    assert shift_ms() - slower == pytest.approx(1000 / (2 * np.pi) * (1 / 20 - 1 / 90), rel=0.1)
+
+
 def test_2025_meanings():
     def tune(version, *lines):
         return parse_tune("\n".join([f"# Betaflight / SITL {version}", *lines]), "tune").settings

@@ -44,3 +44,17 @@ def test_an_escs_lag_is_not_rounded_to_ticks(loop_hz):
         applied = world.actuate(np.full((1, 4), tick / 100))[0, 0]
         world.sense(0, 0)
     assert (0.99 - applied) * 100 / loop_hz == pytest.approx(0.0004, rel=0.01)
+
+
+def test_a_rotor_can_slow_down_more_slowly_than_it_speeds_up():
+    def lag_ms(command):
+        keys = {"airframe__rotor__lag_ms": 30, "airframe__rotor__fall_lag_ratio": 2}
+        world = RateWorld(draw(small(**keys, latency_ms=0), [0]), 1000)
+        rpm = []
+        for tick in range(1000):
+            world.step(np.full((1, 4), 0.3 if tick < 500 else command, np.float32))
+            rpm.append(world.inputs.rpm[0, 0])
+        left = np.array(rpm[499:]) - rpm[-1]
+        return left.sum() / left[0]
+
+    assert [lag_ms(0.32), lag_ms(0.28)] == pytest.approx([22.5, 45], abs=1.5)

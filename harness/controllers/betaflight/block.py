@@ -138,7 +138,8 @@ _SETTINGS: Layout = {
     **_numbers("min_check raised_us airmode shortest_interval_s"),
     **_numbers("smoothing_fixed_hz smoothing_per_link_hz", 3),
     **dict.fromkeys(
-        ["since_2025", "smoothing_on", "fills_in_repeats", "mixer_type", "reads_rpm"], _INT
+        ["is_4_2", "since_2025", "smoothing_on", "fills_in_repeats", "mixer_type", "reads_rpm"],
+        _INT,
     ),
     **_numbers("max_rate_dps transition_per_us rate_limit_gain", 3),
     **_numbers("speed_smoothing_s jitter feedforward_boost yaw_hold_s yaw_hold_gain"),

@@ -231,6 +231,7 @@ def _rc(s: Settings) -> dict[str, ArrayLike]:
     raised_us = low + math.ceil(s["airmode_start_throttle_percent"] * (2000 - low) / 100)
     factors = [s["rc_smoothing_auto_factor"]] * 2 + [s["rc_smoothing_auto_factor_throttle"]]
     return {
+        "is_4_2": s.release == (4, 2),
         "since_2025": s.since_2025,
         "shortest_interval_s": 0.8e-3 if s.since_2025 else 0.95e-3,
         "throttle_curve": throttle_curve(s),

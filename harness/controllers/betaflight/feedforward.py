@@ -1,8 +1,8 @@
 """Feedforward: how fast the setpoint is moving, estimated once for each link frame.
 
-Up to 4.5 and from 2025.12 the estimates differ. Each writes `estimate` and `attenuation`, and
-`feed_forward` does what both have in common. They are inlined, since with the axis as an argument
-their loops are not vectorised.
+The estimate differs in 4.2, up to 4.5 and from 2025.12. Each writes `estimate` and `attenuation`,
+and `feed_forward` does what they have in common. They are inlined, since with the axis as an
+argument their loops are not vectorised.
 """
 
 from harness.controllers.betaflight.block import FEEDFORWARD, SETPOINT
@@ -16,6 +16,17 @@ def _within_rate_limit(value: float, setpoint: float, top: float, gain: float) -
     """Feedforward fades as it pushes the setpoint toward its top rate, unless `gain` is 0."""
     room = max(F(0), top - abs(setpoint)) * gain
     return clip(value, -room, room) if gain * value * setpoint > 0 else value
+
+
+@scalar
+def _estimate_in_4_2(b: Block, a: int) -> None:
+    """The boost does not grow with the link's rate, and is smoothed only once."""
+    k, boost = b.speed_gain[0], b.feedforward_boost
+    for i in range(LANES):
+        measured = (b.new_setpoint[i] - b.held[SETPOINT + a, i]) / b.interval_s[0, i]
+        change = k * (measured + F(TINY) - b.speed[a, i])
+        b.estimate[i], b.attenuation[i] = b.speed[a, i] + (F(1) + boost) * change, F(1)
+        b.speed[a, i] += b.pending[i] * change
 
 
 @scalar
@@ -88,6 +99,8 @@ def feed_forward(b: Block) -> None:
             b.new_stick[i], b.move[i] = stick, abs(stick - b.last_stick[a, i])
         if b.since_2025:
             _estimate_since_2025(b, a)
+        elif b.is_4_2:
+            _estimate_in_4_2(b, a)
         else:
             _estimate_until_4_5(b, a)
 

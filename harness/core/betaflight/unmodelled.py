@@ -31,7 +31,7 @@ _INACTIVE = {
 # so at another value the tune is not approximated, but flown on another aircraft.
 LAYOUT = {name: _INACTIVE[name] for name in ("mixer", "feature_3d")}
 # The releases whose feedforward is not modelled, and the one whose law stands in.
-_OTHER_FEEDFORWARD = {(4, 2): "4.5", (4, 3): "4.5", (4, 4): "4.5", (4, 6): "2025.12"}
+_OTHER_FEEDFORWARD = {(4, 3): "4.5", (4, 4): "4.5", (4, 6): "2025.12"}
 _AIRMODE = "28"  # its number among the modes that a switch can turn on
 # On by default, but they act only in a crash or a runaway.
 EMERGENCY = {"yaw_spin_recovery": "AUTO", "runaway_takeoff_prevention": "ON"}
@@ -76,9 +76,9 @@ def is_watched(name: str) -> bool:
 
 
 def approximated(version: Version, name: str) -> bool:
-    """Whether the model flies this setting, by its 4.5 name, with another release's law."""
+    """Whether the model flies this setting, by its 4.5 name, only roughly."""
     return (
-        (name.startswith("feedforward_") and version.release in _OTHER_FEEDFORWARD)
+        (name.startswith("feedforward_") and version.release in (*_OTHER_FEEDFORWARD, (4, 2)))
         or (name.startswith("anti_gravity_") and version.release < (4, 4))
         or (name.startswith("rc_smoothing_") and version.release < (4, 3))
     )
@@ -115,6 +115,7 @@ def unmodelled(
     if version.release == (4, 2):
         found.append("RC smoothing (flown as 4.5's PT3 at the same cutoff)")
         if feedforward:
+            found.append("feedforward (repeated radio frames are not filled in)")
             note("ff_spike_limit", others.get("ff_spike_limit", "60"), "left out")
         note("feature_dynamic_filter", values["feature_dynamic_filter"], "flown as one 4.5 notch")
     return found

@@ -29,6 +29,7 @@ from harness.core.errors import InputError
 RELEASES = ((4, 2), (4, 3), (4, 4), (4, 5), (4, 6), (2025, 12), (2026, 6))
 MODEL = (4, 5)
 SCOPES = ("master", "profile", "rateprofile")
+_PT3_A_PT1 = 1.53  # the ratio of cutoffs that gives these filters the same delay
 
 NAMES_IN_4_2 = {
     "gyro_lpf1_type": "gyro_lowpass_type",
@@ -238,7 +239,10 @@ def _number(values: Mapping[str, Value], name: str) -> int:
 
 def _from_4_2(values: Mapping[str, Value]) -> dict[str, Value]:
     # 4.2's automatic cutoff is half the link rate, less `smoothness` percent.
-    factor = round(30 / (1 - _number(values, "rc_smoothing_auto_smoothness") / 100) - 10)
+    share = 1 - _number(values, "rc_smoothing_auto_smoothness") / 100
+    factor = round(30 / share - 10)
+    # Its feedforward has a PT1, by default at that share of 100 Hz whatever the link's rate.
+    feedforward_hz = _number(values, "rc_smoothing_derivative_hz") or 100 * share
     interpolation = str(values["ff_interpolate_sp"])
     averaged = interpolation.startswith("AVERAGED")
     return {
@@ -253,7 +257,7 @@ def _from_4_2(values: Mapping[str, Value]) -> dict[str, Value]:
         **(
             {"feedforward_boost": 0, "feedforward_smooth_factor": 0}
             if interpolation == "OFF"
-            else {}
+            else {"rc_smoothing_feedforward_cutoff": round(_PT3_A_PT1 * feedforward_hz)}
         ),
     }
 

@@ -123,6 +123,7 @@ def twin_airframe(twin: Twin, scale: Scale | None, reach: float) -> dict[str, ob
             "torque_per_thrust_m": uncertain(radians[YAW] * yaw / thrust_a_command, YAW),
             "inertia_kg_m2": uncertain(rotor_inertia, SPIN_UP),
             "lag_ms": uncertain(dynamics.values[LAG], LAG),
+            "fall_lag_ratio": rounded(rotor.fall_lag_ratio),
             "delay_ms": rounded(dead_ms),
             "esc_lag_ms": between(*delays_ms - dead_ms),
             "max_rise_rad_s2": limit(RISE),

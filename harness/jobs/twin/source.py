@@ -15,7 +15,7 @@ from harness.core.errors import InputError
 from harness.core.flights import Trace
 from harness.core.rates import RateCurve
 from harness.logs.airborne import Airborne, find_airborne, moving_mean, sample_s
-from harness.logs.blackbox.header import header_link_hz, header_loop_hz, header_numbers
+from harness.logs.blackbox.header import header_link_hz, header_loop_hz
 from harness.logs.blackbox.tune import header_tune, require_one_tune, with_propellers
 from harness.logs.log import Log
 from harness.logs.read import acro_sticks, pick_flight, read_log
@@ -27,10 +27,11 @@ SLOWEST_LOG_HZ = 200
 BLOCK_MS = 2000
 _SAME_CURVE_WITHIN = 0.1
 _MOST_FRAMES_APART = 3.5
+# Joining a stick's steps blurs it as much as two means over a frame, and one such mean follows.
+# Sticks that were logged after RC smoothing, as in 4.2, need no joining but get that twice.
+_BLURS = 3
 # From 4.5, angle mode relaxes the I term five times as readily, as a fifth of the cutoff would.
 _ANGLE_MODE_RELAX = 0.2
-_BOOST_ALIKE_HZ = 100  # the link rate at which all versions boost feedforward alike
-_PT3_A_PT1 = 1.53  # the ratio of cutoffs that gives these filters the same delay
 _COMMAND_A_FEEDFORWARD = 4 * 0.013754e-5  # of the four motors together, per deg/s² and unit of F
 _LEAST_FEEDFORWARD = 0.4  # of the tune's; flights that have it show 0.5 or more
 
@@ -82,7 +83,10 @@ class Source:
         # would repeat some and skip others, and feedforward would answer each with a kick.
         t_s = self.take_off_s + np.arange(len(self.flight)) / HZ
         joined = np.column_stack([_join_steps(t_s, trace.t_s, x, frame_s) for x in sticks.T])
-        return moving_mean(joined, round(HZ * frame_s))
+        smooth = moving_mean(joined, round(HZ * frame_s))
+        # On a slow link that would lose half the power of quick movements, so it is given back.
+        lost = _BLURS * (smooth - moving_mean(smooth, round(HZ * frame_s)))
+        return np.clip(smooth + lost, -1, 1)
 
     @cached_property
     def as_acted(self) -> tuple[Settings, float]:
@@ -165,7 +169,7 @@ def _source(
         raise InputError("; ".join([lack, *log.notes.values()]))
     if (sample_hz := 1 / sample_s(trace.t_s)) < SLOWEST_LOG_HZ:
         raise InputError(f"logged at {sample_hz:.0f} Hz; a twin needs {SLOWEST_LOG_HZ}")
-    tune = _with_feedforward_of_4_2(_tune(log, betaflight), log)
+    tune = _tune(log, betaflight)
     flight = on_grid(trace, airborne, LONGEST_S)
     try:
         tune = with_propellers(tune, yaw_reversed(flight))
@@ -204,21 +208,3 @@ def _tune(log: Log, betaflight: str | None) -> Tune:
     if different := disagreements(log.header, tune):
         raise InputError(f"{betaflight} has {'; '.join(different[:4])}; give the tune that flew")
     return tune
-
-
-def _with_feedforward_of_4_2(tune: Tune, log: Log) -> Tune:
-    """The settings with which the model's feedforward acts as that of Betaflight 4.2 did.
-
-    Its boost did not grow with the link's rate, and was smoothed once and not twice. Its filter
-    was a PT1, whose cutoff is logged.
-    """
-    cutoffs_hz = header_numbers(log.header, "rc_smoothing_active_cutoffs")
-    if tune.version.release != (4, 2) or len(cutoffs_hz) != 2:
-        return tune
-    boost = tune.settings["feedforward_boost"] * _BOOST_ALIKE_HZ / header_link_hz(log.header)
-    boost /= 1 - tune.settings["feedforward_smooth_factor"] / 100
-    equivalents = {
-        "feedforward_boost": min(round(boost), 50),
-        "rc_smoothing_feedforward_cutoff": int(np.clip(_PT3_A_PT1 * cutoffs_hz[1], 0, 255)),
-    }
-    return tune.changed({tune.version.own_name(name): each for name, each in equivalents.items()})

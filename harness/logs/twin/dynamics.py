@@ -29,14 +29,14 @@ FEWEST_WINDOWS = 6
 FLATNESS = 0.85  # yaw inertia over the sum of the other two, which is 1 for a flat plate
 THRUST_GONE_MPS = 25.0  # as for NF1; a log has no airspeed to fit it to
 YAW_AT_HZ = 5
-ROLL, PITCH, YAW, SPIN_UP, DAMPING, BEND, LAG, RISE, FALL, DELAY = range(10)
+ROLL, PITCH, YAW, SPIN_UP, DAMPING, BEND, LAG, FALL_LAG, RISE, FALL, DELAY = range(11)
 
 # For small quads in general: the middle, and the factor either way that is one standard
 # deviation. This is what is left where the flight says nothing.
 _TYPICAL = np.array([8e4, 7e4, 1e4, 1.5e3, 1.0, *astuple(FittedRotor())[2:]])
-_TYPICAL_SPREAD = np.log([2.0, 2.0, 2.0, 2.0, 2.0, 1.5, 1.7, 1.35, 1.35, 1.7])
+_TYPICAL_SPREAD = np.log([2.0, 2.0, 2.0, 2.0, 2.0, 1.5, 1.7, 1.25, 1.35, 1.35, 1.7])
 _MEASURED_SPREAD = 1e-3
-_THRUST_LAG_SPREAD = 0.2  # around that of eRPM, as rotors speed up more quickly than they slow down
+_THRUST_LAG_SPREAD = 0.2  # around that of eRPM, which comes out a tenth to a third longer
 _GENTLE_DPS2 = 500.0
 _LEAST_SPREAD = 0.02  # of a moment, as a share of its size: no model is exact
 _OVERLAP = 0.6  # a moment's real part has half its variance, and more as windows overlap
@@ -52,7 +52,7 @@ class Dynamics:
     ROLL, PITCH, YAW: steady deg/s² at hover for a mixer command of one full scale on that axis;
     SPIN_UP: deg/s of yaw that the same command gives at once, by speeding up the rotors;
     DAMPING: the share of the yaw rate that air takes away in a second;
-    BEND, LAG, RISE, FALL: as in `FittedRotor`;
+    BEND, LAG, FALL_LAG, RISE, FALL: as in `FittedRotor`;
     DELAY: ms, from a command to the filtered gyro.
     """
 
@@ -243,6 +243,7 @@ def _solve(start: Dynamics, flight: Flight, starts: Array) -> tuple[Floats, Floa
     calmness = 1 / (sizes + np.median(sizes, axis=0) + 1e-9)
     logs = np.log(start.values)
     low, high = logs - 4 * _TYPICAL_SPREAD, logs + 4 * _TYPICAL_SPREAD
+    low[FALL_LAG], high[FALL_LAG] = np.log([0.5, 4])
     high[BEND] = np.log(0.501)  # or the speed would fall towards full command
     options = {"bounds": (low, high), "x_scale": start.spread, "ftol": 2e-3, "max_nfev": 30}
     first = least_squares(misfit, logs, args=(noise(moments(left_over(logs))),), **options).x

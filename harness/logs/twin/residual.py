@@ -60,7 +60,7 @@ def fit_turbulence(dynamics: Dynamics, flight: Flight) -> FittedTurbulence:
         return sizes, passed * np.gradient(hz)
 
     load = dynamics.load(flight)[:, None]
-    sinking = follow(np.maximum(1 - load, 0) ** 2, WASH_MEMORY_MS, 0.0, np.inf, np.inf)
+    sinking = follow(np.maximum(1 - load, 0) ** 2, WASH_MEMORY_MS, 1.0, 0.0, np.inf, np.inf)
     causes = np.hstack([np.ones_like(load), load, sinking * np.sqrt(load)])[::THINNING][rows]
     shares = _shares(causes, band(_WASH_HZ)[0][:, :2].mean(axis=1))
     sizes, widths = zip(*map(band, pairwise(_BAND_EDGES_HZ)), strict=True)

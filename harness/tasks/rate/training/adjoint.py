@@ -104,7 +104,7 @@ def step_back(
         root = np.sqrt(max(u, F(1e-3)))
         target = b.curve[0, i] + u * (b.curve[1, i] + u * b.curve[2, i]) + root * b.curve[3, i]
         slope = b.curve[1, i] + F(2) * u * b.curve[2, i] + F(0.5) * b.curve[3, i] / root
-        inverse_lag = b.inverse_lag[m, i]
+        inverse_lag = b.inverse_lag[m, i] * (F(1) + b.lag_skew[i] * np.sign(target - speed))
         free = -b.max_fall[i] < (target - speed) * inverse_lag < b.max_rise[i]
         by_accel = dt * by_speed[n, m] - b.spin[m] * b.rotor_inertia[i] * by_yaw
         by_target = inverse_lag * by_accel if free else F(0)
