@@ -4,7 +4,8 @@ Episodes fly in blocks of `LANES`. A block is one NumPy record whose fields are 
 lane last, so `b.rate[axis, i]` sits at a constant offset and a plain innermost
 `for i in range(LANES)` loop becomes packed instructions. Inside such a loop, keep to arithmetic,
 `min`, `max`, `abs`, `np.sqrt` and conditional expressions, and write constants as `F(0.5)`: a bare
-float is 64 bits wide and halves the speed. Branch on settings outside the loop.
+float is 64 bits wide and halves the speed. Branch on settings outside the loop, gather a flag as a
+bool (`moved |= due`), and copy a whole field by assigning it (`b.command = loop.motors`).
 """
 
 import hashlib

@@ -22,8 +22,13 @@ _CHUNK_ROWS = 4096
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Rows of text and numbers. Text never becomes a formula, and None and NaN are empty cells."""
+    write_table(path, header, zip(*rows, strict=True))
+
+
+def write_table(path: Path, header: Sequence[str], columns: Iterable[Iterable[object]]) -> None:
+    """The same, given by columns, of which those that are arrays are written far faster."""
     with _opened(path, header, "\r\n") as file:
-        csv.writer(file).writerows(map(_cell, row) for row in rows)
+        csv.writer(file).writerows(zip(*map(_cells, columns), strict=True))
 
 
 def write_columns(path: Path, columns: Mapping[str, Array]) -> None:
@@ -48,6 +53,12 @@ def _opened(path: Path, header: Sequence[str], line_end: str) -> Iterator[io.Tex
     ):
         csv.writer(file, lineterminator=line_end).writerow(map(_cell, header))
         yield file
+
+
+def _cells(column: Iterable[object]) -> Iterable[str | int]:
+    if isinstance(column, np.ndarray) and column.dtype == float and np.isfinite(column).all():
+        return _lines(column[None]).decode().split()
+    return map(_cell, column)
 
 
 def _cell(value: object) -> str | int:

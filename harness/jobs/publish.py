@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.core.csv_file import write_csv
+from harness.core.arrays import Array
+from harness.core.csv_file import write_table
 from harness.core.files import write_whole
 from harness.judge import store
 from harness.judge.record import Record
@@ -46,11 +47,12 @@ def _write_episodes_csv(record: Record, path: Path) -> None:
     first = record.first_episode
     metrics = list(dict.fromkeys(m for flights in record.flights.values() for m in flights.metrics))
     drawn = {path: each for path, each in record.parameters.items() if len(each) >= episodes}
-    rows = []
+    parts: list[list[Array]] = []
     for name, flights in record.flights.items():
         n = len(flights.diverged)
         numbers = [*drawn.values(), *(flights.metrics.get(m, np.full(n, np.nan)) for m in metrics)]
-        columns = [each[:n].tolist() for each in (flights.diverged, *numbers)]
-        columns.append([flights.cause(position) for position in range(n)])
-        rows += [[name, first + i, *row] for i, row in enumerate(zip(*columns, strict=True))]
-    write_csv(path, ["controller", "episode", "diverged", *drawn, *metrics, "cause"], rows)
+        causes = np.array([flights.cause(position) for position in range(n)], object)
+        named = [np.full(n, name, object), first + np.arange(n), flights.diverged]
+        parts.append([*named, *(each[:n] for each in numbers), causes])
+    header = ["controller", "episode", "diverged", *drawn, *metrics, "cause"]
+    write_table(path, header, map(np.concatenate, zip(*parts, strict=True)))

@@ -85,9 +85,9 @@ def step(b: Block, parts: int) -> None:
     if not parts & PID:
         return
 
-    frames = np.int32(0)
+    frames = False
     for i in range(LANES):
-        frames |= np.int32(b.pending[i] > 0)
+        frames |= b.pending[i] > 0
     if frames:
         read_frames(b)
         feed_forward(b)
@@ -95,9 +95,7 @@ def step(b: Block, parts: int) -> None:
             b.pending[i] = 0
     smooth(b)
 
-    for a in range(3):
-        for i in range(LANES):
-            b.dterm[a, i] = b.filtered[a, i]
+    b.dterm = b.filtered
     move_cutoff(b.dterm_lpf1, b.cutoff_throttle)
     apply_filter(b.dterm_notch, b.dterm)
     apply_filter(b.dterm_lpf1, b.dterm)

@@ -26,7 +26,7 @@ def follow_throttle(b: Block) -> None:
     high_from, high_slope = b.tpa_breakpoint, b.tpa_slope
     low_until, low_slope, low_always = b.tpa_low_breakpoint, b.tpa_low_slope, b.tpa_low_always
     throttle_scale, throttle_limit = b.throttle_scale, b.throttle_limit
-    moved = np.int32(0)
+    moved = False
     for i in range(LANES):
         t = limited_throttle(b.smoothed[THROTTLE, i], throttle_scale, throttle_limit)
         rise, room = t - b.last_throttle[i], F(1) - t
@@ -46,7 +46,7 @@ def follow_throttle(b: Block) -> None:
         due = (percent != current) & (ticks >= wait)
         b.cutoff_throttle[i] = percent if due else current
         b.ticks_since_cutoff[i] = F(0) if due else ticks
-        moved |= np.int32(due)
+        moved |= due
     if moved:
         b.gyro_lpf1.is_current = b.dterm_lpf1.is_current = 0
 

@@ -70,7 +70,7 @@ def _bits(data: Array, bit: int, count: int) -> int:
     return (window >> (40 - (bit & 7) - count)) & ((1 << count) - 1)
 
 
-@stage
+@scalar
 def _elias(data: Array, bit: int) -> tuple[int, int]:
     """An Elias delta number, and the bit after it."""
     zeros = 0
@@ -85,7 +85,7 @@ def _elias(data: Array, bit: int) -> tuple[int, int]:
     return value, bit
 
 
-@stage
+@scalar
 def _three(data: Array, at: int, encoding: int, out: Array, field: int) -> int:
     """Three numbers whose sizes the first two bits select."""
     selector = data[at] >> 6
@@ -112,7 +112,7 @@ def _three(data: Array, at: int, encoding: int, out: Array, field: int) -> int:
     return int(at + selector + 1)
 
 
-@stage
+@scalar
 def _four(data: Array, at: int, out: Array, field: int) -> int:
     """Four numbers of 0, 4, 8 or 16 bits each."""
     bit = 8 * (at + 1)
@@ -125,7 +125,7 @@ def _four(data: Array, at: int, out: Array, field: int) -> int:
     return (bit + 7) >> 3
 
 
-@stage
+@scalar
 def _sparse(data: Array, at: int, count: int, out: Array, field: int) -> int:
     """Up to eight numbers, of which a bit mask names those that are not zero."""
     present = 1  # the firmware writes a lone field without a mask
@@ -140,7 +140,7 @@ def _sparse(data: Array, at: int, count: int, out: Array, field: int) -> int:
     return at
 
 
-@stage
+@scalar
 def _residuals(data: Array, at: int, encodings: Array, count: int, out: Array) -> int:
     """Read a frame's fields, before prediction, and return the position after them."""
     field = 0
@@ -191,7 +191,7 @@ def _after_event(data: Array, at: int) -> int:
     return -1
 
 
-@stage
+@scalar
 def _predict(
     values: Array, count: int, predictors: Array, constants: Array, history: Array, motor_0: int
 ) -> None:

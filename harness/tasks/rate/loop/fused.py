@@ -65,18 +65,14 @@ def fly_betaflight(
 @stage
 def _hand_over(b: Block, loop: Block) -> None:
     """Copy what Betaflight will read in this tick."""
-    frames = np.int32(0)
+    loop.gyro_dps, frames = b.gyro_dps, False
     for i in range(LANES):
-        for a in range(3):
-            loop.gyro_dps[a, i] = b.gyro_dps[a, i]
         loop.frame[i] = b.frame[i]
-        frames |= np.int32(b.frame[i])
-    min_check = loop.min_check
-    for i in range(LANES if frames else 0):
-        for a in range(3):
-            loop.sticks_us[a, i] = b.sticks_us[a, i]
-            loop.setpoint_dps[a, i] = b.setpoint_dps[a, i]
-        loop.throttle_us[i] = throttle_channel(b.throttle[i], min_check)
+        frames |= b.frame[i] > 0
+    if frames:
+        loop.sticks_us, loop.setpoint_dps, min_check = b.sticks_us, b.setpoint_dps, loop.min_check
+        for i in range(LANES):
+            loop.throttle_us[i] = throttle_channel(b.throttle[i], min_check)
     for m in range(4 if loop.reads_rpm else 0):
         for i in range(LANES):
             loop.rpm[m, i] = max(b.speed[m, i], F(0)) * RPM_PER_RAD_S
@@ -111,9 +107,7 @@ def _fly(
             if controller_runs(b):
                 _hand_over(b, loop)
                 step(loop, WHOLE_TICK)
-                for m in range(4):
-                    for i in range(LANES):
-                        b.command[m, i] = loop.motors[m, i]
+                b.command = loop.motors
                 if len(terms):
                     _keep_terms(loop, terms, number, terms_every)
             actuate(b, line, trace, trace_every_ms)

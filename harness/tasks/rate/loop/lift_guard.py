@@ -43,11 +43,11 @@ def review_lift(b: Block, ms: int, next_ms: int, due: bool) -> None:
 
     for level in range(_LEVELS if b.has_battery else 1):
         u = b.top_command * (F(1) - F(0.05) * F(level))
-        short = np.int32(0)
+        short = False
         for i in range(LANES):
             supply = battery_supply(b, i, u * u * b.hover_load[i])
             b.top_speed[i] = max(b.top_speed[i], supply * settled_speed(b, i, u, True))
-            short |= np.int32(b.top_speed[i] * b.top_speed[i] < b.hover_speed_squared[i])
+            short |= b.top_speed[i] * b.top_speed[i] < b.hover_speed_squared[i]
         if not short:
             break
 

@@ -82,10 +82,10 @@ def score_as_firmware(blocks: Array, lowest: ArrayLike, highest: ArrayLike) -> N
 @stage
 def check_commands(b: Block) -> None:
     """Note commands that no ESC could follow, and replace them with ones that it can."""
-    ms, unusual = b.ms, np.int32(0)
+    ms, unusual = b.ms, False
     for m in range(4):
         for i in range(LANES):
-            unusual |= np.int32(not (b.command[m, i] >= F(0)) & (b.command[m, i] <= F(1)))
+            unusual |= not (b.command[m, i] >= F(0)) & (b.command[m, i] <= F(1))
     for i in range(LANES if unusual else 0):
         faulty, flying = False, ms < b.end_ms[i]
         for m in range(4):
@@ -146,7 +146,7 @@ def score(b: Block) -> None:
             b.fast_error[a, i] += abs(error - b.slow_error[a, i]) if on else F(0)
 
     next_ms: Any = max(np.int32(ms + 1), np.int32(1000 * (b.t + 1 / b.tick_hz)))
-    ending = np.int32(0)
+    ending = False
     for i in range(LANES):
         b.sums[_ROW.samples, i] += b.scored[i]
         largest = b.largest_error[i]
@@ -155,7 +155,7 @@ def score(b: Block) -> None:
         b.sums[_ROW.final_samples, i] += F(final)
         flying = ms < b.end_ms[i]
         lose(b, i, NOT_FINITE, flying & (largest == F(np.inf)))
-        ending |= np.int32(flying & (next_ms >= b.end_ms[i]))
+        ending |= flying & (next_ms >= b.end_ms[i])
         bits = F(largest).view(np.int32)
         place = np.int32((bits >> _BIN_SHIFT) - _FIRST_BIN)
         found = min(max(place, np.int32(0)), np.int32(_BINS - 1))
@@ -214,7 +214,7 @@ def read_scores(blocks: Array, episodes: int) -> Flights:
             "mae_dps": mean[_ROW.mae_roll_dps : _ROW.mae_yaw_dps + 1].mean(0),
             "motor_activity": per_command[_ROW.activity] / 4 * loop_hz,
             "rms_dps": np.sqrt(mean[_ROW.square] / 3),
-            "p99_dps": _percentile(field("histogram")[:, :_BINS], 0.99),
+            "p99_dps": _percentile(take(blocks, "histogram", episodes)[:, :_BINS], 0.99),
             "delay_ms": 1000 * np.abs(sums[_ROW.lag] / sums[_ROW.slope]) / (2 * np.pi * _SLOW_HZ),
             "oscillation_dps": field("oscillation"),
             "final_error_dps": sums[_ROW.final] / sums[_ROW.final_samples],
@@ -231,7 +231,7 @@ def read_scores(blocks: Array, episodes: int) -> Flights:
     return flights
 
 
-def _percentile(histogram: Floats, share: float) -> Floats:
+def _percentile(histogram: Array, share: float) -> Floats:
     bits = (np.arange(_BINS + 1, dtype=np.int32) + _FIRST_BIN) << _BIN_SHIFT
     edges = bits.view(np.float32).astype(np.float64)
     edges[0] = 0
