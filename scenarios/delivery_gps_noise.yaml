@@ -7,3 +7,10 @@ noise:
 faults:
   gps: {drift_mps: {uniform: [0, 0.05]}, dropout_pct: 10}
   link: {delay_s: {uniform: [0, 0.5]}}
+
+gates:
+  - {controller: rmaddpg, metric: completion_pct, min: 95}
+  - {controller: rmaddpg, metric: completion_steps, max: 12.2}
+  # With such GPS a drone can mistake its side, and fly to its partner's marker. This gate accepts
+  # that, so a pass here does not mean that it is safe to fly.
+  - {controller: rmaddpg, metric: too_close_pct, max: 4.5}

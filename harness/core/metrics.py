@@ -19,6 +19,8 @@ class Metric:
     # "conditional": NaN marks episodes to which it does not apply, and these are left out.
     kind: Literal["value", "outcome", "conditional"] = "value"
     fails: str = ""  # for an outcome that is a way to fail: the outcome that counts the successes
+    # For a dangerous way to fail: the most that a gate on the successes alone allows of it.
+    tolerated_pct: float | None = None
     any_rig: bool = True  # if not, it takes `Task.examine`, which only the built-in rig calls
     absent: str = ""  # why an episode may have no value, as a clause
 

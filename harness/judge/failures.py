@@ -11,7 +11,7 @@ import numpy as np
 
 from harness.core.arrays import Bools, Floats
 from harness.core.flights import Flights
-from harness.judge.failed_episodes import unlimited_failures
+from harness.judge.failed_episodes import unallowed_failures
 from harness.judge.gates import GateResult, judge_gate
 from harness.judge.suspects import Suspect, find_suspects
 
@@ -55,9 +55,9 @@ def find_failures(record: Record) -> list[Diagnosis]:
         ):
             failures.append(failure)
     for name, gates in by_outcomes.items():
-        for metric in unlimited_failures(record.catalogue.values(), stated, name):
-            if (failing := record.flights[name].metrics.get(metric.name, np.zeros(1)) > 0).any():
-                failures.append(_counted(record, name, gates, metric.meaning, failing))
+        for metric, _ in unallowed_failures(record.flights[name], stated, name, record.catalogue):
+            failing = record.flights[name].metrics[metric.name] > 0
+            failures.append(_counted(record, name, gates, metric.meaning, failing))
     return failures
 
 

@@ -15,6 +15,7 @@ from harness.core.flights import Flights
 from harness.core.json_data import JsonObject, leaves, plain
 from harness.core.metrics import Catalogue, Metric
 from harness.judge.estimates import estimate
+from harness.judge.failed_episodes import dangers
 from harness.judge.failures import Diagnosis, find_failures
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
 from harness.judge.losses import LossCounts, count_losses, losses_in_words
@@ -235,6 +236,8 @@ def build_record(
     if error is None and kind != "fit" and (problem := invalid_twin(scenario)):
         results = [replace(g, verdict="fail", reason="the twin is not valid") for g in results]
         final, headline = "fail", problem
+    for each in dict.fromkeys(gate.controller for gate in results if final == "pass"):
+        headline = " ".join([headline, *dangers(flights[each], each, catalogue)]).strip()
     return Record(
         name=name,
         kind=kind,

@@ -149,3 +149,5 @@ class VelocityRig(PlantRig):
     def check(self) -> None:
         if getattr(self.scenario, "lag_s", NOMINAL_LAG_S) != NOMINAL_LAG_S:
             self.refuse(["lag_s"], "its vehicles follow commands with their own dynamics")
+        if getattr(self.scenario, "dynamics", "lag") != "lag":
+            self.refuse(["dynamics: full"], "its vehicles are its own, and carry no load")

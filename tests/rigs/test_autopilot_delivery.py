@@ -27,4 +27,4 @@ def test_a_dip_in_the_middle_of_a_step_is_seen():
     abreast = np.array([[[0.0, 1.0], [0.0, -1.0]]])
     plant.reset(Course(abreast, np.full((1, 2), 1.5), abreast + 5, np.ones(1)))
     with pytest.raises(RigError, match="off its height"):
-        plant.step(VelocityCommand(np.zeros((1, 2, 2)), np.zeros((1, 2)), np.zeros((1, 2))))
+        plant.step(VelocityCommand(np.zeros((1, 2, 2)), *np.zeros((2, 1, 2)), np.ones(1, bool)))

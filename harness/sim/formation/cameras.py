@@ -10,15 +10,28 @@ from harness.core.compiled import kernel, scalar
 from harness.sim.formation.plant import MARKER_M
 
 FALSE_BOX_PX = (10.0, 200.0)  # a false box's sides span those of true ones
-NEAR_M = 0.01  # a corner closer than this to the front camera's plane is far outside its image
+NEAR_M = 0.01  # a corner closer than this to a camera's plane is far outside its image
 DRAWS_PER_CAMERA = 7  # uniform: two misses, a false positive, its centre and its size
 
 
 @scalar
-def _pixel(camera: int, forward: float, left: float, height: float) -> tuple[float, float]:
-    depth = max(forward, NEAR_M) if camera == FRONT else height
-    below = -forward if camera == DOWN else height
+def _pixel(camera: int, axes: Floats, x: float, y: float, height: float) -> tuple[float, float]:
+    """Of the ground at (x, y) from the drone. `axes` has its forward, left and up as rows."""
+    forward = axes[0, 0] * x + axes[0, 1] * y - axes[0, 2] * height
+    left = axes[1, 0] * x + axes[1, 1] * y - axes[1, 2] * height
+    down = axes[2, 2] * height - axes[2, 0] * x - axes[2, 1] * y
+    depth = max(forward if camera == FRONT else down, NEAR_M)
+    below = -forward if camera == DOWN else down
     return WIDTH_PX / 2 - FOCAL_PX * left / depth, HEIGHT_PX / 2 + FOCAL_PX * below / depth
+
+
+@scalar
+def _orient(axes: Floats, roll: float, pitch: float, yaw: float) -> None:
+    cr, sr, cp, sp = math.cos(roll), math.sin(roll), math.cos(pitch), math.sin(pitch)
+    cy, sy = math.cos(yaw), math.sin(yaw)
+    axes[0, 0], axes[0, 1], axes[0, 2] = cy * cp, sy * cp, -sp
+    axes[1, 0], axes[1, 1], axes[1, 2] = cy * sp * sr - sy * cr, sy * sp * sr + cy * cr, cp * sr
+    axes[2, 0], axes[2, 1], axes[2, 2] = cy * sp * cr + sy * sr, sy * sp * cr - cy * sr, cp * cr
 
 
 @scalar
@@ -30,26 +43,42 @@ def _store(box: Floats, x1: float, y1: float, x2: float, y2: float) -> None:
     box[3] = min(max(y1, y2, 0.0), HEIGHT_PX)
 
 
+def project(
+    position_m: Floats,
+    yaw_rad: Floats,
+    height_m: Floats,
+    markers_m: Floats,
+    tilt_rad: Floats | None = None,
+) -> Floats:
+    """Ideal boxes [N, 2 drones, 2 cameras, 2 markers, 4]; NaN if a marker's centre is unseen.
+
+    `tilt_rad` [N, 2 drones, 2] is roll to the right and pitch down. Without it, drones are level.
+    """
+    tilt_rad = np.zeros(position_m.shape) if tilt_rad is None else tilt_rad
+    return _project(position_m, yaw_rad, height_m, markers_m, tilt_rad)
+
+
 @kernel
-def project(position_m: Floats, yaw_rad: Floats, height_m: Floats, markers_m: Floats) -> Floats:
-    """Ideal boxes [N, 2 drones, 2 cameras, 2 markers, 4]; NaN if a marker's centre is unseen."""
-    boxes = np.full((len(position_m), 2, 2, 2, 4), np.nan)
+def _project(
+    position_m: Floats, yaw_rad: Floats, height_m: Floats, markers_m: Floats, tilt_rad: Floats
+) -> Floats:
+    boxes, axes = np.full((len(position_m), 2, 2, 2, 4), np.nan), np.empty((3, 3))
     for n in range(len(position_m)):
         for drone in range(2):
-            cos, sin = math.cos(yaw_rad[n, drone]), math.sin(yaw_rad[n, drone])
+            _orient(axes, tilt_rad[n, drone, 0], tilt_rad[n, drone, 1], yaw_rad[n, drone])
             height = height_m[n, drone]
             for marker in range(2):
                 x = markers_m[n, marker, 0] - position_m[n, drone, 0]
                 y = markers_m[n, marker, 1] - position_m[n, drone, 1]
                 for camera in range(2):
-                    u, v = _pixel(camera, cos * x + sin * y, cos * y - sin * x, height)
+                    u, v = _pixel(camera, axes, x, y, height)
                     if not (0 <= u <= WIDTH_PX and 0 <= v <= HEIGHT_PX):
                         continue
                     x1, y1, x2, y2 = u, v, u, v
                     for corner in range(4):
                         cx = x + MARKER_M * (corner % 2 - 0.5)
                         cy = y + MARKER_M * (corner // 2 - 0.5)
-                        u, v = _pixel(camera, cos * cx + sin * cy, cos * cy - sin * cx, height)
+                        u, v = _pixel(camera, axes, cx, cy, height)
                         x1, y1, x2, y2 = min(x1, u), min(y1, v), max(x2, u), max(y2, v)
                     _store(boxes[n, drone, camera, marker], x1, y1, x2, y2)
     return boxes

@@ -5,13 +5,14 @@ between their starting points. Yaw is positive to the left and starts at zero.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from firmware_bridge.delivery import STEP_S
-from harness.core.arrays import Floats, Ints
+from harness.core.arrays import Bools, Floats, Ints
 from harness.core.compiled import kernel
 
 MARKER_M = 0.6  # the side of a marker; its edges lie along the world axes
@@ -28,7 +29,7 @@ class Course:
     drones_m: Floats  # [N, 2 drones, 2]
     height_m: Floats  # [N, 2 drones], held throughout
     markers_m: Floats  # [N, 2 markers, 2]
-    lag_s: Floats  # [N]; a plant with dynamics of its own has no use for it
+    lag_s: Floats  # [N]; an outside simulator has no use for it
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class VelocityCommand:
     velocity_mps: Floats  # [N, 2 drones, 2], in world axes
     yaw_dps: Floats  # [N, 2 drones]
     wind_mps: Floats  # [N, 2], the air's velocity in world axes
+    flying: Bools  # [N]; what becomes of the other episodes is not looked at
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Motion:
     # A simulator's own detections, [N, 2 drones, 2 cameras, 2 markers, 4], NaN where unseen.
     # Without them, the markers are projected through ideal cameras.
     boxes_px: Floats | None = None
+    lost: Mapping[str, Bools] = field(default_factory=dict)  # [N] for each cause, as a clause
+    signals: Mapping[str, Floats] = field(default_factory=dict)  # [N, ...] each, for traces
 
     @property
     def position_m(self) -> Floats:

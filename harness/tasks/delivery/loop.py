@@ -24,7 +24,8 @@ def fly(
 
     A trace has, for each step and both drones: `position_m`, `markers_m` and `believed_m` (where
     each drone's GPS put the other) in world axes, `yaw_deg`, `observation`, and the `action` that
-    followed, and the controller's extra outputs as `policy.NAME`.
+    followed, and the controller's extra outputs as `policy.NAME`. With `dynamics: full` it also has
+    `height_m`, `tilt_deg` (roll and pitch), and each rope's `tension_n` and lower end, `load_m`.
     """
     world = DeliveryWorld(episodes, plant)
     controller.reset({"observation": world.observation.reshape(-1, OBSERVATION_SIZE)})
@@ -46,6 +47,8 @@ def fly(
     score = world.score
     kept = [_trace(world, history, n) for n in range(len(episodes))] if traced else []
     flights = Flights(score.metrics(), np.zeros(len(world.episodes), bool), kept)
+    for cause, lost in score.lost.items():
+        flights.lose(lost, cause)
     flights.lose(score.outcome == Outcome.DIVERGED, "an action or the motion was not finite")
     return flights
 
@@ -59,6 +62,7 @@ def _snapshot(world: DeliveryWorld) -> dict[str, Array]:
         "yaw_deg": np.degrees(yaw),
         "observation": world.observation.copy(),
         "action": np.zeros((len(position), 2, 3)),
+        **world.motion.signals,
     }
 
 

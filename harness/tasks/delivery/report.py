@@ -43,8 +43,8 @@ def plot_episode(
 ) -> list[Block]:
     about = (
         "Flights from above. Arrows are the drones and their headings; the dotted line is the "
-        "load's rope. A cross is where a drone's GPS put its partner. Each drone must stop inside "
-        "a circle."
+        "load and its ropes. A cross is where a drone's GPS put its partner. Each drone must "
+        "stop inside a circle."
     )
     placed = {name: trace for name, trace in traces.items() if "markers_m" in trace.signals}
     maps = [_from_above(trace, name * (len(traces) > 1)) for name, trace in placed.items()]
@@ -57,7 +57,24 @@ def plot_episode(
         plots.rule("y", FARTHEST_M, label=f"too far, over {FARTHEST_M:g} m"),
     ]
     separation = plots.chart(apart, "time, s", "separation, m", shapes=limits, height=230)
-    return [Text(about, "muted"), PlotRow(maps), separation, *own]
+    slung = {name: trace for name, trace in placed.items() if "load_m" in trace.signals}
+    more = [_whole_aircraft(slung, colours)] if slung else []
+    return [Text(about, "muted"), PlotRow(maps), separation, *more, *own]
+
+
+def _whole_aircraft(traces: Mapping[str, Trace], colours: Mapping[str, str]) -> PlotRow:
+    tilts, heights = [], []
+    for name, trace in traces.items():
+        tilt_deg = np.degrees(np.arccos(np.cos(np.radians(trace.signals["tilt_deg"])).prod(2)))
+        lowest_m = trace.signals["load_m"][..., 2].min(1)
+        tilts.append(plots.line(trace.t_s, tilt_deg.max(1), name, colours[name]))
+        heights.append(plots.line(trace.t_s, lowest_m, name, colours[name]))
+    return PlotRow(
+        [
+            plots.chart(tilts, "time, s", "larger tilt of a camera, deg", height=230),
+            plots.chart(heights, "time, s", "height of the load, m", height=230),
+        ]
+    )
 
 
 def _counts(record: Record) -> dict[str, list[int]]:
@@ -83,13 +100,15 @@ def _from_above(trace: Trace, title: str) -> Plot:
     """Each series that moves has a row for each step."""
     position, believed = trace.signals["position_m"], trace.signals["believed_m"]
     markers = trace.signals["markers_m"][0]
+    ends = trace.signals["load_m"][..., :2] if "load_m" in trace.signals else position
+    hanging = np.concatenate([position[:, :1], ends, position[:, 1:]], 1)
     series: list[Series] = [
         *(
             plots.circle(x, y, ARRIVED_M, plots.INK)
             for x, y in zip(*_on_page(markers), strict=True)
         ),
         plots.points(*_on_page(markers), "markers", symbol="square", size=7),
-        plots.line(*_on_page(position), "rope", plots.GREY, dash="dot"),
+        plots.line(*_on_page(hanging), "rope", plots.GREY, dash="dot"),
     ]
     so_far = np.tri(len(position), dtype=bool)[..., None]
     for drone, (name, ink) in enumerate(_DRONES):

@@ -10,7 +10,7 @@ from harness.core.compiled import kernel, scalar
 from harness.sim.formation.plant import Motion
 
 MAX_STEPS = 30
-CLOSEST_M, FARTHEST_M = 1.0, 7.0  # the rope and the load appear only as these limits
+CLOSEST_M, FARTHEST_M = 1.0, 7.0  # between the drones, seen from above
 ARRIVED_M, ARRIVED_MPS = 0.5, 0.5
 
 # The paper's scale factors and its `pun` are unpublished.
@@ -24,7 +24,7 @@ class Outcome(IntEnum):
     TOO_CLOSE = 2
     TOO_FAR = 3
     OUT_OF_TIME = 4
-    DIVERGED = 5  # an action or the motion was not finite
+    DIVERGED = 5  # lost: an action or the motion was not finite, or the plant says why
 
 
 # Compiled code takes plain integers, and so does NumPy many times faster than an enum.
@@ -42,6 +42,7 @@ class DeliveryScore:
         self.outcome: Array = np.full(len(markers_m), _FLYING, np.int8)
         self.steps = np.zeros(len(markers_m), np.int64)
         self._tally = _first_tally(self._markers_m, self._position_m)
+        self.lost: dict[str, Bools] = {}  # by cause, where the plant gave one
 
     @property
     def flying(self) -> Bools:
@@ -49,6 +50,9 @@ class DeliveryScore:
 
     def update(self, motion: Motion, sound: Bools) -> Floats:
         """Judge one step and return its reward. Episodes that are not `sound` have diverged."""
+        for cause, lost in motion.lost.items():
+            self.lost[cause] = self.lost.get(cause, False) | (lost & self.flying)
+            sound = sound & ~lost
         return _score(
             self._markers_m,
             self._position_m,

@@ -25,13 +25,21 @@ def course_of(episodes: Episodes) -> Course:
     return Course(abreast, height, markers, episodes.value("lag_s"))
 
 
+def _own_plant(episodes: Episodes) -> DeliveryPlant:
+    if episodes.scenario.dynamics == "lag":
+        return LaggedPlant()
+    from harness.tasks.delivery.full_dynamics import FullPlant  # the aircraft is slow to import
+
+    return FullPlant(episodes)
+
+
 class DeliveryWorld:
     """N episodes in lockstep, from their start until each has ended."""
 
     def __init__(self, episodes: Episodes, plant: DeliveryPlant | None = None) -> None:
         self.episodes = episodes
         self.course = course_of(episodes)
-        self._plant = plant or LaggedPlant()
+        self._plant = plant or _own_plant(episodes)
         self._sensors = DeliverySensors(episodes, self.course)
         heading = turned([1.0, 0.0], np.radians(episodes.value("faults.wind.direction_deg")))
         self.wind_mps = episodes.value("faults.wind.speed_mps")[:, None] * heading
@@ -59,7 +67,7 @@ class DeliveryWorld:
         gust = self._gust_mps * draws(self.episodes.key, GUST, self.steps, 2, gaussian=True)
         velocity = turned(held[..., :2], self.motion.yaw_rad)
         self.motion = self._plant.step(
-            VelocityCommand(velocity, held[..., 2], self.wind_mps + gust)
+            VelocityCommand(velocity, held[..., 2], self.wind_mps + gust, self.score.flying)
         )
         self.steps += 1
         reward = self.score.update(self.motion, sound)

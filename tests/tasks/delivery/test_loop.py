@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import harness
 from harness.controllers.base import load_controller
 from harness.core.errors import InputError, RigError
 from harness.judge.gates import judge_gates
@@ -87,10 +88,17 @@ def test_a_plant_that_breaks_leaves_the_finished_episodes(controller, trouble):
     assert len(caught.value.flights.diverged) == 2
 
 
-@pytest.mark.parametrize("name", ["delivery", "delivery_gps_noise", "delivery_false_positives"])
+@pytest.mark.parametrize(
+    "name", ["delivery", "delivery_gps_noise", "delivery_false_positives", "delivery_full"]
+)
 def test_the_shipped_scenarios_pass(cli, name):
     result = cli("run", name, "--set", "seed=7", "--json")
-    assert (result.returncode, json.loads(result.stdout)["verdict"]) == (0, "pass")
+    record = json.loads(result.stdout)
+    assert (result.returncode, record["verdict"]) == (0, "pass")
+    breaches = record["controllers"]["rmaddpg"]["metrics"]["too_close_pct"]
+    count, most = round(breaches["mean"] * breaches["episodes"] / 100), breaches["ci95"][1]
+    assert f"had {count} of {breaches['episodes']} episodes ended by a sep" in record["headline"]
+    assert f"up to {most:.1f} %" in record["headline"]
 
 
 def test_a_hopeless_scenario_fails_and_the_report_says_why(cli, tmp_path, browser):
@@ -155,15 +163,21 @@ def test_failed_deliveries_that_no_gate_allows_fail_the_gates(
     assert result.verdict == "fail"
     assert failure in result.reason
 
-    allowed = Gate(controller="rmaddpg", metric="completion_pct", min=0)
-    assert {
-        each.verdict
-        for each in judge_gates(flights, [*scenario.gates, allowed], scenario.catalogue())
-    } == {"pass"}
-    anothers = allowed.model_copy(update={"controller": "scripted"})
-    assert (
-        judge_gates(flights, [*scenario.gates, anothers], scenario.catalogue())[0].verdict == "fail"
-    )
+    for name, verdict in (("rmaddpg", "pass"), ("scripted", "fail")):
+        allowed = [
+            Gate(controller=name, metric="completion_pct", min=0),
+            Gate(controller=name, metric="too_close_pct", max=100),
+        ]
+        results = judge_gates(flights, [*scenario.gates, *allowed], scenario.catalogue())
+        assert {each.verdict for each in results} == {verdict}
+
+
+def test_a_gate_on_completion_does_not_pass_drones_that_often_come_too_close():
+    gates = "gates=[{controller: rmaddpg, metric: completion_pct, min: 80}]"
+    record = harness.run(load_scenario("delivery", ["noise.gps_m=6", "episodes=300", gates]))
+    (gate,) = record.gates
+    assert (record.verdict, gate.ci95[0] > 80) == ("fail", True)
+    assert "under 1 m, and a gate on completion_pct allows only 1 %" in gate.reason
 
 
 def test_a_wind_with_a_direction_and_no_speed_is_refused():
