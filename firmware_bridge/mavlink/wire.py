@@ -51,6 +51,20 @@ def velocity_target(
     )
 
 
+def position_target(
+    time_us: int, to: tuple[int, int], motion: Iterable[Sequence[float]]
+) -> Message:
+    """`motion` is a position in the vehicle's local frame, a velocity and an acceleration.
+
+    The heading is north.
+    """
+    on_the_wire = (part for north, west, up in motion for part in (north, -west, -up))
+    all_but_yaw_rate = mavlink.POSITION_TARGET_TYPEMASK_YAW_RATE_IGNORE
+    return mavlink.MAVLink_set_position_target_local_ned_message(
+        stamp_ms(time_us), *to, mavlink.MAV_FRAME_LOCAL_NED, all_but_yaw_rate, *on_the_wire, 0, 0
+    )
+
+
 def gyro_sample(message: Message) -> tuple[float, tuple[float, float, float]]:
     """The time in seconds, and forward-left-up deg/s, of a HIGHRES_IMU or a RAW_IMU."""
     scale = 1 if message.get_type() == "HIGHRES_IMU" else 1e-3

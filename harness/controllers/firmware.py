@@ -1,4 +1,4 @@
-"""The kind `firmware`: real firmware's own rate loop, as a Betaflight binary or on a rig."""
+"""The kind `firmware`: real firmware's own loops, as a Betaflight binary or on a rig."""
 
 import re
 from pathlib import Path
@@ -62,7 +62,8 @@ class FirmwareSpec(ControllerSpec):
         from harness.controllers.sitl.loaded import LoadedSitl
         from harness.controllers.sitl.setup import SitlRequest
 
-        assert isinstance(interface, AcroInterface)
+        if not isinstance(interface, AcroInterface):
+            raise InputError("Betaflight has only a rate loop; make it the `inner` of a `cascade`")
         refuse_task_settings(self.set)
         tune = self.stated_tune()
         request = SitlRequest(

@@ -19,6 +19,14 @@ def rotation_terms() -> Floats:
     return terms.reshape(16, 9)
 
 
+_ROTATION_TERMS = rotation_terms()
+
+
+def body_to_world(attitude: Floats) -> Floats:
+    """The rotation matrix of one unit quaternion."""
+    return np.asarray(np.outer(attitude, attitude).ravel() @ _ROTATION_TERMS).reshape(3, 3)
+
+
 def turn_terms() -> Floats:
     """[12, 4]: from a quaternion times a small turn, in radians about body axes, to its change."""
     eye, terms = np.eye(3), np.zeros((4, 3, 4))

@@ -13,10 +13,10 @@ from harness.scenario.airframe import Airframe
 from harness.scenario.draw import Episodes
 from harness.scenario.faults import Faults, Timed
 from harness.scenario.fields import Section, Uniform, bounds, children
+from harness.scenario.navigation import FreeFaults, NavigationSensors
 from harness.scenario.reading import read_model
 from harness.sim.formation.plant import NOMINAL_LAG_S
 
-_ANY_PLANT = tuple(name for name, fault in Faults() if isinstance(fault, Timed) and fault.any_plant)
 # Each rig applies or refuses these.
 _MASS_FAULTS = ("mass_error_pct", "inertia_error_pct")
 # These describe an airframe, or are applied around the plant.
@@ -108,7 +108,7 @@ class _NoiseKeys(Protocol):
 
 
 class AircraftKeys(Protocol):
-    """The keys of a scenario whose task needs the `MOTORS` plant."""
+    """The keys of a scenario whose task needs the `MOTORS` or the `FLIGHT` plant."""
 
     airframe: Airframe
     payload: _PayloadKeys
@@ -118,15 +118,33 @@ class AircraftKeys(Protocol):
     loop_hz: float | None
 
 
+class _NavigationNoiseKeys(_NoiseKeys, Protocol):
+    gps_m: float | Uniform
+
+
+class FlightKeys(AircraftKeys, Protocol):
+    """The further keys of a scenario whose task needs the `FLIGHT` plant."""
+
+    faults: FreeFaults
+    noise: _NavigationNoiseKeys
+    sensors: NavigationSensors
+    drag_area_cm2: float | Uniform
+
+
 class MotorRig(PlantRig):
-    """Supplies the `MOTORS` plant from another simulator's physics."""
+    """Supplies a plant that takes motor commands, from another simulator's physics."""
+
+    own_faults: tuple[str, ...] = ()  # those that the simulator can be given
 
     def check(self) -> None:
         self.aircraft = aircraft = cast(AircraftKeys, self.scenario)
-        faults = {
-            key: key.split(".")[1] for key in differences(aircraft.faults, Faults(), "faults")
-        }
-        keys = [key for key, name in faults.items() if name not in _ANY_PLANT + _MASS_FAULTS]
+        changed = differences(aircraft.faults, type(aircraft.faults)(), "faults")
+        faults = {key: key.split(".")[1] for key in changed}
+        possible = [
+            name for name, each in aircraft.faults if isinstance(each, Timed) and each.any_plant
+        ]
+        possible += _MASS_FAULTS + self.own_faults
+        keys = [key for key, name in faults.items() if name not in possible]
         keys += ["payload.release_s"] * (aircraft.payload.release_s is not None)
         self.refuse(keys, "its simulator has no such input")
         self.mass_faults = [key for key, name in faults.items() if name in _MASS_FAULTS]

@@ -38,11 +38,15 @@ class NavigationSensors(OptionalSensors):
 class GpsDropout(Timed):
     """Fixes that never arrive, so that the estimate rests on the IMU."""
 
+    any_plant = True
+
     loss_pct: Annotated[Number, Within(0, 100)] = 0.0
 
 
 class GpsJump(Timed):
     """Fixes that are all off to one side, as they are near a wall."""
+
+    any_plant = True
 
     size_m: Annotated[Number, Within(0, 100)] = 0.0
     heading_deg: Annotated[Number, Within(-360, 360), Needs()] = 0.0

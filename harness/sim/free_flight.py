@@ -1,5 +1,7 @@
 """Free-flying aircraft that Python steps, for rigs whose firmware needs every sensor."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from harness.core.arrays import Array, Bools, Floats, Floats32
@@ -45,7 +47,12 @@ class FreeFlight:
         """Hold the commands [N, 4], and return the body rates in deg/s and the rotors' rpm."""
         self._blocks["applied"][0, :, : self._count] = motors.T
         _advance(self._blocks, ticks)
-        return self.rate_dps, self._read("speed") / RAD_S_PER_RPM
+        return self.rate_dps, self.rpm
+
+    def place(self, motion: Mapping[str, Floats]) -> None:
+        """Set these fields of every aircraft's motion, each from one vector."""
+        for name, values in motion.items():
+            self._blocks[name] = values[:, None]
 
     def blow(self, wind_mps: Floats) -> None:
         """Set a steady wind [N, 3], in world axes."""
@@ -80,6 +87,10 @@ class FreeFlight:
     @property
     def rate_dps(self) -> Floats:
         return np.degrees(self._read("rate"))
+
+    @property
+    def rpm(self) -> Floats:
+        return self._read("speed") / RAD_S_PER_RPM
 
     @property
     def specific_force_mps2(self) -> Floats:

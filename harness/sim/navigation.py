@@ -57,6 +57,7 @@ LAYOUT: Layout = {
     "gps_drift_keep": per_lane(),
     "gps_drift_kick": per_lane(3),
     "gps_jump": per_lane(3),
+    "gps_error": per_lane(_FIX),  # of the latest fix
     # Shared by a block's episodes
     "mocap_frame": np.int32,
     "has_gps": np.bool_,
@@ -93,6 +94,7 @@ def set_up_navigation(blocks: Array, episodes: Episodes) -> None:
         "gps_jump": episodes.value("faults.gps_jump.size_m")[:, None] * side,
     }.items():
         put(blocks, name, values)
+    blocks["gps_error"][:, :3] = blocks["gps_drift"]
     blocks["inertial_position"] = blocks["position"] + blocks["gps_drift"]
     blocks["inertial_velocity"] = blocks["velocity"]
     blocks["inertial_attitude"] = blocks["attitude"]
@@ -105,18 +107,20 @@ def _take_fix(b: Block, i: int) -> None:
     number, key = b.gps_taken[i], b.key[i]
     b.gps_taken[i] += 1
     kept = b.innovations[number % _IN_FLIGHT]
+    for k in range(_FIX):
+        b.gps_error[k, i] = b.gps_white[k, i] * normal(key, salt(_GPS + k, number))
     for a in range(3):
         kick = b.gps_drift_kick[a, i] * normal(key, salt(_GPS + _FIX + a, number))
         b.gps_drift[a, i] = b.gps_drift[a, i] * b.gps_drift_keep[i] + kick
-        error = b.gps_drift[a, i] + b.gps_jump[a, i] * active(b.gps_jump_ms, i, b.ms)
-        kept[a, i] = b.position[a, i] + error - b.inertial_position[a, i] - b.owed[a, i]
+        b.gps_error[a, i] += b.gps_drift[a, i] + b.gps_jump[a, i] * active(b.gps_jump_ms, i, b.ms)
+        kept[a, i] = b.position[a, i] - b.inertial_position[a, i] - b.owed[a, i]
         kept[3 + a, i] = b.velocity[a, i] - b.inertial_velocity[a, i] - b.owed[_VELOCITY + a, i]
     # The turn about the vertical that takes the estimated attitude to the true one.
     q, e = b.attitude, b.inertial_attitude
     twist = q[3, i] * e[0, i] - q[0, i] * e[3, i] - q[1, i] * e[2, i] + q[2, i] * e[1, i]
     kept[6, i] = 2 * twist - b.owed[_TURN + 2, i]
     for k in range(_FIX):
-        kept[k, i] += b.corrected[k, i] + b.gps_white[k, i] * normal(key, salt(_GPS + k, number))
+        kept[k, i] += b.corrected[k, i] + b.gps_error[k, i]
 
 
 @scalar

@@ -135,6 +135,10 @@ class Task:
         """How far the setpoints would tilt an aircraft that is free to fall."""
         return 0.0
 
+    def start_height_m(self, episode: Episodes) -> float:
+        """Where its plant is `FLIGHT`: how high this one episode begins."""
+        raise NotImplementedError
+
     def recipes(self) -> tuple[Recipe, ...]:
         """Each algorithm that trains a policy for it, with its defaults. The first is the usual."""
         return ()

@@ -52,7 +52,8 @@ def test_the_bench_page(tmp_path, harness_command):
 
 @pytest.mark.parametrize("words", console_commands("autopilot.md"), ids=" ".join)
 def test_the_autopilot_page(words, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(rate, "MAX_UNANSWERED", 1)  # HITL runs by a wall clock that CI cannot keep
+    # HITL runs by a wall clock that CI cannot keep.
+    monkeypatch.setattr("harness.rigs.autopilot.firmware.MAX_UNANSWERED", 1)
     monkeypatch.setattr(session, "_BOOT_S", 0.3)
     monkeypatch.setattr(simulator.ArduPilotJson, "hz", 250.0)
     mode = "hitl" if link_of(words).startswith("/dev") else "px4"

@@ -19,8 +19,9 @@ from tests.firmware_bridge.wires import Device
 DATA = Path(__file__).parents[1] / "data" / "mavlink"
 RECORDINGS = {"px4": "px4_1.15.2", "ardupilot": "arducopter_4.6.2"}
 GROUND = 255
-STREAMS = {0: "HEARTBEAT", 1: "SYS_STATUS", 36: "SERVO", 105: "IMU", 291: "RPM", 11030: "RPM"}
-TAKEN_BUT_NOT_SENT = (24, 27, 29, 30, 32, 33, 83, 194)
+STREAMS = {0: "HEARTBEAT", 1: "SYS_STATUS", 32: "PLACE", 36: "SERVO", 105: "IMU"}
+STREAMS |= {291: "RPM", 11030: "RPM"}
+TAKEN_BUT_NOT_SENT = (24, 27, 29, 30, 33, 83, 194)
 
 
 @cache
@@ -54,6 +55,7 @@ class Firmware:
         self.mode = 0
         self.blockers = []
         self.gyro = lambda: [random.gauss(0.001, 0.002) for _ in range(3)]  # rad/s
+        self.place = lambda: None  # its local position and velocity, if it has an estimate
         self.rpm_per_us = 0  # no telemetry
         self.dead_motor = None
         self.hidden_outputs = self.refuses_tests = False
@@ -200,6 +202,9 @@ class Firmware:
             self.mav.sys_status_send(0, 0, health, 0, 16200, 0, 97, *[0] * 6)
         elif kind == "IMU":
             self.mav.highres_imu_send(time_us, 0, 0, -9.8, *self.gyro(), *[0] * 7, 63)
+        elif kind == "PLACE":
+            if place := self.place():
+                self.mav.local_position_ned_send(time_us // 1000, *place)
         elif kind == "SERVO":
             outputs = [0] * 4 if self.hidden_outputs else self.outputs_us()
             self.mav.servo_output_raw_send(time_us % 2**32, 0, *outputs, *[0] * 4)

@@ -25,7 +25,8 @@ TORQUES *= np.array([[0.16087], [0.16087], [0.013294]])
 class Vehicle:
     def __init__(self, keys):
         self.spawn = np.array([keys.get(axis, 0.0) for axis in "XYZ"])
-        self.position, self.velocity, self.rate = np.zeros((3, 3))
+        self.position, self.velocity, self.rate, self.acceleration = np.zeros((4, 3))
+        self.attitude = (1.0, 0.0, 0.0, 0.0)
         self.rotors, self.commands = np.zeros((2, 4))
         self.yaw, self.goal, self.goal_age = 0.0, None, 0.0
         self.controlled = self.armed = False
@@ -41,17 +42,33 @@ class Vehicle:
             self.velocity += (wanted - self.velocity) * dt / 0.4
             self.rate[2] += (math.radians(yaw_dps) - self.rate[2]) * dt / 0.4
             self.yaw += self.rate[2] * dt
+            self.attitude = (math.cos(self.yaw / 2), 0.0, 0.0, math.sin(self.yaw / 2))
         elif kind == "motors":
             self.rotors += (self.commands - self.rotors) * (1 - math.exp(-dt / 0.005))
             self.commands = np.array(goal)
             self.rate += TORQUES @ self.rotors / INERTIA * dt
-            self.velocity[2] += (9.81 - 4.129 * self.rotors.sum()) * dt
+            self.fly(dt, wind)
         else:
             self.velocity[:] = 0
         self.position += self.velocity * dt
         if self.position[2] > 0:  # the ground
             self.position[2] = self.velocity[2] = 0
             self.rate[:] = 0
+
+    def fly(self, dt, wind):
+        (w, x, y, z), (p, q, r) = self.attitude, (self.rate * dt / 2).tolist()
+        turned = np.array([[1, -p, -q, -r], [p, 1, r, -q], [q, -r, 1, p], [r, q, -p, 1]]) @ [
+            w,
+            x,
+            y,
+            z,
+        ]
+        self.attitude = w, x, y, z = (turned / math.hypot(*turned)).tolist()
+        down = np.array([2 * (x * z + w * y), 2 * (y * z - w * x), 1 - 2 * (x * x + y * y)])
+        air = self.velocity - wind
+        drag = 0.0065 * air * abs(air)
+        self.acceleration = [0, 0, 9.81] - 4.129 * self.rotors.sum() * down - drag
+        self.velocity += self.acceleration * dt
 
 
 class AirsimDouble:
@@ -196,19 +213,19 @@ class AirsimDouble:
         self.set_goal(name, "velocity", (north, east, down, yaw_dps * is_rate))
 
     def simGetVehiclePose(self, name):
-        return self.struct(position=self.vec([0, 0, 0]), orientation=self.heading(0))
+        return self.struct(position=self.vec([0, 0, 0]), orientation=self.turn([1, 0, 0, 0]))
 
-    def heading(self, yaw):
-        return self.struct(w_val=math.cos(yaw / 2), x_val=0, y_val=0, z_val=math.sin(yaw / 2))
+    def turn(self, attitude):
+        return self.struct(**dict(zip(("w_val", *XYZ), attitude, strict=True)))
 
     def getMultirotorState(self, name):
         vehicle, zero = self.vehicles[name], self.vec([0, 0, 0])
         kinematics = self.struct(
             position=self.vec(vehicle.position),
-            orientation=self.heading(vehicle.yaw),
+            orientation=self.turn(vehicle.attitude),
             linear_velocity=self.vec(vehicle.velocity),
             angular_velocity=self.vec(vehicle.rate),
-            linear_acceleration=zero,
+            linear_acceleration=self.vec(vehicle.acceleration),
             angular_acceleration=zero,
         )
         return self.struct(
@@ -226,7 +243,7 @@ class AirsimDouble:
         vehicle, keys = self.vehicles[name], ("linear_velocity", "angular_velocity")
         position, turn, velocity, rate = self.parts(kinematics, "position", "orientation", *keys)
         vehicle.position, vehicle.velocity, vehicle.rate = map(self.xyz, (position, velocity, rate))
-        w, *_, z = self.parts(turn, "w_val", *XYZ)
+        vehicle.attitude = w, *_, z = self.parts(turn, "w_val", *XYZ)
         vehicle.yaw = 2 * math.atan2(z, w)
 
     def getRotorStates(self, name):

@@ -16,6 +16,7 @@ from tests.firmware_bridge.wires import Pty, Udp
 # Roll, pitch and yaw (forward-right-down) of outputs 1 to 4 on a quad X.
 MIXER = ((-1, 1, 1), (1, -1, 1), (1, 1, -1), (-1, -1, -1))
 HOVER = 0.52
+ORIGIN_M = (30.0, -20.0, 5.0)  # of its local frame, which no rig may assume
 
 
 def props_out(firmware):
@@ -26,14 +27,21 @@ def props_out(firmware):
 
 
 class Pilot:
-    """Proportional loops, on Euler angles summed from the gyro."""
+    """Proportional loops, on Euler angles summed from the gyro and the last fix carried forward."""
 
     def __init__(self):
         self.t_s = 0.0
         self.gyro, self.angles, self.velocity = [0.0] * 3, [0.0] * 3, [0.0] * 3
+        self.position, self._home = [0.0] * 3, None
+
+    def fix(self, position, velocity):
+        self._home = self._home or position
+        ends = zip(position, self._home, ORIGIN_M, strict=True)
+        self.position, self.velocity = [at - home - origin for at, home, origin in ends], velocity
 
     def sense(self, t_s, gyro):
         dt, self.t_s, self.gyro = t_s - self.t_s, t_s, gyro
+        self.position = [at + v * dt for at, v in zip(self.position, self.velocity, strict=True)]
         (p, q, r), (roll, pitch, _) = gyro, self.angles
         across = q * math.sin(roll) + r * math.cos(roll)
         rates = (
@@ -43,6 +51,21 @@ class Pilot:
         )
         self.angles = [angle + rate * dt for angle, rate in zip(self.angles, rates, strict=True)]
 
+    def _goal(self, order):
+        """A velocity and a yaw rate."""
+        if order == "take off":
+            return 0, 0, -1, 0
+        if order.type_mask & 7:
+            return order.vx, order.vy, order.vz, order.yaw_rate
+        assert order.type_mask == 2048 and order.coordinate_frame == 1
+        velocity = (
+            getattr(order, f"v{a}")
+            + 0.8 * (getattr(order, a) - at)
+            + getattr(order, f"af{a}") / 1.8
+            for a, at in zip("xyz", self.position, strict=True)
+        )
+        return *velocity, 2 * (order.yaw - self.angles[2])
+
     def motors(self, firmware):
         order = firmware.setpoint
         if not firmware.armed or order is None:
@@ -51,11 +74,7 @@ class Pilot:
             rates = (order.body_roll_rate, order.body_pitch_rate, order.body_yaw_rate)
             thrust = order.thrust if firmware.px4 else HOVER
         else:
-            goal = (
-                (0, 0, -1, 0)
-                if order == "take off"
-                else (order.vx, order.vy, order.vz, order.yaw_rate)
-            )
+            goal = self._goal(order)
             north, east, down = (goal[n] - self.velocity[n] for n in range(3))
             roll, pitch, yaw = self.angles
             ahead, right = (
@@ -78,6 +97,7 @@ class FlyingAutopilot(Autopilot):
         super().__init__("px4" if hitl else mode, wire or (Pty() if hitl else Udp()), **state)
         self.mode, self.pilot, self.frozen = mode, Pilot(), False
         self.firmware.gyro = lambda: self.pilot.gyro
+        self.firmware.place = lambda: [*self.pilot.position, *self.pilot.velocity]
         self._socket, self._frame = None, 0
         self._port = free_port(socket.SOCK_STREAM if mode == "px4" else socket.SOCK_DGRAM)
         self.simulator_url = f"{'tcpin' if mode == 'px4' else 'udpin'}:127.0.0.1:{self._port}"
@@ -121,7 +141,10 @@ class FlyingAutopilot(Autopilot):
 
     def take(self, m):
         if m.get_type() == "HIL_GPS":
-            self.pilot.velocity = [m.vn / 100, m.ve / 100, m.vd / 100]
+            metres = math.radians(1e-7) * 6_371_000
+            east = m.lon * metres * math.cos(math.radians(47.3977))
+            place = [m.lat * metres, east, -m.alt / 1000]
+            self.pilot.fix(place, [m.vn / 100, m.ve / 100, m.vd / 100])
         elif m.get_type() == "HIL_SENSOR":
             self.pilot.sense(m.time_usec / 1e6, [m.xgyro, m.ygyro, m.zgyro])
             controls = self.pilot.motors(self.firmware) + [0] * 12
@@ -141,7 +164,8 @@ class FlyingAutopilot(Autopilot):
             assert text[0] == text[-1] == "\n" and ": " not in text
             state = json.loads(text)
             self.pilot.sense(state["timestamp"], state["imu"]["gyro"])
-            self.pilot.velocity, self.firmware.now = state["velocity"], self.pilot.t_s
+            self.pilot.fix(state["position"], state["velocity"])
+            self.firmware.now = self.pilot.t_s
             self._frame += 1
         elif ready:
             return

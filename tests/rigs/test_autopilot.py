@@ -51,7 +51,8 @@ def assert_only_asked_for_telemetry(autopilot):
 
 @pytest.mark.parametrize("mode", ["px4", "ardupilot", "hitl"])
 def test_it_arms_takes_off_and_scores_the_firmwares_rate_loop(mode, tmp_path, monkeypatch):
-    monkeypatch.setattr(rate, "MAX_UNANSWERED", 1)  # HITL runs by a wall clock that CI cannot keep
+    # HITL runs by a wall clock that CI cannot keep.
+    monkeypatch.setattr("harness.rigs.autopilot.firmware.MAX_UNANSWERED", 1)
     with FlyingAutopilot(mode, hil=mode == "hitl") as autopilot:
         before = {name: tuple(each) for name, each in autopilot.firmware.parameters.items()}
         options = {"link": autopilot.link, "props_off": mode == "hitl", "folder": tmp_path}
@@ -148,9 +149,7 @@ def test_a_second_vehicle_that_joins_in_flight_ends_the_run_without_a_disarm():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_disarms_and_puts_parameters_back(number, monkeypatch):
-    monkeypatch.setattr(
-        rate.AutopilotMotorRig, "_fly_firmware", lambda *_: signal.raise_signal(number)
-    )
+    monkeypatch.setattr(rate, "from_a_hover", lambda *_: signal.raise_signal(number))
     before = signal.signal(number, unhandled := lambda *_: pytest.fail("not handled"))
     try:
         with FlyingAutopilot("ardupilot") as autopilot:

@@ -99,6 +99,10 @@ def example(place, folder):
         hover = {"kind": "hover", "duration_s": 0.2}
         keys = {"airframe": "x500", "settle_s": 0, "trajectory": hover, "noise": {"gps_m": 0.3}}
         policy = height_policy(folder / "e.onnx")
+        if place.options["rig"] in ("airsim", "autopilot"):  # each has an aircraft of its own
+            pilot = place.pilot if "firmware" in place.pilot else {"scripted": "geometric"}
+            keys |= {**place.keys, "noise": {}}
+            return from_data({**usual, **keys, "controllers": {"pilot": pilot}})
     elif place.task == "gymnasium":
         pytest.importorskip("gymnasium")
         nodes = [("MatMul", "observation", "gains", "action"), ("Identity", "state", "next_state")]

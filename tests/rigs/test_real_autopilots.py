@@ -1,7 +1,8 @@
 """Against real firmware, freshly started on its usual loopback ports; see docs/autopilot.md.
 
-`HARNESS_SITL=FIRMWARE:JOB` says what is running and what to do with it, as in `px4:rate`. Without
-it nothing is contacted. One job uses up the firmware, since PX4 takes only one simulator.
+`HARNESS_SITL=FIRMWARE:JOB` says what is running and what to do with it, as in `px4:rate`; the
+jobs are `bench`, `rate`, `position` and `delivery`. Without it nothing is contacted. One job uses
+up the firmware, since PX4 takes only one simulator.
 """
 
 import json
@@ -164,6 +165,16 @@ def test_the_firmware_tracks_the_doublets(cli):
     assert found["facts"]["firmware"] == FIRMWARE and not found["diverged"]
     # Ignoring the sticks would score about 10 on each.
     assert max(found["metrics"][f"mae_{axis}_dps"]["mean"] for axis in ("roll", "pitch")) < 5
+
+
+@needs("position")
+def test_the_firmware_follows_a_slow_figure(cli):
+    own = f"controllers={{autopilot: {{firmware: {FIRMWARE}}}}}"
+    slow = "trajectory={period_s: 15, laps: 1}"
+    found = flown(cli, "position_figure_eight", own, slow, "airframe=quad_450", "gates=[]")
+    # Staying at the figure's centre would score 0.79.
+    assert not found["autopilot"]["diverged"]
+    assert found["autopilot"]["metrics"]["position_rms_m"]["mean"] < 0.4
 
 
 @needs("delivery")

@@ -1,7 +1,7 @@
 """Flights in the real GymFC and AirSim, skipped unless one is offered.
 
 GymFC: put gzserver on PATH and set GYMFC_HOME. AirSim: start it with the settings.json of the
-delivery task, which suits rate tracking too, and set AIRSIM_LINK=tcp:127.0.0.1:41451.
+delivery task, which suits the other tasks too, and set AIRSIM_LINK=tcp:127.0.0.1:41451.
 """
 
 import os
@@ -47,6 +47,14 @@ def test_airsim_motor_order_axis_signs_and_units(tmp_path):
 def test_airsim_errors_are_within_15_percent_of_the_builtin_rigs(controller, tmp_path):
     scenario = load_scenario("airsim_steps", ["episodes=1", "gates=[]"])
     errors_agree(scenario, controller, **AIRSIM, folder=tmp_path)
+
+
+@airsim
+@pytest.mark.parametrize("controller", ["geometric", "indi"])
+def test_airsim_is_flown_along_a_figure_within_2_cm(controller, tmp_path):
+    scenario = load_scenario("airsim_figure_eight", ["episodes=1", "gates=[]"])
+    flights = fly(scenario, controller, **AIRSIM, folder=tmp_path)
+    assert not flights.diverged[0] and flights.metrics["position_rms_m"][0] < 0.02
 
 
 @airsim

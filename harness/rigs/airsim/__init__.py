@@ -3,12 +3,13 @@
 from typing import ClassVar, Literal
 
 from harness.rigs.config import LinkedConfig
-from harness.rigs.plants import MOTORS, VELOCITIES
+from harness.rigs.plants import FLIGHT, MOTORS, VELOCITIES
 
 
 class AirsimConfig(LinkedConfig):
     classes: ClassVar = {
         MOTORS: "harness.rigs.airsim.motors:AirsimMotorRig",
+        FLIGHT: "harness.rigs.airsim.flight:AirsimFlightRig",
         VELOCITIES: "harness.rigs.airsim.velocity:AirsimVelocityRig",
     }
 

@@ -33,11 +33,8 @@ SPIN_UP_S = 0.045  # nine of the rotors' time constants
 GRID_S = 0.001  # the built-in rig's tick: motor noise is drawn on it, and latency rounded to it
 
 
-class AirsimMotorPlant:
-    """AirSim's vehicle flies free, so it is put back whenever it has drifted from its place.
-
-    Its drag has no torque, so that leaves the rotation as it was.
-    """
+class DrivenVehicle:
+    """AirSim's first vehicle, whose motors the harness commands."""
 
     lag_ticks = 1  # the flight controller hands a command to the rotors after the physics step
 
@@ -51,24 +48,21 @@ class AirsimMotorPlant:
         if len(episode) != 1:
             raise InputError("the airsim rig flies one episode at a time")
 
-    def reset(self, episodes: Episodes, throttle: Floats) -> None:
+    def spin_up(self, episodes: Episodes, throttle: Floats, at_m: Floats) -> None:
         self.load(episodes)
         self.client.take_over([self._vehicle])
-        self.client.set_kinematics(self._vehicle, Kinematics.at_rest(HELD_AT_M))
+        self.client.set_kinematics(self._vehicle, Kinematics.at_rest(at_m))
         self._clock.start()
         for _ in range(round(SPIN_UP_S * self.tick_hz)):
-            self.step(np.full((1, 4), throttle[0], np.float32))
+            self.drive(np.full((1, 4), throttle[0], np.float32))
         self._started_ns = self._clock.now_ns  # it lay on the ground before
 
-    def step(self, motors: Floats32) -> tuple[Array, Array]:
+    def drive(self, motors: Floats32) -> tuple[Kinematics, Floats]:
+        """Apply commands [1, 4] for a physics step. Gives the motion, and the rotors' rpm."""
         client, vehicle = self.client, self._vehicle
         client.command_motors(vehicle, motors[0, OURS_FOR_THEIRS].tolist())
         now = self._clock.advance(1 / self.tick_hz)
-        if np.abs(now.position - HELD_AT_M).max() > LONGEST_DRIFT_M:
-            held = replace(now, position=HELD_AT_M, linear_velocity=np.zeros(3))
-            client.set_kinematics(vehicle, held)
-        rpm = client.rotor_speeds(vehicle)[THEIRS_FOR_OURS] / RAD_S_PER_RPM
-        return np.degrees(now.angular_velocity * FLU_PER_FRD)[None], rpm[None]
+        return now, client.rotor_speeds(vehicle)[THEIRS_FOR_OURS] / RAD_S_PER_RPM
 
     def finish(self, flights: Flights) -> dict[str, object]:
         self._clock.require_held()
@@ -79,8 +73,26 @@ class AirsimMotorPlant:
         self.client.close()
 
 
+class AirsimMotorPlant(DrivenVehicle):
+    """AirSim's vehicle flies free, so it is put back whenever it has drifted from its place.
+
+    Its drag has no torque, so that leaves the rotation as it was.
+    """
+
+    def reset(self, episodes: Episodes, throttle: Floats) -> None:
+        self.spin_up(episodes, throttle, HELD_AT_M)
+
+    def step(self, motors: Floats32) -> tuple[Array, Array]:
+        now, rpm = self.drive(motors)
+        if np.abs(now.position - HELD_AT_M).max() > LONGEST_DRIFT_M:
+            held = replace(now, position=HELD_AT_M, linear_velocity=np.zeros(3))
+            self.client.set_kinematics(self._vehicle, held)
+        return np.degrees(now.angular_velocity * FLU_PER_FRD)[None], rpm[None]
+
+
 class AirsimMotorRig(MotorRig):
     config: AirsimConfig
+    plant_class: type[DrivenVehicle] = AirsimMotorPlant
 
     def check(self) -> None:
         super().check()
@@ -114,10 +126,14 @@ class AirsimMotorRig(MotorRig):
             step_s <= 1.001 * min(least_s, PHYSICS_PERIOD_S)  # a step is part of the latency
             and least_s == most_s
             and rounding_s <= 1.001 * GRID_S / 2
-            and self.aircraft.noise.motor_pct == 0
+            and not self.needs_grid()
         )
 
-    def open(self) -> AirsimMotorPlant:
+    def needs_grid(self) -> bool:
+        """Whether the scenario has something that must be simulated in every millisecond."""
+        return self.aircraft.noise.motor_pct != 0
+
+    def open(self) -> DrivenVehicle:
         client = connect(
             self._address, rate_settings(self._step_s, self._address.port), self.folder
         )
@@ -126,7 +142,7 @@ class AirsimMotorRig(MotorRig):
             raise unsuitable(
                 client,
                 f"steps every {1e3 * step_s:.3g} ms, but this scenario's loop_hz, latency_ms "
-                f"and motor noise need {1e3 * self._step_s:.3g} ms",
+                f"and noise need {1e3 * self._step_s:.3g} ms",
             )
         if abs(client.settings.altitude_m - DEFAULT_ALTITUDE_M) > ALTITUDE_TOLERANCE_M:
             raise unsuitable(
@@ -134,4 +150,4 @@ class AirsimMotorRig(MotorRig):
                 f"has its OriginGeopoint at {client.settings.altitude_m:g} m, where its rotors "
                 f"give another thrust than the airframe's at {DEFAULT_ALTITUDE_M} m",
             )
-        return AirsimMotorPlant(client)
+        return self.plant_class(client)

@@ -3,12 +3,13 @@
 from typing import ClassVar
 
 from harness.rigs.config import MavlinkConfig
-from harness.rigs.plants import MOTORS, VELOCITIES
+from harness.rigs.plants import FLIGHT, MOTORS, VELOCITIES
 
 
 class AutopilotConfig(MavlinkConfig):
     classes: ClassVar = {
         MOTORS: "harness.rigs.autopilot.motors:AutopilotMotorRig",
+        FLIGHT: "harness.rigs.autopilot.flight:AutopilotFlightRig",
         VELOCITIES: "harness.rigs.autopilot.velocity:AutopilotVelocityRig",
     }
 

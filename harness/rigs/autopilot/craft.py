@@ -9,7 +9,7 @@ import numpy as np
 
 from firmware_bridge.mavlink.link import Link, Message, mavlink, open_port
 from firmware_bridge.mavlink.vehicle import Clock, Vehicle, is_autopilot, send_heartbeat
-from firmware_bridge.mavlink.wire import rate_target, velocity_target
+from firmware_bridge.mavlink.wire import velocity_target
 from harness.core.arrays import Array, Floats, Floats32
 from harness.core.errors import RigError
 from harness.rigs.autopilot.sensors import AutopilotSensors
@@ -54,7 +54,7 @@ class Craft:
         self.heartbeat: Message | None = None  # the first that was heard
         self.lost = False  # the simulation cannot be stepped any further
         self.name = f"{wiring.firmware}-{number + 1}"  # of its files
-        self._sensors = AutopilotSensors(self.plant, self.hz, [aircraft.scenario.seed, number])
+        self.sensors = AutopilotSensors(self.plant, self.hz, [aircraft.scenario.seed, number])
         self._vehicle: Vehicle | None = None
         self._receipts_missed = 0
 
@@ -125,7 +125,11 @@ class Craft:
 
     @property
     def t_s(self) -> float:
-        return self._sensors.count / self.hz
+        return self.sensors.count / self.hz
+
+    @property
+    def time_us(self) -> int:
+        return round(1e6 * self.t_s)
 
     def require_flying(self) -> None:
         vehicle = self.vehicle
@@ -144,9 +148,9 @@ class Craft:
     def exchange(self, gyro_dps: Array) -> Floats32:
         """Give the firmware one sample, and return its motor commands. The plant does not move."""
         try:
-            if self._due(_POLL_HZ):
+            if self.due(_POLL_HZ):
                 self._poll()
-            return self.simulator.exchange(self._sensors.sample(gyro_dps))
+            return self.simulator.exchange(self.sensors.sample(gyro_dps))
         except RigError:
             self.lost = True
             raise
@@ -161,22 +165,22 @@ class Craft:
 
     def advance(self) -> None:
         """One sample outside a scored flight: with no latency, noise or faults."""
-        if self.guidance is not None and self._due(GUIDANCE_HZ):
+        if self.guidance is not None and self.due(GUIDANCE_HZ):
             self._send_velocity(*self.guidance())
         motors = self.exchange(self.plant.rate_dps[0])
         self.plant.step(motors, round(self.plant.tick_hz / self.hz))
 
-    def _due(self, hz: float) -> bool:
-        return self._sensors.count % round(self.hz / hz) == 0
+    def due(self, hz: float) -> bool:
+        """Whether something that is done at about this rate is done in the next sample."""
+        return self.sensors.count % round(self.hz / hz) == 0
 
     def _send_velocity(self, velocity_mps: Floats, yaw_dps: float) -> None:
         to, frame = self.vehicle.target, mavlink.MAV_FRAME_LOCAL_NED
-        self.link.send(velocity_target(round(1e6 * self.t_s), to, frame, velocity_mps, yaw_dps))
+        self.link.send(velocity_target(self.time_us, to, frame, velocity_mps, yaw_dps))
 
-    def send_rates(self, setpoint_dps: Array, thrust: float) -> None:
-        self.link.send(
-            rate_target(round(1e6 * self.t_s), self.vehicle.target, setpoint_dps, thrust)
-        )
+    def send_scored(self, setpoint: Message) -> None:
+        """Send a setpoint of a scored flight, which must not arrive late."""
+        self.link.send(setpoint)
         if isinstance(self.simulator, Px4Lockstep):
             self._await_receipt()
 

@@ -9,14 +9,14 @@ from firmware_bridge.mavlink.link import Link
 from harness.core.arrays import Floats
 from harness.rigs.autopilot.craft import Craft, Guidance
 
-_CLIMB_MPS, _TURN_DPS = 2.5, 60.0
+_CLIMB_MPS, _SINK_MPS, _TURN_DPS = 2.5, 1.25, 60.0
 _GAIN_PER_S = 1.2
 _HOVER_S, _STEADY_S = 60.0, 0.5  # simulated
 
 
 def climb_mps(craft: Craft, height_m: float) -> float:
     error_m = height_m - craft.plant.position_m[0, 2]
-    return float(np.clip(_GAIN_PER_S * error_m, -_CLIMB_MPS / 2, _CLIMB_MPS))
+    return float(np.clip(_GAIN_PER_S * error_m, -_SINK_MPS, _CLIMB_MPS))
 
 
 def hovering(craft: Craft, height_m: float) -> Guidance:
@@ -81,5 +81,7 @@ class Fleet:
                     moving_s, restless[0] = self.now_s(), craft
             return self.now_s() - moving_s > _STEADY_S
 
-        if not self.run(_HOVER_S, until=steady):
+        pairs = zip(self.crafts, heights_m, strict=True)
+        furthest_m = max(abs(craft.plant.position_m[0, 2] - height_m) for craft, height_m in pairs)
+        if not self.run(_HOVER_S + furthest_m / _SINK_MPS, until=steady):
             raise restless[0].trouble("did not hover steadily; do its gains suit this airframe?")

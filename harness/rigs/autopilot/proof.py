@@ -24,7 +24,11 @@ _HOLD_S = 0.4
 _AGREEING = 4  # the last samples of a turn, all of which must follow it
 _CLOCK_SLIP_S = 1.0
 # Fields that hold the sender's time since it started, each with its counts a second.
-_CLOCKS = {"HIGHRES_IMU": ("time_usec", 1e6), "TIMESYNC": ("tc1", 1e9)}
+_CLOCKS = {
+    "HIGHRES_IMU": ("time_usec", 1e6),
+    "TIMESYNC": ("tc1", 1e9),
+    "LOCAL_POSITION_NED": ("time_boot_ms", 1e3),
+}
 
 
 class Proof:

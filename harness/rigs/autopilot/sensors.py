@@ -60,6 +60,7 @@ class AutopilotSensors:
         self._plant, self._hz = plant, hz
         self._random = np.random.default_rng(seed)
         self._wander_m = np.zeros(3)
+        self.wander_rms_m = _GPS_M
         self.count = 0
 
     def sample(self, gyro_dps: Array) -> Sample:
@@ -69,7 +70,8 @@ class AutopilotSensors:
         noise, plant = self._noise[self.count % _NOISE_ROWS], self._plant
         self.count += 1
         share = 1 / (_GPS_WANDER_S * self._hz)
-        self._wander_m[:2] += _GPS_M * math.sqrt(2 * share) * noise[:2] - share * self._wander_m[:2]
+        kick_m = self.wander_rms_m * math.sqrt(2 * share) * noise[:2]
+        self._wander_m[:2] += kick_m - share * self._wander_m[:2]
         w, x, y, z = plant.attitude[0]
         return Sample(
             self.count / self._hz,

@@ -31,7 +31,7 @@ class NavigationNoise(Noise):
 class PositionScenario(AircraftScenario):
     """Follow a path in free flight, with motor commands or through a rate controller."""
 
-    extra_kinds = ("scripted", "cascade")
+    extra_kinds = ("scripted", "cascade", "firmware")
     file_keys = (FileKey("trajectory", "path"),)
 
     task: Literal["position_tracking"] = "position_tracking"

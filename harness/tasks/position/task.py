@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
+from harness.rigs.plants import FLIGHT, FlightPlant
 from harness.scenario.fields import bounds
 from harness.scenario.margins import FREE_MARGIN_METRICS
 from harness.tasks.base import Invariant, Task, TuningGoals
@@ -35,20 +36,21 @@ class PositionTask(Task):
     export_scenario = "position_learned"
     export_metrics = ("position_rms_m", "motor_activity")
     window_metrics = ("position_rms_m", "estimate_rms_m", "position_max_m")
+    plant = FLIGHT
     key_conditions = ("trajectory", "latency_ms")
 
     def fly(
         self,
         episodes: Episodes,
         controller: Controller,
-        plant: None = None,
+        plant: FlightPlant | None = None,
         *,
         traced: bool = False,
         stop: Event | None = None,
     ) -> Flights:
         from harness.tasks.position.loop import world
 
-        return world.fly(episodes, controller, traced=traced, stop=stop)
+        return world.fly(episodes, controller, plant, traced=traced, stop=stop)
 
     def measure_window(self, gate: Gate, window: Trace) -> float:
         place = window.signals["believed_m" if gate.metric == "estimate_rms_m" else "position_m"]
@@ -90,6 +92,12 @@ class PositionTask(Task):
         episode = draw(scenario, [0], overrides=fixed)
         end_s = float((episode.value("settle_s") + scored_s(episode))[0])
         return cast(PositionScenario, scenario).without_faults_after(end_s, fixed)
+
+    def start_height_m(self, episode: Episodes) -> float:
+        trajectory = cast(PositionScenario, episode.scenario).trajectory
+        if trajectory.path is not None:
+            return float(trajectory.points()[0, 3])
+        return float(episode.value("trajectory.height_m")[0])
 
     def recipes(self) -> tuple[Recipe, ...]:
         from harness.tasks.position.training.recipes import RECIPES

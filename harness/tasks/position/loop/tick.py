@@ -19,7 +19,11 @@ from harness.tasks.position.loop.path import ORDERS, follow_path
 from harness.tasks.position.loop.score import SCORE_MS, score_commands, score_motion
 
 # The clock's `divider` is 1, as the estimator needs the gyro in every tick.
-_OWN: Layout = {"observed": per_lane(OBSERVED_WIDTH), "control_ticks": np.int64}
+_OWN: Layout = {
+    "observed": per_lane(OBSERVED_WIDTH),
+    "control_ticks": np.int64,
+    "estimated_outside": np.bool_,  # by a plant, which then sets `believed_position`
+}
 BLOCK = block_dtype(
     _OWN, *(part.LAYOUT for part in (free_model, motors, gyro, sensors, navigation, path, score))
 )
@@ -42,6 +46,10 @@ TRACE_COLUMNS: dict[str, slice | int] = {
 }
 TRACE_WIDTH = 27
 
+# The parts of a controller's tick. On an outside plant, `MOVE` and `SENSE` are of one physics tick.
+COMMAND, MOVE, SENSE = 1, 2, 4
+WHOLE_STEP = COMMAND | MOVE | SENSE
+
 
 @stage
 def _sense(b: Block, table: Floats32, trace: Floats32, trace_every: int) -> None:
@@ -55,7 +63,8 @@ def _sense(b: Block, table: Floats32, trace: Floats32, trace_every: int) -> None
     controlled, scored = b.tick % b.control_ticks == 0, b.ms >= b.scores * SCORE_MS
     if controlled or scored:
         follow_path(b, table)
-        locate(b)
+        if not b.estimated_outside:
+            locate(b)
     if scored:
         if len(trace) and b.scores % trace_every == 0:
             _record(b, trace, b.scores // trace_every)
@@ -113,6 +122,7 @@ def advance(
     shared: Floats32,
     commands: Floats32,
     steps: int,
+    parts: int,
 ) -> None:
     """Fly `steps` of the controller's ticks: by `laws` if there are any, or else with `commands`.
 
@@ -127,15 +137,18 @@ def advance(
         for _ in range(steps):
             if len(laws):
                 _ask_baseline(b, laws[number], line.shape[2])
-            else:
+            elif parts & COMMAND:
                 for m in range(4):
                     for i in range(LANES):  # spare lanes fly the last episode again
                         b.command[m, i] = F(commands[first + min(i, used - 1), m])
-            score_commands(b)
-            for _ in range(b.control_ticks):
-                drive_motors(b, line)
-                move_free(b)
-                _sense(b, table, trace, trace_every)
+            if parts & COMMAND:
+                score_commands(b)
+            for _ in range(b.control_ticks if parts == WHOLE_STEP else 1):
+                if parts & MOVE:
+                    drive_motors(b, line)
+                    move_free(b)
+                if parts & SENSE:
+                    _sense(b, table, trace, trace_every)
         for signal in range(len(_STARTS)):
             start, width = _STARTS[signal], _WIDTHS[signal]
             for column in range(width):

@@ -13,6 +13,7 @@ from harness.core.compiled import LANES, new_blocks, put, take
 from harness.core.flights import Flights, Trace, add_extras
 from harness.core.inputs import SENSOR_WIDTHS
 from harness.core.position_inputs import OBSERVED_WIDTH, STARTS, WIDTHS
+from harness.rigs.plants import FlightPlant
 from harness.scenario.draw import Episodes
 from harness.sim.aircraft import hover_throttle
 from harness.sim.clock import physics_hz, set_up_clock
@@ -22,9 +23,19 @@ from harness.sim.motors import set_up_motors
 from harness.sim.navigation import set_up_navigation
 from harness.sim.sensors import switch_on
 from harness.tasks.position.baselines.controller import Baseline
+from harness.tasks.position.loop.outside import first_lane, read_state, write_state
 from harness.tasks.position.loop.path import set_up_path
 from harness.tasks.position.loop.score import SCORE_MS, read_scores, set_up_score
-from harness.tasks.position.loop.tick import BLOCK, TRACE_COLUMNS, TRACE_WIDTH, advance
+from harness.tasks.position.loop.tick import (
+    BLOCK,
+    COMMAND,
+    MOVE,
+    SENSE,
+    TRACE_COLUMNS,
+    TRACE_WIDTH,
+    WHOLE_STEP,
+    advance,
+)
 
 _MAX_TRACE_ROWS = 100_000  # a longer flight's trace is thinned
 _STEPS_A_CALL = 10_000  # between calls, Python can act on Ctrl-C
@@ -42,11 +53,19 @@ class PositionWorld:
     An optional sensor is switched on when it is first looked up.
     """
 
-    def __init__(self, episodes: Episodes, loop_hz: float, *, traced: bool = False) -> None:
+    def __init__(
+        self,
+        episodes: Episodes,
+        loop_hz: float,
+        plant: FlightPlant | None = None,
+        *,
+        traced: bool = False,
+    ) -> None:
         self.episodes, self.loop_hz, count = episodes, loop_hz, len(episodes)
         if traced and count > LANES:
             raise ValueError(f"at most {LANES} episodes can be traced at once")
-        tick_hz, throttle = physics_hz(loop_hz), hover_throttle(episodes)
+        self._plant, throttle = plant, hover_throttle(episodes)
+        tick_hz = loop_hz * round(plant.tick_hz / loop_hz) if plant else physics_hz(loop_hz)
         self.blocks = blocks = new_blocks(BLOCK, count)
         set_up_clock(blocks, tick_hz, tick_hz)
         blocks["control_ticks"] = round(tick_hz / loop_hz)
@@ -57,8 +76,11 @@ class PositionWorld:
         # It starts where it believes the path to be, as one that had been hovering there would.
         for name in ("position", "inertial_position"):
             blocks[name][:, :2] -= blocks["gps_drift"][:, :2]
-        self._lines = set_up_motors(blocks, episodes, throttle, 0)
+        self._lines = set_up_motors(blocks, episodes, throttle, plant.lag_ticks if plant else 0)
         set_up_score(blocks, episodes)
+        if plant:
+            write_state(blocks, plant.reset(episodes, throttle, read_state(blocks, np.zeros(3))))
+            blocks["load_velocity"] = blocks["velocity"]
 
         end_ms = int(blocks["end_ms"].max())
         self.steps = math.ceil((end_ms + SCORE_MS) * loop_hz / 1000)  # to the last episode's end
@@ -112,15 +134,28 @@ class PositionWorld:
         """One tick of the controller."""
         if motors.shape != self._held.shape:
             raise ValueError(f"expected motors of shape {self._held.shape}, not {motors.shape}")
-        self._advance(_NO_LAWS, np.ascontiguousarray(motors, np.float32), 1)
+        motors = np.ascontiguousarray(motors, np.float32)
+        if self._plant is None:
+            self._advance(_NO_LAWS, motors, 1)
+            return
+        # The model flies each tick too, as it makes the wind, and then takes the plant's state.
+        for tick in range(self.blocks["control_ticks"][0]):
+            earlier_mps = first_lane(self.blocks, "velocity")
+            self._advance(_NO_LAWS, motors, 1, MOVE if tick else COMMAND | MOVE)
+            applied, expected = (
+                self.blocks["applied"][:, :, 0],
+                read_state(self.blocks, earlier_mps),
+            )
+            write_state(self.blocks, self._plant.step(applied, expected))
+            self._advance(_NO_LAWS, motors, 1, SENSE)
 
     def run(self, laws: Array, steps: int) -> None:
         """Let a baseline fly without coming back to Python."""
         self._advance(laws, self._held, steps)
 
-    def _advance(self, laws: Array, motors: Floats32, steps: int) -> None:
-        traces = self._trace, self._trace_every
-        advance(self.blocks, laws, self._lines, self._table, *traces, self._shared, motors, steps)
+    def _advance(self, laws: Array, motors: Floats32, steps: int, parts: int = WHOLE_STEP) -> None:
+        memory = self._lines, self._table, self._trace, self._trace_every, self._shared
+        advance(self.blocks, laws, *memory, motors, steps, parts)
 
     def flights(self) -> Flights:
         """The scores so far, and the traces if they were asked for."""
@@ -137,10 +172,17 @@ class PositionWorld:
         return flights
 
 
-def fly(episodes: Episodes, controller: Controller, *, traced: bool, stop: Event | None) -> Flights:
-    world = PositionWorld(episodes, controller.loop_hz, traced=traced)
+def fly(
+    episodes: Episodes,
+    controller: Controller,
+    plant: FlightPlant | None,
+    *,
+    traced: bool,
+    stop: Event | None,
+) -> Flights:
+    world = PositionWorld(episodes, controller.loop_hz, plant, traced=traced)
     laws = None
-    if isinstance(controller, Baseline):
+    if isinstance(controller, Baseline) and plant is None:
         laws = controller.tuned_for(world)
     else:
         controller.reset(world)
