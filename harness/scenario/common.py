@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from harness.core.arrays import Floats
 from harness.core.errors import suggest
+from harness.core.flights import FINAL_MS
 from harness.core.metrics import Catalogue, Metric
 from harness.scenario.controllers import AnyKind
 from harness.scenario.fields import KeyProblem, Section, Uniform, Within, children
@@ -29,7 +30,7 @@ METRIC_KEY = PythonKey()  # of each entry of `metrics`
 RECOVERY = Metric(
     "recovery_s",
     "with `after`: until the error of every axis is inside `within_dps`, and stays there",
-    absent="it never recovered",
+    absent=f"it was not seen to stay recovered for {FINAL_MS / 1000} s",
 )
 
 

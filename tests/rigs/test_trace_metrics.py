@@ -88,7 +88,7 @@ def test_sweep_fuzz_compare_and_explain_have_them(cli):
 def test_a_window_that_is_not_flown_and_an_aircraft_that_stays_out_never_pass():
     changes = {"episodes": 1, "gates.0.within_dps": 1e-9, "gates.1.for_s": 2}
     stays_out, unflown, *_ = harness.run(harness.load("drop.yaml", changes)).gates
-    assert (stays_out.verdict, "never recovered" in stays_out.reason) == ("fail", True)
+    assert (stays_out.verdict, "stay recovered" in stays_out.reason) == ("fail", True)
     assert (unflown.verdict, "ended before the window" in unflown.reason) == ("fail", True)
 
 
@@ -98,6 +98,14 @@ def test_an_oscillation_that_ends_inside_the_band_has_not_recovered():
     gate = Gate(controller="a", metric="recovery_s", after=0, within_dps=10, max=5)
     window = Trace(t_s, {"setpoint_dps": 0 * swing, "rate_dps": swing})
     assert np.isnan(measure_window(gate, window))
+
+
+@pytest.mark.parametrize(("samples", "expected"), [(20, np.nan), (250, np.nan), (300, 0.0)])
+def test_a_window_too_short_for_the_error_to_grow_shows_no_recovery(samples, expected):
+    calm = np.zeros((samples, 3))
+    gate = Gate(controller="a", metric="recovery_s", after=0, within_dps=10, max=5)
+    window = Trace(np.arange(samples) / 1000, {"setpoint_dps": calm, "rate_dps": calm})
+    np.testing.assert_equal(measure_window(gate, window), expected)
 
 
 @pytest.mark.parametrize(

@@ -28,10 +28,9 @@ def measure_window(gate: Gate, window: Trace) -> float:
 
 
 def _recovery_s(t_s: Floats, inside: Bools) -> float:
-    """An error that only swings through its band as the window ends has not recovered."""
+    """An error must be seen to stay in its band: it may be swinging through, or yet to grow."""
     outside = np.flatnonzero(~inside)
-    if not len(outside):
-        return 0.0
-    if t_s[outside[-1]] >= t_s[-1] - min(FINAL_MS / 1000, t_s[-1] / 5):
+    last_s = t_s[outside[-1]] if len(outside) else 0.0
+    if last_s >= t_s[-1] - FINAL_MS / 1000:
         return np.nan
-    return float(t_s[outside[-1] + 1])
+    return float(t_s[outside[-1] + 1]) if len(outside) else 0.0
