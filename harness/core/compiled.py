@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from harness.core.arrays import Array
 from harness.core.files import cache_folder
-from harness.core.numba_internals import Function, compile_cached, compile_inner
+from harness.core.numba_internals import Function, compile_cached, compile_inner, compile_unit
 
 LANES = 64
 
@@ -44,11 +44,20 @@ def stage(function: Function) -> Function:
     return compile_inner(function, inline=False)
 
 
+def unit(function: Function) -> Function:
+    """A large stage that returns nothing, compiled once for all the kernels that call it."""
+    return compile_unit(function, lambda: _folder(function.__module__))
+
+
 def kernel(function: Function) -> Function:
     """An entry point from Python: it releases the GIL and is cached on disk."""
+    return compile_cached(function, _folder(function.__module__))
+
+
+def _folder(module: str) -> Path:
     # Numba checks only the kernel's own file, so a change to a stage elsewhere would leave a
     # stale kernel in use. The folder's name covers every file that the module imports.
-    return compile_cached(function, cache_folder("kernels") / source_digest(function.__module__))
+    return cache_folder("kernels") / source_digest(module)
 
 
 @cache

@@ -5,7 +5,7 @@ A task adds its own layouts to `LAYOUT`, calls `set_up_aircraft`, and then, in e
 """
 
 from harness.core.arrays import Array, Floats
-from harness.core.compiled import Block, Layout, put, scalar
+from harness.core.compiled import Block, Layout, put, unit
 from harness.scenario.draw import Episodes
 from harness.sim import body, clock, disturbances, faults, rotor_effects, translation
 from harness.sim.body import move_body, turn_attitude
@@ -48,7 +48,7 @@ def set_up_aircraft(
         blocks["next_event_ms"] = clock.NEVER_MS
 
 
-@scalar
+@unit
 def move_aircraft(b: Block) -> None:
     """Advance by one tick. Held still in calm air, the attitude has no effect and is not kept."""
     if b.is_free or b.has_wind:

@@ -24,7 +24,7 @@ from harness.controllers.betaflight.rc import (
     read_frames,
     smooth,
 )
-from harness.core.compiled import LANES, Block, F, clip, scalar, stage
+from harness.core.compiled import LANES, Block, F, clip, scalar, unit
 
 # The parts of a tick. With `pid_process_denom` above 1, a gyro sample may run neither or one.
 GYRO_FILTERS, PID = 1, 2
@@ -39,7 +39,7 @@ def throttle_channel(throttle: float, min_check: float) -> float:
     return channel if thousandths > 0 else min(min_check, F(1000))
 
 
-@stage
+@unit
 def step(b: Block, parts: int) -> None:
     """Read the block's inputs and write its `motors`. `parts` is usually `WHOLE_TICK`."""
     sample_dt, shortest = b.sample_dt, b.shortest_interval_s

@@ -7,6 +7,7 @@ import logging
 import sys
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -14,8 +15,9 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
 from numba.core.runtime.nrt import rtsys
+
+from harness.core.numba_internals import units
 
 logger = logging.getLogger(__name__)
 
@@ -27,43 +29,46 @@ CUDA_SIMULATED = bool(_config.ENABLE_CUDASIM)
 # NaN and infinity keep their meaning, so divergence can be seen; sums keep their order, so an
 # episode's result does not depend on its lane.
 _jit = partial(numba.njit, fastmath={"contract", "nsz"}, error_model="numpy")
+_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def compile_inner(function: Function, *, inline: bool) -> Function:
     """Compile a function that allocates nothing, and that only compiled code can call."""
-    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     # Numba's own `inline="always"` keeps the caller's loop from vectorising.
-    jit = _jit(forceinline=inline, _nrt=False, pipeline_class=_inner_compiler, **unwrapped)
+    jit = _jit(forceinline=inline, pipeline_class=_compiler("InnerCompiler"), **_INNER)
     return cast(Function, jit(function))
+
+
+def compile_unit(function: Function, folder: Callable[[], Path]) -> Function:
+    """The same for a function that returns nothing, but with machine code of its own."""
+    jit = _jit(pipeline_class=_compiler("UnitCompiler"), **_INNER)
+    declared = units.declare(cast(FunctionType, function), lambda f: _cached(jit, f, folder()))
+    return cast(Function, declared)
 
 
 def compile_cached(function: Function, folder: Path) -> Function:
     """Compile a function that releases the GIL, and keep its machine code in `folder`."""
+    return _cached(_jit(nogil=True, pipeline_class=_compiler("KernelCompiler")), function, folder)
+
+
+def python_source(value: object) -> FunctionType | None:
+    """The Python function behind a compiled one; None for any other value."""
+    return getattr(value, "py_func", None)
+
+
+def _cached(jit: Callable[[Function], Any], function: Function, folder: Path) -> Function:
     users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
     try:
-        compiled = _jit(nogil=True, pipeline_class=_kernel_compiler)(function)
-        compiled._cache = _QuickCache(function)  # type: ignore[attr-defined, no-untyped-call]
+        compiled = jit(function)
+        compiled._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
     finally:
         _config.CACHE_DIR = users_folder
     return cast(Function, compiled)
 
 
-def python_source(value: object) -> FunctionType | None:
-    """The Python function behind a compiled one; None for any other value."""
-    return value.py_func if isinstance(value, Dispatcher) else None
-
-
-# A run that finds its kernels in the cache never imports the compilers, which would take 0.2 s.
-def _inner_compiler(*arguments: object) -> object:
-    from harness.core.numba_internals.compilers import InnerCompiler
-
-    return InnerCompiler(*arguments)
-
-
-def _kernel_compiler(*arguments: object) -> object:
-    from harness.core.numba_internals.compilers import KernelCompiler
-
-    return KernelCompiler(*arguments)
+def _compiler(name: str) -> Callable[..., object]:
+    """A run that finds its kernels in the cache never imports `compilers`, which takes 0.2 s."""
+    return lambda *arguments: getattr(import_module(f"{__name__}.compilers"), name)(*arguments)
 
 
 class _QuickCache(FunctionCache):

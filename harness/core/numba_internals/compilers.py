@@ -20,8 +20,9 @@ class KernelCompiler(_Compiler):  # type: ignore[misc]
     skipped: tuple[type, ...] = ()
 
     def compile_extra(self, function: FunctionType) -> object:
-        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
+        library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        library.enable_object_caching()
+        self.state.library, self.state.reload_init = library, library.units
         return super().compile_extra(function)
 
     def define_pipelines(self) -> object:
@@ -35,8 +36,7 @@ class KernelCompiler(_Compiler):  # type: ignore[misc]
         return [pipeline]
 
 
-class InnerCompiler(KernelCompiler):
-    library = InnerLibrary
+class UnitCompiler(KernelCompiler):
     # These serve closures, `with`, and expressions over whole arrays, which a stage cannot have.
     skipped = (
         untyped_passes.WithLifting,
@@ -49,3 +49,7 @@ class InnerCompiler(KernelCompiler):
         typed_passes.NopythonRewrites,
         typed_passes.AnnotateTypes,
     )
+
+
+class InnerCompiler(UnitCompiler):
+    library = InnerLibrary

@@ -10,10 +10,18 @@ from typing import Any
 from llvmlite.binding import Linkage, ModuleRef
 from numba.core.codegen import JITCodeLibrary
 
-_Library: Any = JITCodeLibrary  # which has no annotations
+from harness.core.numba_internals.units import Unit, load_all
+
+_JitLibrary: Any = JITCodeLibrary  # which has no annotations
 
 
-class InnerLibrary(_Library):  # type: ignore[misc]
+class _Library(_JitLibrary):  # type: ignore[misc]
+    def __init__(self, codegen: object, name: str) -> None:
+        super().__init__(codegen, name)
+        self.units: list[Unit] = []  # that it calls
+
+
+class InnerLibrary(_Library):
     """The IR of one function, and the libraries of those that it calls."""
 
     # Numba asks this to fill in a pointer within the machine code, and there is none.
@@ -26,8 +34,8 @@ class InnerLibrary(_Library):  # type: ignore[misc]
         return 0
 
 
-class KernelLibrary(_Library):  # type: ignore[misc]
-    """A kernel, with its own copy of every function that it calls.
+class KernelLibrary(_Library):
+    """A kernel or a unit, with its own copy of every stage that it calls.
 
     Numba would call whichever copy the process loaded first. Copies are optimised apart, and so
     round differently: a result would depend on what had been compiled or flown before it.
@@ -39,6 +47,9 @@ class KernelLibrary(_Library):  # type: ignore[misc]
             if isinstance(library, InnerLibrary):
                 called = dict.fromkeys(library._linking_libraries)
                 self._linking_libraries += (c for c in called if c not in self._linking_libraries)
+                self.units += library.units
+        self.units[:] = dict.fromkeys(self.units)
+        load_all(self.units)
         super().finalize()
 
     def _optimize_final_module(self) -> None:

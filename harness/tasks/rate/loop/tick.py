@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.core import loss
 from harness.core.arrays import Floats32
-from harness.core.compiled import LANES, Block, block_dtype, scalar, stage
+from harness.core.compiled import LANES, Block, block_dtype, scalar, stage, unit
 from harness.sim import gyro, model, motors, sensors
 from harness.sim.body import DPS_PER_RAD_S, RPM_PER_RAD_S
 from harness.sim.clock import next_tick
@@ -44,7 +44,7 @@ def controller_runs(b: Block) -> bool:
     return bool(b.tick % b.divider == 0)
 
 
-@scalar
+@unit
 def sense(b: Block, recording: Floats32) -> None:
     """Move on to the next tick, and give the controller its inputs if it runs in it."""
     if controller_runs(b):
@@ -58,7 +58,7 @@ def sense(b: Block, recording: Floats32) -> None:
         sample_sensors(b)
 
 
-@scalar
+@unit
 def actuate(b: Block, line: Floats32, trace: Floats32, trace_every_ms: int) -> None:
     """Score this tick, and turn `command` into `applied`. `trace` is [lanes, rows, columns]."""
     if controller_runs(b):
