@@ -1,5 +1,6 @@
 """Numba's compiler, with our lowering and linking in place of its own."""
 
+import gc
 from types import FunctionType
 from typing import Any
 
@@ -23,7 +24,13 @@ class KernelCompiler(_Compiler):  # type: ignore[misc]
         library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         library.enable_object_caching()
         self.state.library, self.state.reload_init = library, library.units
-        return super().compile_extra(function)
+        collecting = gc.isenabled()
+        gc.disable()  # compiling makes millions of objects, and searching them takes a tenth of it
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
 
     def define_pipelines(self) -> object:
         pipeline: Any = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)

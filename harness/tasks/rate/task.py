@@ -143,8 +143,11 @@ class RateTask(Task):
         traced: bool = False,
         stop: Event | None = None,
     ) -> Flights:
-        from harness.tasks.rate.loop import stepped
+        from harness.tasks.rate.loop import fused, stepped
 
+        kinds = {spec.kind for spec in episodes.scenario.controllers.values()}
+        if plant is None and "betaflight" in kinds:
+            fused.compile_loop()
         return stepped.fly(episodes, controller, plant, traced=traced, stop=stop)
 
     def examine(

@@ -5,25 +5,30 @@ from threading import Event
 
 import numpy as np
 
+from harness.controllers.betaflight.block import BLOCK as LOOP
 from harness.controllers.betaflight.configure import new_loops
 from harness.controllers.betaflight.controller import TERMS
 from harness.controllers.betaflight.loop import WHOLE_TICK, step, throttle_channel
 from harness.core.arrays import Array, Floats32
 from harness.core.betaflight import Settings
-from harness.core.compiled import LANES, Block, F, kernel, stage
+from harness.core.compiled import LANES, Block, F, kernel, new_blocks, stage
 from harness.core.flights import Flights, add_extras
 from harness.scenario.draw import Episodes
 from harness.sim.body import RPM_PER_RAD_S
 from harness.sim.model import move_aircraft
 from harness.tasks.rate.loop.batch import Batch
 from harness.tasks.rate.loop.score import score_as_firmware
-from harness.tasks.rate.loop.tick import (
-    actuate,
-    controller_runs,
-    sense,
-)
+from harness.tasks.rate.loop.tick import BLOCK, actuate, controller_runs, sense
 
 _TICKS_A_CALL = 20_000  # between calls, Python can act on Ctrl-C
+
+
+def compile_loop() -> None:
+    """This loop has all of the stepped loop's units, so doing it first keeps every core busy."""
+    recording = np.zeros((0, 0), np.float32)
+    recording.flags.writeable = False
+    lines, trace, terms = (np.zeros((0,) * axes, np.float32) for axes in (4, 3, 5))
+    _fly(new_blocks(BLOCK, 0), new_blocks(LOOP, 0), lines, recording, trace, 1, terms, 1, 0)
 
 
 def fly_betaflight(
