@@ -72,7 +72,7 @@ def declare(function: FunctionType, compiler: Callable[[FunctionType], object]) 
     def typed(context: object, *arguments: types.Type) -> object:
         return types.none(types.StarArgTuple.from_types(arguments)), call
 
-    declared = intrinsic(typed)
+    declared: Any = intrinsic(typed)
     declared.py_func, declared.compiler = function, compiler
     return declared
 
