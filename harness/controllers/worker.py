@@ -127,10 +127,16 @@ class Worker:
 
 
 _idle: list[Worker] = []  # kept, since starting one takes a second
-os.register_at_fork(after_in_child=_idle.clear)
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def take_worker() -> Worker:
+    if sys.platform == "win32":
+        raise InputError(
+            "your own `python` and `c` controllers and `metrics` need Linux or macOS; on Windows, "
+            "use WSL 2"
+        )
     with suppress(IndexError):
         while not (worker := _idle.pop()).alive:
             worker.end()

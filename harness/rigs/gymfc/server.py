@@ -47,6 +47,11 @@ class Installation:
 
 
 def find_installation() -> Installation:
+    if sys.platform != "linux":
+        raise RigError(
+            "GymFC can be started only on Linux; start the server there, and pass "
+            "--link udpout:HOST:PORT"
+        )
     gzserver, home = shutil.which("gzserver"), os.environ.get("GYMFC_HOME")
     if not gzserver or not home:
         missing = "GYMFC_HOME is not set" if gzserver else "gzserver was not found"
