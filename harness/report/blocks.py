@@ -20,8 +20,8 @@ _UNPRINTABLE = re.compile(
 class Text:
     """A paragraph, or a table's cell. `aside` follows it in a quieter style.
 
-    A terminal is narrow, and shows keys as they are typed. A page has room for `spelled`, the same
-    in words, and for a value's `unit`.
+    A terminal is narrow, and shows keys as they are typed. A page shows `spelled`, the same in
+    words, and a value's `unit`.
     """
 
     text: str
@@ -44,10 +44,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Code:
-    """Text to copy, kept as it is laid out. In HTML a `title` folds it away."""
+    """Text to copy, as it is laid out. A page folds it under `title`, or puts `lead` first."""
 
     text: str
     title: str = ""
+    lead: str = ""
 
 
 @dataclass(frozen=True)

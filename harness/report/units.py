@@ -31,6 +31,14 @@ _ABBREVIATIONS = {
     "gps": "GPS",
     "p99": "99th percentile",
 }
+_TURNS, _SIDES = ("roll", "pitch", "yaw"), ("forward", "left", "up")
+_ITEMS = {  # of the keys that hold a list, by their last part
+    **dict.fromkeys(("inertia_kg_m2", "inertia_error_pct", "error_pct", "torque_nm"), _TURNS),
+    **dict.fromkeys(("rate_dps", "gyro_dps", "accel_dps2"), _TURNS),
+    **dict.fromkeys(("offset_mm", "size_mm", "centre_of_mass_mm"), _SIDES),
+    "imbalance_pct": ("rear right", "front right", "rear left", "front left"),
+    "height_m": ("left", "right"),
+}
 _PARAMETER = re.compile(r"controllers\.([^.]+)\.(?:params|set)\.(.+)")
 _KEY = re.compile(r"\b[a-z][a-z0-9]*(?:[._][a-z0-9]+)+")
 
@@ -41,13 +49,22 @@ def in_words(text: str) -> str:
     def spell(key: re.Match[str]) -> str:
         stem, index = key[0], ""
         if match := _ENDING.fullmatch(stem):
-            stem, index = match[1], match[3] and f"[{match[3][1:]}]"
+            stem, index = match[1], match[3] and _item(f"{match[1]}_{match[2]}", match[3][1:])
         if match := _PARAMETER.fullmatch(stem):
-            stem = f"{match[1]}'s {match[2]}"
+            stem = f"{possessive(match[1])} {match[2]}"
         parts = re.split("[._]", stem.removeprefix("faults."))
         return " ".join(_ABBREVIATIONS.get(word, word) for word in parts) + index
 
     return _KEY.sub(spell, text)
+
+
+def _item(key: str, index: str) -> str:
+    names = {str(at): name for at, name in enumerate(_ITEMS.get(key.rpartition(".")[2], ()))}
+    return f" ({names[index]})" if index in names else f"[{index}]"
+
+
+def possessive(name: str) -> str:
+    return f"{name}'" if name.endswith("s") else f"{name}'s"
 
 
 def unit_of(key: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.judge.gates import GateResult
 from harness.judge.record import Record
 from harness.report.blocks import Text, interval, number
-from harness.report.units import in_words, unit_of
+from harness.report.units import in_words, possessive, unit_of
 from harness.scenario.common import Gate
 
 
@@ -28,9 +28,10 @@ def subject(gate: Gate | GateResult) -> str:
 def subject_in_words(gate: Gate | GateResult) -> str:
     """As in "raearl's mean absolute error, as a ratio to betaflight's"."""
     stat = {"p95": " in the worst 5 % of episodes", "worst": " in its worst episode"}
-    text = f"{gate.controller}'s {in_words(gate.measured)}{stat.get(gate.stat, '')}"
+    text = f"{possessive(gate.controller)} {in_words(gate.measured)}{stat.get(gate.stat, '')}"
     floor = f" (a value of {gate.always_allow:g} is always allowed)" if gate.always_allow else ""
-    return f"{text}, as a ratio to {gate.relative_to}'s{floor}" if gate.relative_to else text
+    baseline = gate.relative_to
+    return f"{text}, as a ratio to {possessive(baseline)}{floor}" if baseline else text
 
 
 def unit(gate: Gate | GateResult) -> str:
@@ -39,8 +40,11 @@ def unit(gate: Gate | GateResult) -> str:
 
 
 def limit_in_words(gate: Gate | GateResult) -> str:
-    text = limit(gate).replace(">=", "at least").replace("<=", "at most")
-    return f"{text} {unit(gate)}".strip()
+    return f"{without_signs(limit(gate))} {unit(gate)}".strip()
+
+
+def without_signs(limit: str) -> str:
+    return limit.replace(">=", "at least").replace("<=", "at most")
 
 
 def further_reason(reason: str) -> str:

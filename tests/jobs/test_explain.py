@@ -64,8 +64,8 @@ def test_a_planted_cause_is_named(cli, path):
     done = cli("run", "s.yaml", *sets, "--out", "my run's")
     assert done.returncode == 1, done.stdout
     texts = outputs(done.stdout, Path("my run's"))
-    for text in texts:
-        assert f"What goes with failing: {values} {path} (" in text
+    for text, shown in zip(texts, [path, path, path, in_words(path)], strict=True):
+        assert f"What goes with failing: {values} {shown} (" in text
         assert "32 of 64 episodes are over the limit" in text
     run = harness.read_record("my run's")
     assert [suspect.path for suspect in run.failures[0].suspects] == [path]

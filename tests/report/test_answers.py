@@ -1,5 +1,10 @@
 """The sentences with which a page opens."""
 
+import re
+
+import numpy as np
+
+from harness.report.html import render_html
 from harness.report.sections import answer, collect
 from harness.report.sections.fuzz import by_flight
 from harness.report.units import in_words, label
@@ -16,10 +21,25 @@ def test_a_run_names_the_best_controller_and_its_lead():
     )
 
 
-def test_a_lead_within_noise_is_not_called_best_unless_a_paired_gate_shows_it():
-    flown = {"a": flights(errors()), "b": flights(1.02 * errors())}
-    assert "may be by chance" in answer(record(flown))[0]
-    assert answer(record(flown, [gate(relative_to="b", max=1)]))[0].startswith("a is best")
+def test_a_small_lead_is_called_best_only_if_it_holds_episode_by_episode():
+    steady = {"a": flights(errors()), "b": flights(1.02 * errors())}
+    assert answer(record(steady))[0].startswith("a is best")
+    unsteady = {"a": flights(errors()), "b": flights(1.02 * errors()[::-1])}
+    assert "may be by chance" in answer(record(unsteady))[0]
+
+
+def test_nothing_is_marked_best_on_one_episode():
+    for episodes, marked in ((1, False), (32, True)):
+        flown = {"a": flights(errors()[:episodes]), "b": flights(9 * errors()[:episodes])}
+        assert ('class="best"' in render_html(record(flown))) == marked
+
+
+def test_a_failed_runs_page_gives_units_and_shows_keys_only_as_code():
+    drawn = {"payload.offset_mm.1": 10 * errors()}
+    page = render_html(record({"a": flights(errors())}, [gate(max=1)], parameters=drawn))
+    prose = re.sub(r"(?s)<(script|style|pre|code)\b.*?</\1>|<[^>]*>", " ", page)
+    assert f"with {errors().max():.2f} deg/s. Drawn for it: payload offset (left)" in prose
+    assert re.findall(r"\w+_(?:dps|mm)\b|&lt;=|`", prose) == []
 
 
 def test_a_controller_that_lost_an_aircraft_is_never_best():
@@ -33,6 +53,17 @@ def test_a_failed_run_opens_with_the_gate_and_its_cause():
     first, cause, *_ = answer(record({"a": flights(errors())}, [gate(max=1)], parameters=drawn))
     assert first.endswith(f"is {errors().mean():.2f} deg/s, and must be at most 1 deg/s.")
     assert cause == "a does worse with high payload mass."
+
+
+def test_measured_margins_come_first_and_one_that_is_missing_is_not_hidden():
+    flown = {name: flights(errors()) for name in "ab"}
+    for each in flown.values():
+        each.metrics["gain_margin_db"] = np.linspace(7, 9, len(errors()))
+        each.metrics["phase_margin_deg"] = np.linspace(50, 40, len(errors()))
+    flown["b"].metrics["phase_margin_deg"][3] = np.nan
+    assert answer(record(flown))[0] == (
+        "The least gain and phase margins are 7.00 dB and 40.0 deg for a; not measurable for b."
+    )
 
 
 def test_a_run_on_a_twin_gives_the_real_flights_error():
@@ -56,6 +87,6 @@ def test_one_flight_that_crosses_two_limits_is_one_failure():
 
 
 def test_keys_are_spelled_out_with_their_units():
-    assert label("payload.offset_mm.2") == "payload offset[2], mm"
+    assert label("payload.offset_mm.2") == "payload offset (up), mm"
     assert in_words("controllers.indi.params.gain") == "indi's gain"
     assert in_words("mae_dps / b over 0.5") == "mean absolute error / b over 0.5"

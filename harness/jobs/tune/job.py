@@ -24,7 +24,7 @@ from harness.jobs.tune.trials import Trials
 from harness.jobs.tune.tunable import Candidate, Tunable
 from harness.judge.gates import GateResult, judge_gates, overall
 from harness.judge.record import Record, build_record
-from harness.report.wording import limit, subject
+from harness.report.wording import further_reason, limit_in_words, subject_in_words, unit
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Scenario
 from harness.scenario.load import to_data
@@ -189,9 +189,10 @@ def _headline(
     headline = f"Error {after:.2f} {goals.error_unit}, from {before:.2f} with the starting tune."
     if broken:
         gate = broken[0]
-        what = subject(replace(gate, controller="start"))
+        what = subject_in_words(replace(gate, controller="the starting tune"))
+        value = f"{gate.value:.3g} {unit(gate)}".strip()
         headline += (
-            f" That is no better, but the starting tune breaks a rule: {what} is {gate.value:.3g}, "
-            f"and should be {limit(gate)} ({gate.reason.replace('tuned', 'start')})."
+            f" That is no better, but the starting tune breaks a rule: {what} is {value}, and "
+            f"should be {limit_in_words(gate)}{further_reason(gate.reason).replace('tuned', 'it')}."
         )
     return headline

@@ -5,9 +5,17 @@ from collections.abc import Iterator
 from harness.core.json_data import JsonObject
 from harness.judge.record import Record
 from harness.report.blocks import Block, Code, ReportSection, Table, Text
+from harness.report.sections import failures
 
 _SHOWN_DIFFERENCES = 40
 _AXES = ("roll", "pitch", "yaw")
+
+
+def answer(record: Record) -> Iterator[str]:
+    yield from failures.answer(record)
+    yield record.headline
+    for text in record.details.get("blockers") or []:
+        yield f"It will not arm: {text}"
 
 
 def summary(record: Record) -> Iterator[ReportSection]:

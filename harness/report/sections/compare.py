@@ -1,6 +1,7 @@
 """What changed between two runs, or between two folders of them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TypedDict, cast
 
 from harness.core.json_data import JsonObject
@@ -8,7 +9,7 @@ from harness.judge.gates import Verdict
 from harness.judge.record import Record
 from harness.report.blocks import Block, ReportSection, Table, Tabs, Text, Tone, interval, number
 from harness.report.sections.flights import plot_episode
-from harness.report.units import amount, in_words, key_cell
+from harness.report.units import amount, in_words, key_cell, possessive, unit_of
 
 _TONES: dict[str, Tone] = {"worse": "fail", "better": "pass", "tolerated": "", "same": "muted"}
 
@@ -47,7 +48,7 @@ def answer(record: Record) -> Iterator[str]:
         for each in changes[:1]:
             metric, (first, second) = each["metric"], record.details["sides"]
             before, after = (amount(each[side], metric) for side in ("before", "after"))
-            subject = f"{each['controller']}'s {in_words(metric)}"
+            subject = f"{possessive(each['controller'])} {in_words(metric)}"
             yield f"{subject} is {outcome}: {after} ({second}), against {before} ({first})."
     yield record.headline
 
@@ -83,14 +84,17 @@ def figures(record: Record) -> Iterator[ReportSection]:
 
 
 def input_changes(changes: Sequence[InputChange], title: str = "What differed") -> ReportSection:
-    lines = [Text(_in_words(change)) for change in changes]
+    lines = [_line(change) for change in changes]
     return ReportSection(
         title, lines or [Text("Nothing in the inputs that a record holds.", "muted")]
     )
 
 
-def _in_words(change: InputChange) -> str:
-    return f"{change['input']} {change['before']} → {change['after']}"
+def _line(change: InputChange) -> Text:
+    """A controller's own settings, as in "mine: p_roll", keep the names that it knows them by."""
+    key, values = change["input"], f"{change['before']} → {change['after']}"
+    spelled = "" if ": " in key else f"{in_words(key)} {values} {unit_of(key)}".strip()
+    return Text(f"{key} {values}", spelled=spelled)
 
 
 def _details(record: Record) -> CompareDetails:
@@ -100,13 +104,13 @@ def _details(record: Record) -> CompareDetails:
 
 def _suite(runs: Sequence[SuiteRun]) -> Iterator[ReportSection]:
     compared = {run["name"]: run["details"] for run in runs if run["details"]}
-    where: dict[str, list[str]] = {}
+    where: dict[Text, list[str]] = {}
     for name, details in compared.items():
         for change in details["inputs"]:
-            where.setdefault(_in_words(change), []).append(name)
+            where.setdefault(_line(change), []).append(name)
     lines = [
-        Text(text, aside=", ".join(names) * (len(names) < len(compared)))
-        for text, names in where.items()
+        replace(line, aside=", ".join(names) * (len(names) < len(compared)))
+        for line, names in where.items()
     ]
     yield ReportSection("What differed", lines) if lines else input_changes([])
     rows = [

@@ -7,7 +7,8 @@ from harness.judge.gates import Verdict
 from harness.judge.record import Record
 from harness.report.blocks import ReportSection, Table, Text, interval, number
 from harness.report.sections.compare import InputChange, input_changes
-from harness.report.units import amount, in_words, key_cell, unit_of
+from harness.report.units import amount, in_words, key_cell, possessive, unit_of
+from harness.report.wording import without_signs
 
 
 class DrawnValue(TypedDict):
@@ -39,15 +40,22 @@ class ExplainDetails(TypedDict):
 def answer(record: Record) -> Iterator[str]:
     details = cast(ExplainDetails, record.details)
     for each in [gate for gate in details["gates"] if gate["verdict"] == "fail"][:1]:
-        value, limit = (
-            f"{v} {_unit(each)}".strip() for v in (number(each["again"]), each["limit"])
-        )
-        subject = f"In episode {details['episode']}, {in_words(each['subject'])}"
-        yield f"{subject} is {value}, where the gate asks for {limit}."
+        value = f"{number(each['again'])} {_unit(each)}".strip()
+        subject = f"In episode {details['episode']}, {_subject(each)}"
+        yield f"{subject} is {value}, where the gate asks for {_limit(each)}."
     for drawn in [each for each in details["drawn"] if each["suspect"]][:1]:
         value = f"{in_words(drawn['path'])} is {amount(drawn['value'], drawn['path'])}"
         yield f"Its {value}, and {drawn['suspect']} values go with failing."
     yield record.headline
+
+
+def _subject(gate: GatedValue) -> str:
+    controller, _, quantity = gate["subject"].partition(" ")
+    return f"{possessive(controller)} {in_words(quantity).replace(' / ', ' as a ratio to ')}"
+
+
+def _limit(gate: GatedValue) -> str:
+    return f"{without_signs(gate['limit'])} {_unit(gate)}".strip()
 
 
 def _unit(gate: GatedValue) -> str:
@@ -62,9 +70,9 @@ def summary(record: Record) -> Iterator[ReportSection]:
         yield input_changes(details["changed"], "What has changed since the run")
     gates = [
         [
-            Text(each["subject"], spelled=in_words(each["subject"])),
+            Text(each["subject"], spelled=_subject(each)),
             *(Text(number(value), unit=_unit(each)) for value in (each["again"], each["stored"])),
-            Text(each["limit"], unit=_unit(each)),
+            Text(each["limit"], spelled=_limit(each)),
             Text(each["verdict"].upper(), each["verdict"]),
         ]
         for each in details["gates"]

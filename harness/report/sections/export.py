@@ -5,19 +5,36 @@ from collections.abc import Iterator
 
 from harness.judge.record import Record
 from harness.report.blocks import Block, ReportSection, Table, Text, number
+from harness.report.sections import failures
+from harness.report.units import in_words
+
+_SET_ASIDE = "It has not passed, so its files are set aside: do not fly them."
+
+
+def answer(record: Record) -> Iterator[str]:
+    if record.verdict != "pass":
+        yield from failures.answer(record)
+        yield from (record.headline, _SET_ASIDE)
+        return
+    if changes := _changes(record):
+        yield f"Here the export flies like the original: it changes {in_words(changes)}."
+    yield record.headline
+
+
+def _changes(record: Record) -> str:
+    return " and ".join(
+        f"{gate.metric} by {100 * (gate.value - 1):+.2f} %"
+        for gate in record.gates
+        if record.error is None and gate.relative_to == "original" and math.isfinite(gate.value)
+    )
 
 
 def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     blocks: list[Block] = []
-    changes = [
-        f"{gate.metric} by {100 * (gate.value - 1):+.2f} %"
-        for gate in record.gates
-        if record.error is None and gate.relative_to == "original" and math.isfinite(gate.value)
-    ]
-    if changes:
-        runtime = record.controllers["export"]["facts"]["runtime"]
-        blocks.append(Text(f"Flown in {runtime}, it changes {' and '.join(changes)}."))
+    if changes := _changes(record):
+        flown = f"Flown in {record.controllers['export']['facts']['runtime']}, it changes"
+        blocks.append(Text(f"{flown} {changes}.", spelled=f"{flown} {in_words(changes)}."))
     if "yaw_reversed" in details:
         propellers = "reversed (props out)" if details["yaw_reversed"] else "usual (props in)"
         blocks.append(Text(f"It is for the {propellers} propeller directions, and no others."))
@@ -41,8 +58,6 @@ def summary(record: Record) -> Iterator[ReportSection]:
             ),
         ]
     if record.verdict != "pass":
-        blocks.append(
-            Text("It has not passed, so its files are set aside: do not fly them.", "fail")
-        )
+        blocks.append(Text(_SET_ASIDE, "fail"))
     rows = [[name, digest[:16]] for name, digest in details["files"].items()]
     yield ReportSection("Export", [*blocks, Table(["File", "SHA-256 begins"], rows)])

@@ -7,7 +7,7 @@ from harness.judge.failures import Diagnosis
 from harness.judge.record import Record
 from harness.report import wording
 from harness.report.blocks import Code, ReportSection, Text, number, one_line
-from harness.report.units import amount, in_words
+from harness.report.units import amount, in_words, possessive
 
 _MOST_DRAWN = 16  # values in a line; `explain` shows them all
 
@@ -38,21 +38,25 @@ def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text | Co
     blocks: list[Text | Code] = []
     for failure in failures:
         subject = spelled = failure.controller
+        worst = "" if math.isnan(failure.worst_value) else number(failure.worst_value)
         if failure.of_limit:
             gate = record.gates[failure.gates[0]]
             subject = wording.gate_name(gate)
             spelled = f"{wording.subject_in_words(gate)}, {wording.limit_in_words(gate)}"
+            unit = (
+                f"times {possessive(gate.relative_to)}" if gate.relative_to else wording.unit(gate)
+            )
+            worst = worst and f"{worst} {unit}".strip()
         count = f"{failure.failing:,} of {failure.episodes:,} {failure.what}"
         blocks += [
             Text(f"{subject}: {count}.", "fail", spelled=f"{spelled}: {count}."),
-            _worst(failure),
+            _worst(failure, worst),
         ]
         if record.parameters and failure.episodes > 1:
             blocks.append(Text(_suspects(failure), spelled=in_words(_suspects(failure))))
         if record.folder is not None:
-            blocks.append(
-                Code(wording.command("explain", record.folder, "--episode", failure.worst_episode))
-            )
+            again = wording.command("explain", record.folder, "--episode", failure.worst_episode)
+            blocks.append(Code(again, lead="To see what happened in that episode:"))
     return blocks
 
 
@@ -72,10 +76,8 @@ def _lines(first: str, blocks: Iterable[Text | Code]) -> str:
     return "\n".join(map(one_line, [first, *(block.text for block in blocks)]))
 
 
-def _worst(failure: Diagnosis) -> Text:
-    text = f"The worst is episode {failure.worst_episode}"
-    if not math.isnan(failure.worst_value):
-        text += f", with {number(failure.worst_value)}"
+def _worst(failure: Diagnosis, value: str) -> Text:
+    text = f"The worst is episode {failure.worst_episode}" + f", with {value}" * bool(value)
     text += f": {failure.cause}." if failure.cause else "."
     first = [suspect.path for suspect in failure.suspects]
     paths = [path for path in dict.fromkeys([*first, *failure.drawn]) if path in failure.drawn]

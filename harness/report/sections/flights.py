@@ -42,7 +42,9 @@ def plot_episode(record: Record, traces: Mapping[str, Trace]) -> list[Block]:
 def _one_by_one(record: Record) -> Iterator[tuple[str, Sequence[Block]]]:
     for name, flights in record.flights.items():
         for trace in flights.traces[:1]:
-            yield name, plot_episode(record, {name: trace})
+            # A fuzzer's flight is named as its file is, as in "1-mine-does_not_settle".
+            title = in_words(name.replace("-", ": ", 1).replace("-", " "))
+            yield title if record.kind == "fuzz" else name, plot_episode(record, {name: trace})
 
 
 def _by_episode(record: Record) -> Iterator[tuple[str, Sequence[Block]]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from harness.judge.record import Record
 from harness.report.blocks import Code, ReportSection, Table, Text
 from harness.report.sections.setup import warnings
-from harness.report.units import amount, exact, in_words
+from harness.report.units import amount, exact, in_words, possessive
 from harness.report.wording import command, listed
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ def answer(record: Record) -> Iterator[str]:
         first: Failure = failures[0]
         needs = f"with {_changed(first)}" if first["parameters"] else "at nominal values"
         sticks = _SEARCHED * (first["sticks"] == "searched")
-        yield f"{first['controller']} fails {needs}{sticks}: {_measured(first)}."
+        own = needs.replace(f"with {possessive(first['controller'])} ", "with its ")
+        yield f"{first['controller']} fails {own}{sticks}: {_measured(first)}."
     yield record.headline
 
 
@@ -41,11 +42,18 @@ def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     unguided: dict[str, FailureRate] = details["unguided"]
     if flights := by_flight(details["failures"]):
-        header = ["Controller", "What went wrong", "Changed from nominal", "Episode", "Scenario"]
+        header = ["Failure", "Controller", "What went wrong", "Changed from nominal", "Episode"]
         folder = record.folder or Path()
         again = Code("\n".join(command("run", folder / f["file"]) for f in details["failures"]))
         table = Table(header, [_row(failures) for failures in flights])
-        yield ReportSection("Failures", [table, Text("Each of these flies one again:"), again])
+        yield ReportSection(
+            "Failures",
+            [
+                table,
+                Text("Each of these flies one again. Keep it as a scenario until it is fixed:"),
+                again,
+            ],
+        )
     rates = [
         [name, rate["flights"], rate["failures"], rate["at_most_pct"]]
         for name, rate in unguided.items()
@@ -53,7 +61,7 @@ def summary(record: Record) -> Iterator[ReportSection]:
     yield ReportSection(
         "Failure rate in the scenario as written",
         [
-            Table(["Controller", "Unguided flights", "Failed", "At most, %"], rates),
+            Table(["Controller", "Random flights", "Failed", "95 % upper bound, %"], rates),
             Text(f"Looked for: {'; '.join(map(in_words, details['checks']))}.", "muted"),
         ],
     )
@@ -64,11 +72,11 @@ def _row(failures: list[Failure]) -> list[object]:
     first, repeats = failures[0], all(each["repeats_alone"] for each in failures)
     keys = ", ".join(f"{path} = {each['value']:g}" for path, each in first["parameters"].items())
     return [
+        ", ".join(Path(each["file"]).name.partition("-")[0] for each in failures),
         first["controller"],
         Text("; ".join(map(_measured, failures)), "fail", "" if repeats else _MARGINAL),
         Text(keys or "nothing", spelled=_changed(first)),
         f"{first['episode']}" + _SEARCHED * (first["sticks"] == "searched"),
-        ", ".join(each["file"] for each in failures),
     ]
 
 
@@ -79,7 +87,10 @@ def _measured(failure: Failure) -> str:
     if failure.get("limit") is None:  # in a record of version 0.1
         return f"{in_words(cause)}, with {amount(failure['value'], '')}"
     if baseline := failure["relative_to"]:
-        value, limit = f"{amount(failure['value'], '')} times {baseline}'s", f"{failure['limit']:g}"
+        value, limit = (
+            f"{amount(failure['value'], '')} times {possessive(baseline)}",
+            f"{failure['limit']:g}",
+        )
     else:
         value, limit = amount(failure["value"], metric), exact(failure["limit"], metric)
     numbers = f"its {in_words(metric)} is {value}, against a limit of {limit}"

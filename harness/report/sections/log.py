@@ -21,8 +21,13 @@ _GYROS: tuple[tuple[str, str, Dash], ...] = (
 
 def answer(record: Record) -> Iterator[str]:
     yield from failures.answer(record)
+    lost = [
+        f"{name} fails, as {listed(each.get('causes', {})) or 'the aircraft was lost'}."
+        for name, each in record.controllers.items()
+        if each["diverged"]
+    ]
     if record.verdict == "fail":
-        yield record.headline
+        yield " ".join(lost) or record.headline
     errors = [
         f"{amount(mean, 'mae_dps')} in {'the ' * (' ' not in name)}{name}"
         for name, each in record.controllers.items()
@@ -47,7 +52,7 @@ def summary(record: Record) -> Iterator[ReportSection]:
         ]
         for each in flights
     ]
-    header = ["Log", "Seconds", "Airborne", "Error when airborne", "Over every frame", ""]
+    header = ["Log", "Length, s", "Airborne, s", "Error when airborne", "Over every frame", ""]
     blocks: list[Block] = [Table(header, rows)]
     reasons: dict[str, list[str]] = {}
     for each in skipped:

@@ -48,12 +48,13 @@ def all_metrics(record: Record) -> list[Block]:
             row.append(mean_cell(record, name, metric))
             if several:
                 row.append(Text(number(_entry(record, name, metric).get("worst")), "muted"))
-        rows.append([*row, Text(record.catalogue.describe(metric).meaning, "muted")])
+        meaning = record.catalogue.describe(metric).meaning
+        rows.append([*row, Text(f"`{metric}`: {meaning}", "muted")])
     about = "Bold is the best, where its interval overlaps no other's."
     notes = (
         [Text(about, "muted")] if any(cell.tone == "best" for row in rows for cell in row) else []
     )
-    return [Table([*header, "Meaning"], rows), *notes] if rows else []
+    return [Table([*header, "Its name in a gate, and meaning"], rows), *notes] if rows else []
 
 
 def _entry(record: Record, controller: str, metric: str) -> MetricSummary:
@@ -77,7 +78,7 @@ def is_clearly_best(record: Record, controller: str, metric: str) -> bool:
         low, high = _entry(record, name, metric).get("ci95", [None, None])
         if each["diverged"]:
             continue
-        if low is None or high is None:
+        if low is None or high is None or each["episodes"] == 1:
             return False
         spans[name] = sorted([sign * low, sign * high])
     own = spans.pop(controller, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -24,11 +25,10 @@ _MAX_ROWS = 30  # of a table; sweep.csv has them all
 def answer(record: Record) -> Iterator[str]:
     details = record.details
     path, *others = details["axes"]
-    if details["boundaries"] and not others:
-        lines = "; ".join(
-            f"{each['controller']} {each['summary']}" for each in details["boundaries"]
-        )
-        yield f"Along {in_words(path)}, {lines}."
+    found = dict.fromkeys((each["controller"], each["summary"]) for each in details["boundaries"])
+    if found and len(found) == len({controller for controller, _ in found}):
+        always = f", at every {wording.listed(map(in_words, others))}" * bool(others)
+        yield f"Along {in_words(path)}{always}, {'; '.join(map(' '.join, found))}."
     yield record.headline
     positions = [each for each in range(len(details["gates"])) if failed_cells(record, each)]
     if positions:
@@ -44,6 +44,10 @@ def answer(record: Record) -> Iterator[str]:
             f"The gate that fails most is on {wording.subject_in_words(gate)}. At "
             f"{_where(cell)} it is {_gated(record, position, cell)}{limit}{reason}."
         )
+        options = shlex.join(
+            word for key, at in cell["at"].items() for word in ("--set", f"{key}={at}")
+        )
+        yield f"To see those flights, give `harness run` the same scenario with `{options}`."
 
 
 def summary(record: Record) -> Iterator[ReportSection]:
@@ -91,7 +95,9 @@ def _gates(record: Record) -> list[Block]:
     for position, name in enumerate(record.details["gates"]):
         failed = failed_cells(record, position)
         count = Text(f"{len(failed)} of {len(cells)}", "fail" if failed else "pass")
-        row = [Text(name, spelled=wording.subject_in_words(stated_gate(record, position))), count]
+        gate = stated_gate(record, position)
+        limit = "" if limit_is_swept(record, position) else f": {wording.limit_in_words(gate)}"
+        row = [Text(name, spelled=wording.subject_in_words(gate) + limit), count]
         for cell in failed[:1]:
             reason = cell["gates"][position]["reason"]
             row += [Text(_where(cell)), Text(_gated(record, position, cell)), Text(reason)]

@@ -21,7 +21,8 @@ def answer(record: Record) -> Iterator[str]:
 
 def summary(record: Record) -> Iterator[ReportSection]:
     policy = record.details["policy"]
-    row = [policy["recipe"]["algorithm"], policy["seed"], *policy["cost"].values()]
+    steps, cpu_s = policy["cost"].values()
+    row = [policy["recipe"]["algorithm"], policy["seed"], f"{steps:,}", cpu_s]
     yield ReportSection("Training", [Table(["Algorithm", "Seed", "Steps", "CPU seconds"], [row])])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import Block, Code, ReportSection, Table, Text
+from harness.report.sections import failures
 from harness.report.units import key_cell
 
 _FILES = {
@@ -14,15 +15,26 @@ _FILES = {
 }
 
 
+def answer(record: Record) -> Iterator[str]:
+    yield from failures.answer(record)
+    yield record.headline
+    yield from [each.text for each in _advice(record)][:1]
+
+
+def _advice(record: Record) -> Iterator[Text]:
+    files = record.details["files"]
+    yield from (Text(advice) for name, advice in _FILES.items() if name in files)
+    if not files:
+        yield Text("These settings did not pass. Do not fly them.", "fail")
+    elif record.details["full"]:
+        yield Text("For simulation only: it may burn a real aircraft's motors.", "fail")
+
+
 def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     rows = [[name, *values] for name, values in details["changes"].items()]
     blocks: list[Block] = [Table(["Setting", "From", "To"], rows)] if rows else []
-    blocks += [Text(advice) for name, advice in _FILES.items() if name in details["files"]]
-    if not details["files"]:
-        blocks.append(Text("These settings did not pass. Do not fly them.", "fail"))
-    elif details["full"]:
-        blocks.append(Text("For simulation only: it may burn a real aircraft's motors.", "fail"))
+    blocks += _advice(record)
     subject = details.get("controller") or f"Betaflight {details['version']}"
     yield ReportSection(f"Settings, for {subject}", blocks)
     if handling := details.get("handling"):

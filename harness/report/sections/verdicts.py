@@ -6,7 +6,7 @@ from harness.judge.record import Record
 from harness.report import wording
 from harness.report.blocks import Block, ReportSection, Table, Text
 
-_WIDENED = "So little flying can miss rare, large errors, so intervals are widened."
+_WIDENED = "Short flights can miss rare, large errors, so these intervals are widened."
 _CAVEATS = {
     "single episode": "A single episode is judged by its value: there is no interval.",
     "worst episode": "A gate on the worst episode is judged by its value. More episodes may "
@@ -23,7 +23,7 @@ def summary(record: Record) -> Iterator[ReportSection]:
             Text(gate.verdict.upper(), gate.verdict),
             Text(wording.subject(gate), spelled=wording.subject_in_words(gate)),
             wording.measured(gate),
-            Text(wording.limit(gate), unit=wording.unit(gate)),
+            Text(wording.limit(gate), spelled=wording.limit_in_words(gate)),
             gate.reason,
         ]
         for gate in record.gates

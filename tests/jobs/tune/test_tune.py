@@ -273,7 +273,7 @@ def test_a_worse_tune_is_offered_only_with_the_rule_that_the_start_breaks(tune, 
     busy = Tune().changed({"p_roll": 60, "p_pitch": 62, "p_yaw": 90})
     Path("busy.txt").write_text(f"{busy.text()}profile 0\n".replace("\n", " MSP API: 1.46\n", 1))
     headline = json.loads(tune("--generations", 1, "--from", "busy.txt").stdout)["headline"]
-    assert "breaks a rule: start motor_activity / defaults is 1." in headline
+    assert "the starting tune's motor activity, as a ratio to defaults' is 1." in headline
     assert Path("out/apply.txt").exists()
 
 
