@@ -44,6 +44,7 @@ nav:
       - bench.md
   - Results:
       - results-rate.md
+      - results-handling.md
       - results-twins.md
       - results-statistics.md
       - results-checks.md

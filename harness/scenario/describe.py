@@ -1,6 +1,7 @@
 """The scenario format described for editors and for people, both from the models."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import get_args, get_origin
 
 import yaml
@@ -12,7 +13,9 @@ from harness.core.metrics import TIMING_METRICS, Metric
 from harness.scenario.common import Scenario
 from harness.scenario.controllers import KINDS, ControllerSpec, every_key
 from harness.scenario.docstrings import describe_keys
-from harness.scenario.fields import Within, choices, plain
+from harness.scenario.faults import Timed
+from harness.scenario.fields import choices, plain
+from harness.scenario.margins import AXES, of_axis
 from harness.scenario.training import recipe_keys
 from harness.tasks import TASKS
 
@@ -64,66 +67,119 @@ def json_schema() -> dict[str, object]:
     }
 
 
+@dataclass(frozen=True)
+class _Key:
+    path: str
+    default: str
+    meaning: str
+
+
 def reference() -> str:
-    """Every key and metric, as Markdown."""
+    """Every key and metric, as Markdown. What several tasks share is described once."""
     _described_sections()
     lines = [
         "# Scenario reference",
         "",
-        "Made by `harness schema --markdown`. [Scenarios](scenarios.md) explains the format.",
-        *_table("Every task", _rows(Scenario, "", set())),
+        "Made by `harness schema --markdown`. [Scenarios](scenarios.md) explains the format, and "
+        "`harness check` gives the possible values of a key that is outside them.",
+        "",
+        "In rate and position tracking, each section under `faults` also has `start_s` and "
+        "`end_s`. By default a fault lasts the whole flight.",
+        "",
+        "## Every task",
+        *_key_table(_keys(Scenario, "", set())),
         "",
         "A rig that runs a controller in real time also measures these.",
-        *_metrics(TIMING_METRICS),
+        *_metric_table(TIMING_METRICS),
     ]
-    listed: set[str] = set()
-    for task in TASKS:
-        rows = list(_rows(TASKS[task].schema, "", set(Scenario.model_fields)))
-        lines += _table(f"`task: {task}`", (row for row in rows if row not in listed))
-        if shared := dict.fromkeys(
-            row.split("`")[1].split(".")[0] for row in rows if row in listed
-        ):
-            lines += ["", f"It also has the keys above of `{'`, `'.join(shared)}`."]
-        listed.update(rows)
-        lines += _metrics(TASKS[task].metrics)
-        if keys := recipe_keys(TASKS[task].recipes()):
-            rows = [_row(path, field, _default(field)) for path, field in keys.items()]
-            lines += _table(f"`controllers.NAME.train` for `task: {task}`", rows)
-    return "\n".join(lines)
+    listed: set[_Key] = set()
+    measured: set[tuple[str, str]] = set()
+    for name, task in TASKS.items():
+        keys = list(_keys(task.schema, "", set(Scenario.model_fields)))
+        lines += ["", f"## `task: {name}`", *_key_table(key for key in keys if key not in listed)]
+        if shared := dict.fromkeys(key.path.split(".")[0] for key in keys if key in listed):
+            lines += ["", f"It also has the keys above of {_codes(shared)}."]
+        lines += _task_metrics(task.metrics, measured)
+        listed.update(keys)
+        measured.update((metric.name, metric.meaning) for metric in task.metrics)
+    return "\n".join([*lines, *_training()])
 
 
-def _metrics(metrics: Iterable[Metric]) -> list[str]:
-    rows = (f"| `{metric.name}` | {_cell(metric.meaning)} |" for metric in metrics)
-    return ["", "| Metric | Meaning |", "|---|---|", *rows]
+def _task_metrics(metrics: Sequence[Metric], earlier: set[tuple[str, str]]) -> list[str]:
+    """A metric's forms for one axis share its row."""
+    names = {metric.name for metric in metrics}
+    by_axis = {name for name in names if all(of_axis(name, axis) in names for axis in AXES)}
+    of_one_axis = {of_axis(name, axis) for name in by_axis for axis in AXES}
+    whole = [metric for metric in metrics if metric.name not in of_one_axis]
+    again = [metric.name for metric in whole if (metric.name, metric.meaning) in earlier]
+    new = [metric for metric in whole if metric.name not in again]
+    lines = _metric_table(new, by_axis)
+    if marked := [metric.name for metric in new if metric.name in by_axis]:
+        forms = _codes(of_axis(marked[0], axis) for axis in AXES)
+        lines += ["", f"A metric marked † also exists for each axis, as {forms}."]
+    return lines + ["", f"It also has the metrics above of {_codes(again)}."] * bool(again)
 
 
-def _table(title: str, rows: Iterable[str]) -> list[str]:
-    return [
-        "",
-        f"## {title}",
-        "",
-        "| Key | Default | Values | Meaning |",
-        "|---|---|---|---|",
-        *rows,
-    ]
+def _training() -> list[str]:
+    """One table, with a column of defaults for each task."""
+    recipes = {name: keys for name, task in TASKS.items() if (keys := recipe_keys(task.recipes()))}
+    rows = []
+    for path in dict.fromkeys(path for keys in recipes.values() for path in keys):
+        fields = {name: keys[path] for name, keys in recipes.items() if path in keys}
+        usual = _meaning(next(iter(fields.values())))
+        others = (
+            f"In `{name}`: {_meaning(field)}"
+            for name, field in fields.items()
+            if _meaning(field) != usual
+        )
+        defaults = [_default(fields[name]) if name in fields else "–" for name in recipes]
+        rows.append([f"`{path}`", *defaults, " ".join([usual, *others])])
+    about = (
+        "These are the keys of `controllers.NAME.train` and of `harness train --recipe`, with each "
+        "task's defaults. A dash marks a key that the task lacks."
+    )
+    header = ["Key", *(f"`{name}`" for name in recipes), "Meaning"]
+    return ["", "## Training", "", about, *_table(header, rows)]
 
 
-def _rows(model: type[BaseModel], prefix: str, skipped: set[str]) -> Iterator[str]:
+def _metric_table(metrics: Iterable[Metric], by_axis: Container[str] = ()) -> list[str]:
+    rows = ([f"`{each.name}`" + "†" * (each.name in by_axis), each.meaning] for each in metrics)
+    return _table(["Metric", "Meaning"], rows)
+
+
+def _key_table(keys: Iterable[_Key]) -> list[str]:
+    rows = ([f"`{key.path}`", key.default, key.meaning] for key in keys)
+    return _table(["Key", "Default", "Meaning"], rows)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    first, *others = (f"| {' | '.join(map(_cell, row))} |" for row in [header, *rows])
+    return ["", first, "|---" * len(header) + "|", *others]
+
+
+def _codes(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _keys(model: type[BaseModel], prefix: str, skipped: Container[str]) -> Iterator[_Key]:
     for name, field in model.model_fields.items():
-        if name in skipped:
+        if name in skipped or (issubclass(model, Timed) and name in Timed.model_fields):
             continue
         section, step = _section(field.annotation)
         if section is ControllerSpec:
             section = None if prefix else every_key()
-        yield _row(prefix + name, field, "" if section else _default(field))
+        if not section or _meaning(field):
+            yield _Key(prefix + name, "" if section else _default(field), _meaning(field))
         if section:
-            yield from _rows(section, f"{prefix}{name}{step}.", set())
+            yield from _keys(section, f"{prefix}{name}{step}.", ())
 
 
-def _row(path: str, field: FieldInfo, default: str) -> str:
+def _meaning(field: FieldInfo) -> str:
     section, _ = _section(field.annotation)
     meaning = field.description or (section and section.__doc__) or ""
-    return f"| `{path}` | {default} | {_values(field)} | {_cell(meaning)} |"
+    options = choices(field.annotation)
+    unnamed = len(options) > 1 and any(f"`{option}`" not in meaning for option in options)
+    return f"{meaning} One of {_codes(map(str, options))}." if unnamed else meaning
 
 
 def _section(annotation: object) -> tuple[type[BaseModel] | None, str]:
@@ -148,11 +204,6 @@ def _default(field: FieldInfo) -> str:
     if value in (None, "", {}):
         return ""
     return f"`{yaml.safe_dump([value], default_flow_style=True).strip()[1:-1]}`"
-
-
-def _values(field: FieldInfo) -> str:
-    spans = [str(each) for each in field.metadata if isinstance(each, Within)]
-    return ", ".join(spans + [f"`{choice}`" for choice in choices(field.annotation)])
 
 
 def _cell(text: str) -> str:

@@ -6,6 +6,7 @@ import shlex
 from harness.core.shipped import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PLAIN_COMMAND = r"harness (?:[^\n|<>;&\\]|\\\n)*\n"  # with no pipe or redirection
 
 
 def blocks(page, *languages):
@@ -24,3 +25,18 @@ def console_commands(name):
     """The arguments of each `harness` command in a page's `console` blocks."""
     found = [shlex.split(line, comments=True) for line in console_lines(name)]
     return [words[1:] for words in found if words[:1] == ["harness"]]
+
+
+def steps_of(script):
+    """A shell script in pieces, in which each plain `harness` command stands alone.
+
+    A script with a background job or a variable stays whole, since its lines need one shell.
+    """
+    if re.search(r"&$|^\w+=|^(cd|export) ", script, re.MULTILINE):
+        return [script]
+    return [step for step in re.split(f"(?m)^({PLAIN_COMMAND})", script) if step.strip()]
+
+
+def stated_status(command):
+    """0, unless the command ends with a comment such as `# exit 1`."""
+    return int(found[1]) if (found := re.search(r"# exit (\d)\s*$", command)) else 0

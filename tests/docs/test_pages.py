@@ -14,24 +14,36 @@ from pathlib import Path
 import pytest
 
 from harness.cli.main import COMMANDS
-from tests.docs.pages import PAGES, blocks
+from tests.docs.pages import PAGES, PLAIN_COMMAND, blocks, stated_status, steps_of
+
+
+def bash(script):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script],
+        env={**os.environ, "PATH": path},
+        capture_output=True,
+        text=True,
+    )
 
 
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "sh", "python")], ids=lambda p: p.name
 )
-def test_the_commands_run(page, tmp_path):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+def test_the_commands_run(page, cli):
+    """Python and `harness` run in this process where they can, which saves seconds of imports."""
     for language, code in blocks(page, "sh", "python"):
-        program = ["bash", "-eo", "pipefail"] if language == "sh" else [sys.executable]
-        done = subprocess.run(
-            [*program, "-c", code],
-            cwd=tmp_path,
-            env={**os.environ, "PATH": path},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
+        if language == "python":
+            exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
+            continue
+        for step in steps_of(code):
+            if re.fullmatch(PLAIN_COMMAND, step):
+                expanded = bash(step.replace("harness", r"printf '%s\0'", 1))
+                words = expanded.stdout.split("\0")[:-1]
+                done = cli(*words, *["--workers=1"] * (words[0] in ("sweep", "fuzz")))
+            else:
+                done = bash(step)
+            assert done.returncode == stated_status(step), f"{step}\n{done.stdout}\n{done.stderr}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

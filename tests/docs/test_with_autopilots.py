@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +15,9 @@ from tests.firmware_bridge.benching import SEEN, Watcher
 from tests.firmware_bridge.wires import Pty, Udp
 from tests.rigs.flying_autopilot import FlyingAutopilot
 
+WITHOUT_PAUSES = "from harness.cli import bench, main; bench.UNATTENDED_PAUSE_S = 0; main.main()"
+SHORT_SPINS = "listen_s: 1\nmotor_test: {seconds: 0.5}\n"
+
 
 def link_of(words):
     return words[words.index("--link") + 1] if "--link" in words else ""
@@ -25,17 +29,19 @@ def linked(words, link):
     return [link if word == link_of(words) else word for word in words]
 
 
-def test_the_bench_page(tmp_path, harness_command):
+def test_the_bench_page(tmp_path):
     """All at once, since they mostly wait. A busy computer may fail a gate on timing."""
     (tmp_path / "good.params").write_text("MAV_SYS_ID 1\n")
     (tmp_path / "typed").write_text("\n".join(Watcher(SEEN["px4"]).answers) + "\n")
+    (tmp_path / "short.yaml").write_text(SHORT_SPINS)
     with ExitStack() as stack:
         running = []
         for words in console_commands("bench.md"):
             wire = Udp() if link_of(words).startswith("udp") else Pty()
             board = stack.enter_context(Autopilot("px4", wire, rpm_per_us=40))
             process = subprocess.Popen(
-                [*harness_command, *linked(words, board.url)],
+                [sys.executable, "-c", WITHOUT_PAUSES, *linked(words, board.url)]
+                + ["short.yaml"] * ("--motor-test" in words),
                 cwd=tmp_path,
                 stdin=stack.enter_context((tmp_path / "typed").open()),
                 stdout=subprocess.DEVNULL,
@@ -66,9 +72,8 @@ def test_the_autopilot_page(words, cli, tmp_path, monkeypatch):
             stack.enter_context(FlyingAutopilot(mode, hil=mode == "hitl"))
             for _ in range(2 if "delivery" in words else 1)
         ]
-        done = cli(
-            *linked(words, ",".join(each.link for each in autopilots)), "--set", "episodes=1"
-        )
+        link = ",".join(each.link for each in autopilots)
+        done = cli(*linked(words, link), "--set", "episodes=1")
     assert done.returncode in (0, 1), done.stderr  # the doubles' gains are not the firmware's
     assert all(each.commands(400) and not each.firmware.armed for each in autopilots)
     (record,) = tmp_path.glob("results/*/result.json")

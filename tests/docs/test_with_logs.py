@@ -18,6 +18,10 @@ BUDGETS = {
     "tune": ["--generations", 2],
     "train": ["--steps", 2e4],
 }
+TRACE_HEADER = (
+    "t_us,rc_frame,rc_roll,rc_pitch,rc_yaw,rc_throttle,"
+    "gyro_counts_roll,gyro_counts_pitch,gyro_counts_yaw"
+)
 DIFF_ALL = "# Betaflight / STM32F405 4.5.1\nbatch start\nset dyn_notch_count = 0\nsave\n"
 
 
@@ -26,6 +30,10 @@ def write_readers_files():
     flown = flights.simulated_flight(flights.simulated_scenario(sticks))
     Path("LOG00042.BFL").write_bytes(write_log(flown, flights.DEFAULT_TUNE))
     Path("diff_all.txt").write_text(DIFF_ALL)
+    rows = (
+        f"{1000 * n},{int(n % 4 == 0)},{1500 + n // 4},1500,1500,1400,0,0,0" for n in range(200)
+    )
+    Path("trace.csv").write_text("\n".join([TRACE_HEADER, *rows]))
     flight = flights.sine_flight(hz=250)
     new = write_log(flight, flights.DEFAULT_TUNE, hz=250)
     Path("new.bbl").write_bytes(new)

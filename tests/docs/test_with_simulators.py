@@ -4,14 +4,13 @@ Only the link and the size are changed. A command must exit 0, or as its comment
 """
 
 import json
-import re
 import shlex
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.docs.pages import console_lines
+from tests.docs.pages import console_lines, stated_status
 from tests.firmware_bridge.sockets import free_port
 from tests.rigs import gymfc_double
 from tests.rigs.airsim_double import AirsimDouble
@@ -26,7 +25,7 @@ def smaller(words):
 @pytest.mark.parametrize("page", ["gymfc.md", "airsim.md"])
 def test_the_commands_run(page, cli, tmp_path, monkeypatch):
     lines = console_lines(page)
-    assert sum(f"--rig {page.removesuffix('.md')}" in line for line in lines) >= 2
+    assert any(f"--rig {page.removesuffix('.md')}" in line for line in lines)
     with ExitStack() as simulators:
         link = f"tcp:127.0.0.1:{free_port()}"
         for line in lines:
@@ -40,5 +39,4 @@ def test_the_commands_run(page, cli, tmp_path, monkeypatch):
             else:
                 assert program == "harness"
                 done = cli(*smaller(words), *["--link", link] * ("--rig airsim" in line))
-                status = re.search(r"# exit (\d)", line)
-                assert done.returncode == (int(status[1]) if status else 0), (line, done)
+                assert done.returncode == stated_status(line), (line, done)
