@@ -16,7 +16,7 @@ from tests.firmware_bridge.wires import Pty, Udp
 from tests.rigs.flying_autopilot import FlyingAutopilot
 
 WITHOUT_PAUSES = "from harness.cli import bench, main; bench.UNATTENDED_PAUSE_S = 0; main.main()"
-SHORT_SPINS = "listen_s: 1\nmotor_test: {seconds: 0.5}\n"
+SHORT_SPINS = "listen_s: 1\nmotor_test: {seconds: 0.5}\ngates: []\n"
 
 
 def link_of(words):
