@@ -9,7 +9,6 @@ import onnx
 from firmware_bridge.runtimes.runtime import load_policy
 from firmware_bridge.serve.loops import RateLoop
 from harness.core.shipped import locate
-from harness.jobs.export.c.graph import read_graph
 from harness.jobs.export.c.host import CompiledC
 from harness.jobs.export.c.interface import interface_of
 from harness.jobs.export.c.source import write_c
@@ -34,7 +33,7 @@ def c_step_us(name: str) -> tuple[float, str]:
     """CPU time, and the compiler. Each step is another aircraft's, in one call from Python."""
     policy = load_policy(locate("policy", name))
     interface = interface_of(policy.file, policy.loop_hz, policy.yaw_reversed)
-    compiled = CompiledC(write_c(read_graph(onnx.load(policy.file.path), interface), interface))
+    compiled = CompiledC(write_c(onnx.load(policy.file.path), interface))
     random, rows = np.random.default_rng(0), 1000
     feeds = {key: random.random((rows, n), np.float32) for key, n in policy.file.inputs.items()}
     feeds["state"][:] = 0

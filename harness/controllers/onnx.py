@@ -11,6 +11,7 @@ from pydantic import Field
 from firmware_bridge.policy.envelope import outside
 from firmware_bridge.policy.model import model_sha256
 from harness.controllers.base import Controller, Interface, LoadedController, Observed
+from harness.controllers.rows import keeps_rows_apart
 from harness.core.arrays import Floats32, Ints
 from harness.core.errors import InputError
 from harness.core.shipped import locate
@@ -70,10 +71,24 @@ class LoadedOnnx(LoadedController):
         if policy.trained_for:
             self.warnings += outside(policy.trained_for, interface.aircraft())
         mirrored = self.is_mirrored(policy.yaw_reversed)
-        self._run = policy.for_propellers(policy.yaw_reversed != mirrored)
+        self._yaw_reversed = policy.yaw_reversed != mirrored
 
     def start(self, episodes: Episodes | None = None) -> Controller:
-        return OnnxController(self.policy, self.loop_hz, self._run)
+        # Imported late, so that checking a scenario does not wait for LLVM.
+        from harness.controllers.graph.compiled import trusted_code
+        from harness.controllers.graph.controller import GraphController
+
+        code = trusted_code(self.policy, self._yaw_reversed, self.interface)
+        return GraphController(self.policy, self.loop_hz, code) if code else self._in_onnx_runtime()
+
+    def check_on_loading(self) -> None:
+        # Compiled code flies each row by itself, and so would hide a graph that does not.
+        if not keeps_rows_apart(self._in_onnx_runtime, self.interface):
+            raise InputError(self.rows_mixed())
+
+    def _in_onnx_runtime(self) -> Controller:
+        run = self.policy.for_propellers(self._yaw_reversed)
+        return OnnxController(self.policy, self.loop_hz, run)
 
 
 class OnnxController(Controller):

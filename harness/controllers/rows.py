@@ -27,7 +27,9 @@ def keeps_rows_apart(
     `tolerance` holds between batches of the same size.
     """
     random = np.random.default_rng(0)
-    first, other = ([_sample(interface, random) for _ in range(_STEPS)] for _ in range(2))
+    first, other = (
+        [sample_inputs(interface, random, _ROWS) for _ in range(_STEPS)] for _ in range(2)
+    )
     [together] = _fly(start, [first])
     even = np.arange(_ROWS) % 2 == 0
     halves = even, ~even
@@ -48,10 +50,11 @@ def keeps_rows_apart(
     return True
 
 
-def _sample(interface: Interface, random: np.random.Generator) -> Inputs:
+def sample_inputs(interface: Interface, random: np.random.Generator, rows: int) -> Inputs:
+    """All that a task can give its controllers, with values like those of a calm flight."""
     widths = {**interface.inputs, **interface.optional_inputs}
-    inputs = {name: random.normal(0, 0.1, (_ROWS, width)) for name, width in widths.items()}
-    plausible = interface.sample(random, _ROWS) if interface.sample else {}
+    inputs = {name: random.normal(0, 0.1, (rows, width)) for name, width in widths.items()}
+    plausible = interface.sample(random, rows) if interface.sample else {}
     return {name: plausible.get(name, noise).astype(np.float32) for name, noise in inputs.items()}
 
 

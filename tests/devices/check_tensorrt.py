@@ -12,9 +12,9 @@ from firmware_bridge.errors import InputError, RigError
 from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from firmware_bridge.runtimes.gpu import Gpu
 from firmware_bridge.runtimes.runtime import load_policy
+from harness.controllers.graph.propellers import reverse_yaw
 from harness.core.shipped import shipped
 from harness.jobs.export import precision
-from harness.jobs.export.propellers import reverse_yaw
 from tests.firmware_bridge import graphs
 
 POLICIES = shipped("policy")

@@ -23,6 +23,8 @@ from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from firmware_bridge.runtimes.gpu import Gpu
 from firmware_bridge.runtimes.runtime import ENGINE, onnx_runtime_name
 from harness.controllers.compiler import c_compiler
+from harness.controllers.graph.agreement import Agreement
+from harness.controllers.graph.propellers import reverse_yaw
 from harness.core.arrays import Floats32
 from harness.core.errors import InputError, RigError, require_extra, suggest
 from harness.core.files import new_output_folder, write_whole
@@ -30,13 +32,10 @@ from harness.core.flights import Flights
 from harness.core.json_data import plain
 from harness.core.shipped import locate
 from harness.jobs.export import precision as precisions
-from harness.jobs.export.agreement import Agreement
 from harness.jobs.export.c.chips import CHIPS
-from harness.jobs.export.c.graph import read_graph
 from harness.jobs.export.c.host import NATIVE, CompiledC
 from harness.jobs.export.c.interface import interface_of
 from harness.jobs.export.c.source import CExport, write_c
-from harness.jobs.export.propellers import reverse_yaw
 from harness.jobs.export.trial import EXPORT, ORIGINAL, Trial, default_scenario
 from harness.jobs.publish import publish
 from harness.jobs.run import provenance
@@ -234,7 +233,7 @@ def _tensorrt(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Ar
 def _c(model: onnx.ModelProto, original: PolicyFile, trial: Trial) -> _Artefact:
     c_compiler()
     interface = interface_of(original, trial.loop_hz, trial.yaw_reversed)
-    source = write_c(read_graph(model, interface), interface)
+    source = write_c(model, interface)
 
     def start() -> tuple[str, Runner]:
         compiled = CompiledC(source, NATIVE)

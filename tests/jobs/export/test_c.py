@@ -8,10 +8,8 @@ import pytest
 from onnx import numpy_helper
 
 from firmware_bridge.policy.file import cpu_session
-from harness.jobs.export.c.graph import read_graph
 from harness.jobs.export.c.host import CompiledC
 from harness.jobs.export.c.interface import StepFunction
-from harness.jobs.export.c.operations import Subgraph
 from harness.jobs.export.c.source import write_c
 
 RANDOM = np.random.default_rng(0)
@@ -103,25 +101,25 @@ def model_of(cases):
 
 
 def both(cases, inputs):
-    """The program, and the results of its C and of ONNX Runtime."""
+    """The C, and the results of it and of ONNX Runtime."""
     model = model_of(cases)
     session = cpu_session(model.SerializeToString())
     state = np.zeros((1, 1), np.float32)
     wanted = np.vstack([session.run(None, {"x": x[None], "state": state})[1] for x in inputs])
     limits = [-9.0] * WIDTH, [9.0] * WIDTH
     interface = StepFunction({"x": WIDTH}, "out", WIDTH, wanted.shape[1], limits, 1.0, False, "")
-    program = read_graph(model, interface)
-    compiled = CompiledC(write_c(program, interface), ["-pedantic"])
+    source = write_c(model, interface)
+    compiled = CompiledC(source, ["-pedantic"])
     found = compiled.run({"x": inputs, "state": np.zeros_like(wanted)})["next_state"]
-    return program, found, wanted
+    return source, found, wanted
 
 
 @pytest.mark.parametrize(
     ("cases", "delegates"), [(OWN, False), (DELEGATED, True), ([SEQUENCE], True)]
 )
 def test_operators_match_onnx_runtime(cases, delegates):
-    program, found, wanted = both(cases, np.float32(RANDOM.normal(0, 1.5, (50, WIDTH))))
-    assert any(isinstance(each, Subgraph) for each in program.operations) == delegates
+    source, found, wanted = both(cases, np.float32(RANDOM.normal(0, 1.5, (50, WIDTH))))
+    assert source.needs_c_library == delegates
     np.testing.assert_allclose(found, wanted, rtol=3e-6, atol=3e-6)
 
 

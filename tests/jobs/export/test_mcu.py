@@ -13,7 +13,6 @@ from harness.core.shipped import locate
 from harness.jobs.export.c import mcu
 from harness.jobs.export.c.chips import CHIPS, StepCost
 from harness.jobs.export.c.cortex_m import COMPILER, Emulator, cross_compile
-from harness.jobs.export.c.graph import read_graph
 from harness.jobs.export.c.interface import interface_of
 from harness.jobs.export.c.source import write_c
 from tests.firmware_bridge import graphs
@@ -25,7 +24,7 @@ F405 = CHIPS["stm32f405"]
 
 def exported(policy):
     interface = interface_of(policy, policy.loop_hz, False)
-    return write_c(read_graph(onnx.load(policy.path), interface), interface)
+    return write_c(onnx.load(policy.path), interface)
 
 
 def emulated(source):

@@ -1,4 +1,4 @@
-"""The C export. `graph` reads a policy into `operations`, which `source` prints.
+"""The C export. `source` prints the operations that `harness.controllers.graph` reads in a policy.
 
 `host` builds that C for this computer, and `cortex_m` for a flight controller's processor.
 """

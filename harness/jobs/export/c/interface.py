@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from firmware_bridge.policy.file import PolicyFile
-from harness.jobs.export.agreement import command_limits
+from harness.controllers.graph.agreement import command_limits
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from harness.jobs.export.c.operations import SPAN, Elementwise, Product
+from harness.controllers.graph.operations import SPAN, Elementwise, Product
 
 # Every one of these passes a NaN on, so that `policy_step` can refuse the result.
 EXPRESSIONS = {
@@ -37,8 +36,6 @@ _SHORTEST_LOOP = 4
 _WIDEST_TILE = 16  # sums held at once: half of a Cortex-M's floating-point registers
 _LEAST_FILL = 0.85  # of a tile, by weights that are not zero
 _MOST_UNROLLED = 4096  # weights of one product; each takes 12 bytes of flash, and time to compile
-
-Mask = NDArray[np.bool_]
 
 
 def literal(value: float) -> str:
@@ -84,7 +81,7 @@ def product(operation: Product) -> Iterator[str]:
     in the order in which they lie in flash. The other columns are written out term by term.
     """
     used = operation.weights != 0
-    tiles = list(_tiles(used))
+    tiles = list(operation.tiles(_WIDEST_TILE, _LEAST_FILL))
     small = [t for t in tiles if min(len(t), used[:, t].any(1).sum()) < _SHORTEST_LOOP]
     unroll = sum(used[:, tile].sum() for tile in small) <= _MOST_UNROLLED
     for tile in tiles:
@@ -93,18 +90,6 @@ def product(operation: Product) -> Iterator[str]:
                 yield from _unrolled(operation, column)
         else:
             yield from ("{", *indented(_looped(operation, tile)), "}")
-
-
-def _tiles(used: Mask) -> Iterator[list[int]]:
-    tile: list[int] = []
-    for column in np.lexsort(used).tolist():
-        wider = used[:, [*tile, column]]
-        filled = wider.sum() >= _LEAST_FILL * wider.any(1).sum() * wider.shape[1]
-        if tile and (len(tile) == _WIDEST_TILE or not filled):
-            yield tile
-            tile = []
-        tile.append(column)
-    yield tile
 
 
 def _unrolled(operation: Product, column: int) -> Iterator[str]:

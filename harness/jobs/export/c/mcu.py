@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from firmware_bridge.policy.file import PolicyFile, Runner, Tensors
-from harness.jobs.export.agreement import Agreement
+from harness.controllers.graph.agreement import Agreement
 from harness.jobs.export.c.chips import CHIPS, StepCost
 from harness.jobs.export.c.cortex_m import Emulator, cross_compile
 from harness.jobs.export.c.source import CExport

@@ -1,16 +1,13 @@
-"""A policy's operations, printed as policy.c and policy.h."""
+"""A policy's graph, printed as policy.c and policy.h."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from firmware_bridge.serve.loops import INPUT_LIMIT
-from harness.core.errors import require_extra
-from harness.jobs.export.c import kernels
-from harness.jobs.export.c.chips import STACK_LIMIT_BYTES
-from harness.jobs.export.c.interface import StepFunction
-from harness.jobs.export.c.operations import (
+from harness.controllers.graph.operations import (
     SPAN,
     Addresses,
     Elementwise,
@@ -19,6 +16,11 @@ from harness.jobs.export.c.operations import (
     Subgraph,
     buffers_of,
 )
+from harness.controllers.graph.reader import read_graph
+from harness.core.errors import require_extra
+from harness.jobs.export.c import kernels
+from harness.jobs.export.c.chips import STACK_LIMIT_BYTES
+from harness.jobs.export.c.interface import StepFunction
 
 TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -38,7 +40,10 @@ class CExport:
     needs_c_library: bool
 
 
-def write_c(program: Program, interface: StepFunction) -> CExport:
+def write_c(model: onnx.ModelProto, interface: StepFunction) -> CExport:
+    inputs = {**interface.inputs, "state": interface.state_size}
+    outputs = {interface.output: interface.width, "next_state": interface.state_size}
+    program = read_graph(model, inputs, outputs)
     printer = _Printer(program)
     for number, operation in enumerate(program.operations):
         name = f"policy_operation{number}"

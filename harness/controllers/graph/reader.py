@@ -1,7 +1,7 @@
 """Reading a policy's graph for a batch of one: constants are folded, and the rest is operations."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from firmware_bridge.policy.file import cpu_session
+from harness.controllers.graph.operations import Addresses, Product, Program, Subgraph
 from harness.core.errors import InputError
-from harness.jobs.export.c.interface import StepFunction
-from harness.jobs.export.c.operations import Addresses, Product, Program, Subgraph
 
 Values = Mapping[str, NDArray[np.generic]]
 
@@ -27,13 +26,17 @@ _REDUCING = {"ReduceMax": "Max", "ReduceMean": "Add", "ReduceMin": "Min", "Reduc
 _MOST_TERMS = 1024  # of a product of two variables, whose terms are all stored before being summed
 
 
-def read_graph(model: onnx.ModelProto, interface: StepFunction) -> Program:
-    inputs = {**interface.inputs, "state": interface.state_size}
-    outputs = {interface.output: interface.width, "next_state": interface.state_size}
+def read_graph(
+    model: onnx.ModelProto,
+    inputs: dict[str, int],
+    outputs: dict[str, int],
+    more_unary: Collection[str] = (),
+) -> Program:
+    """The tensors are given by their widths. `more_unary` are further operators not to delegate."""
     rows = {name: np.zeros((1, n), np.float32) for name, n in (inputs | outputs).items()}
     model = _anonymous(model, list(inputs), list(outputs))
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    reader = _GraphReader(model, {**stored, **rows}, set(stored), inputs)
+    reader = _GraphReader(model, {**stored, **rows}, set(stored), inputs, more_unary)
     if reader.sample():
         for node in model.graph.node:
             reader.read(node)
@@ -72,8 +75,14 @@ def _attribute(node: onnx.NodeProto, name: str, default: float) -> float:
 
 class _GraphReader:
     def __init__(
-        self, model: onnx.ModelProto, values: Values, constants: set[str], inputs: Iterable[str]
+        self,
+        model: onnx.ModelProto,
+        values: Values,
+        constants: set[str],
+        inputs: Iterable[str],
+        more_unary: Collection[str],
     ) -> None:
+        self._unary = {*_UNARY, *more_unary}
         self.program, self._model, self._constants = Program(), model, constants
         self._values = dict(values)  # a constant's own, and for any other tensor a sample
         self._tensors = {n: self.program.new(values[n].shape, argument=n) for n in inputs}
@@ -166,7 +175,7 @@ class _GraphReader:
     def _compute(self, node: onnx.NodeProto) -> Addresses | None:
         """None for an operator, or a use of one, that is not broken down here."""
         kind, program, source = node.op_type, self.program, self.tensor(node.input[0])
-        if kind in _UNARY:
+        if kind in self._unary:
             return program.apply(kind, source)
         if kind in _BINARY:
             return reduce(partial(program.apply, kind), map(self.tensor, node.input))

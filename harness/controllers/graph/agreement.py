@@ -1,4 +1,4 @@
-"""How far an export's step is from its policy's, given the same inputs and memory in flight.
+"""How far a step of a policy in another runtime is from its own, given the same inputs and memory.
 
 Steps are compared one at a time: left to keep its own memory, each would drift from the other by
 rounding alone.

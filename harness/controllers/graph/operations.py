@@ -4,6 +4,7 @@ A tensor is an array of addresses, each a buffer's number and a place in it. Sli
 broadcasting therefore only rearrange addresses, and cost nothing in flight.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -54,6 +55,22 @@ class Product:
     @property
     def tensors(self) -> tuple[Addresses, ...]:
         return self.result, self.source
+
+    def tiles(self, widest: int, least_fill: float) -> Iterator[list[int]]:
+        """Groups of columns that use much the same inputs, so that zero weights can be skipped.
+
+        Of a group's weights for those inputs, at least `least_fill` are not zero.
+        """
+        used = self.weights != 0
+        tile: list[int] = []
+        for column in np.lexsort(used).tolist():
+            wider = used[:, [*tile, column]]
+            filled = wider.sum() >= least_fill * wider.any(1).sum() * wider.shape[1]
+            if tile and (len(tile) == widest or not filled):
+                yield tile
+                tile = []
+            tile.append(column)
+        yield tile
 
 
 @dataclass(frozen=True)

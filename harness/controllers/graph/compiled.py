@@ -1,0 +1,112 @@
+"""A policy's machine code: from the cache or the compiler, and checked before it is trusted."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+
+from firmware_bridge.policy.file import PolicyFile, Tensors
+from harness.controllers.base import Interface
+from harness.controllers.graph.agreement import COMMAND_TOLERANCE, Agreement
+from harness.controllers.graph.controller import GraphController
+from harness.controllers.graph.machine import LinkedCode, MachineCode, this_processor
+from harness.controllers.rows import sample_inputs
+from harness.core.files import cache_folder, replacing
+
+logger = logging.getLogger(__name__)
+
+_ROWS, _STEPS = 40, 50  # of the check
+_MOST_KEPT = 32  # graphs in this process; a training run makes one at each evaluation
+_kept: dict[str, LinkedCode | None] = {}
+_lock = Lock()
+
+
+def trusted_code(policy: PolicyFile, yaw_reversed: bool, interface: Interface) -> LinkedCode | None:
+    """The policy for these propellers; None if it is to run in ONNX Runtime."""
+    key = repr((policy.sha256, yaw_reversed, policy.task, policy.inputs, policy.outputs))
+    with _lock:
+        if key not in _kept:
+            code = _cached(policy, yaw_reversed, key)
+            linked = None if isinstance(code, str) else LinkedCode(code)
+            why = disagreement(policy, yaw_reversed, interface, linked) if linked else code
+            logger.info("%s runs %s", policy.path, f"in ONNX Runtime: {why}" if why else "compiled")
+            if len(_kept) == _MOST_KEPT:
+                del _kept[next(iter(_kept))]
+            _kept[key] = None if why else linked
+        return _kept[key]
+
+
+def _cached(policy: PolicyFile, yaw_reversed: bool, key: str) -> MachineCode | str:
+    """The code, or why there is none. Both are kept, as importing `onnx` takes half a second."""
+    sources = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
+    digest = hashlib.sha256(b"".join([repr((key, this_processor())).encode(), *sources]))
+    file = cache_folder("graphs") / f"{digest.hexdigest()[:32]}.npz"
+    if file.is_file():
+        with np.load(file) as stored:
+            return str(stored["why"]) if "why" in stored else MachineCode(**stored)
+    code = _compiled(policy, yaw_reversed)
+    with suppress(OSError):  # a cache that cannot be written costs only time
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as temporary:
+            np.savez(temporary, **({"why": code} if isinstance(code, str) else vars(code)))
+    return code
+
+
+def _compiled(policy: PolicyFile, yaw_reversed: bool) -> MachineCode | str:
+    import onnx
+
+    from harness.controllers.graph.assembly import compile_graph
+    from harness.controllers.graph.propellers import reverse_yaw
+
+    try:
+        model = onnx.load_model_from_string(policy.model)
+        if yaw_reversed != policy.yaw_reversed:
+            reverse_yaw(model, yaw_reversed)
+        return compile_graph(model, policy.inputs, policy.outputs, this_processor())
+    except Exception as error:  # whatever stops it, ONNX Runtime has run this graph already
+        return str(error) or repr(error)
+
+
+def disagreement(
+    policy: PolicyFile, yaw_reversed: bool, interface: Interface, code: LinkedCode
+) -> str:
+    """How the code differs from ONNX Runtime; empty if it does not.
+
+    It keeps its own state through some steps, and is then given NaN and infinity.
+    """
+    reference, controller = policy.for_propellers(yaw_reversed), GraphController(policy, 0, code)
+    output, random = next(iter(policy.outputs)), np.random.default_rng(0)
+    names = [name for name in policy.inputs if name != "state"]
+    sizes = np.geomspace(1, 100, _ROWS, dtype=np.float32)[:, None]  # from a hover to a flip
+
+    def inputs() -> Tensors:
+        calm = sample_inputs(interface, random, _ROWS)
+        return {name: calm[name] * sizes for name in names}
+
+    def step(feeds: Tensors) -> Tensors:
+        command = controller.step(feeds)
+        return {output: command, "next_state": controller.states(), **controller.extras}
+
+    controller.reset(inputs())
+    agreement = Agreement(policy, reference)
+    watched = agreement.watching(step)
+    for _ in range(_STEPS):
+        watched(inputs() | {"state": controller.states()})
+    if problem := agreement.problem():
+        return problem
+
+    feeds = inputs() | {"state": controller.states()}
+    for row, bad in enumerate([np.nan, np.inf, -np.inf] * (_ROWS // 4)):
+        values = feeds[names[row // 3 % len(names)]]
+        values[row, random.integers(values.shape[1])] = bad
+    wanted, found = reference(feeds), step(feeds)
+    for name in wanted:
+        if not np.array_equal(np.isfinite(found[name]), np.isfinite(wanted[name])):
+            return f"NaN and infinity reach its {name} in another way."
+    for name in controller.extras:
+        if not np.allclose(found[name], wanted[name], *[COMMAND_TOLERANCE] * 2, equal_nan=True):
+            return f"Its {name} differs by over {COMMAND_TOLERANCE:g}."
+    return ""
