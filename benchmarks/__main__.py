@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from benchmarks import interfaces, peers
+from benchmarks import inference, interfaces, peers
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
@@ -19,6 +19,7 @@ parser.add_argument("--only", default="", help="A pattern for `peers`, or for ro
 options = parser.parse_args()
 if re.search(options.only, "peers"):
     peers.main(options.crazyflow)
+    inference.flights()
     print()
 if options.only != "peers":
     interfaces.main(options.log, options.only)

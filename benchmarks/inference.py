@@ -1,19 +1,39 @@
-"""The time of one step on one core: the dual policy as `serve` runs it, and the C export."""
+"""How fast policies run, on one core.
 
+python -m benchmarks.inference             # one step, as `serve` runs it and as exported C
+python -m benchmarks.inference --flights   # compiled graphs in flight, beside ONNX Runtime
+"""
+
+import argparse
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import onnx
 
+import harness
+from benchmarks.interfaces import write_sticks
+from benchmarks.timing import HARNESS, cost
 from firmware_bridge.runtimes.runtime import load_policy
 from firmware_bridge.serve.loops import RateLoop
+from harness.controllers.base import load_controller
 from harness.core.shipped import locate
 from harness.jobs.export.c.host import CompiledC
 from harness.jobs.export.c.interface import interface_of
 from harness.jobs.export.c.source import write_c
+from harness.scenario.draw import draw
 
 STEPS = 20_000
+# The command line, with every graph left to ONNX Runtime.
+_UNCOMPILED = """
+from harness.cli.main import main
+from harness.controllers.onnx import LoadedOnnx
+LoadedOnnx.start = lambda self, episodes=None: self.in_onnx_runtime()
+main()
+"""
 
 
 def serve_step_ms(name: str, clock: Callable[[], float]) -> list[float]:
@@ -43,7 +63,54 @@ def c_step_us(name: str) -> tuple[float, str]:
     return 1e6 * (time.process_time() - start) / STEPS, compiled.name
 
 
-def main() -> None:
+def batch_rates(name: str, batch: int) -> tuple[float, float]:
+    """Million steps a CPU-second: of whole flights, and of ONNX Runtime with no simulator."""
+    keys = {"episodes": batch, "controllers": {"it": {"policy": name}}, "gates": []}
+    scenario = harness.load("payload_163g", keys | {"maneuver.duration_s": 4})
+    loaded, episodes = load_controller(scenario, "it"), draw(scenario)
+    policy, random = loaded.policy, np.random.default_rng(0)
+    feeds = {key: random.random((batch, n), np.float32) for key, n in policy.inputs.items()}
+    flown, bare = [], []
+    for _ in range(3):  # the best of three, since the first may compile
+        start = time.process_time()
+        loaded.fly(episodes)
+        middle = time.process_time()
+        for _ in range(200):
+            policy.session.run(None, feeds)
+        flown.append(4 * loaded.loop_hz / (middle - start))
+        bare.append(200 / (time.process_time() - middle))
+    return batch * max(flown) / 1e6, batch * max(bare) / 1e6
+
+
+def long_episode_s() -> tuple[float, float]:
+    """CPU time of the main job on 1,300 s of sticks: as it is, and with ONNX Runtime."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def cpu_s(command: tuple[str, ...], seconds: int) -> float:
+            sticks = f"maneuver={{kind: sticks, path: {write_sticks(Path(folder), seconds)}}}"
+            run = ["run", "payload_163g", "--set", "episodes=1", "--set", sticks]
+            return cost([*command, *run], cores=1).cpu_s
+
+        cpu_s(HARNESS, 13)  # which fills the cache
+        return cpu_s(HARNESS, 1300), cpu_s((sys.executable, "-c", _UNCOMPILED), 1300)
+
+
+def flights() -> None:
+    for name in ("raearl_nf1", "raearl_general", "dual_nf1"):
+        for batch in (128, 512):
+            flown, bare = batch_rates(name, batch)
+            print(
+                f"{name}, batch {batch}: {flown:.2f} M steps a CPU-second in flight, "
+                f"{flown / bare:.2f} times bare ONNX Runtime's {bare:.2f} M (target: 2)"
+            )
+    compiled_s, runtime_s = long_episode_s()
+    print(
+        f"The main job on one episode of 1,300 s: {compiled_s:.1f} CPU-s, and {runtime_s:.1f} with "
+        f"ONNX Runtime: {runtime_s / compiled_s:.2f} times as fast (target: 5)"
+    )
+
+
+def steps() -> None:
     for name, target in (("raearl_nf1", ""), ("dual_nf1", " (target: p99 at most 0.5 ms)")):
         for kind, clock in (("wall", time.perf_counter), ("CPU", time.thread_time)):
             median, p99 = serve_step_ms(name, clock)
@@ -54,4 +121,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.inference", description=__doc__)
+    parser.add_argument("--flights", action="store_true", help="Time whole flights.")
+    flights() if parser.parse_args().flights else steps()

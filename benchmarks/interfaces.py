@@ -35,13 +35,18 @@ def episodes(*counts: int) -> list[tuple[str, int]]:
     return [(f"{count:,} episodes", count) for count in counts]
 
 
+def write_sticks(folder: Path, seconds: int) -> Path:
+    t_s = np.arange(seconds * 250) / 250
+    sticks = 0.3 * np.sin(t_s[:, None] * [1.1, 0.7, 0.4]) * np.sin(t_s[:, None] * 2.3)
+    table = np.column_stack([t_s, sticks, 0.3 + 0.1 * np.sin(t_s)])
+    path = folder / f"sticks{seconds}.csv"
+    np.savetxt(path, table, "%.3f", ",", header="t_s,roll,pitch,yaw,throttle", comments="")
+    return path
+
+
 def write_inputs(folder: Path, log: Path | None) -> None:
     for seconds in (13, 1300):
-        t_s = np.arange(seconds * 250) / 250
-        sticks = 0.3 * np.sin(t_s[:, None] * [1.1, 0.7, 0.4]) * np.sin(t_s[:, None] * 2.3)
-        table = np.column_stack([t_s, sticks, 0.3 + 0.1 * np.sin(t_s)])
-        header = "t_s,roll,pitch,yaw,throttle"
-        np.savetxt(folder / f"sticks{seconds}.csv", table, "%.3f", ",", header=header, comments="")
+        write_sticks(folder, seconds)
     for rows in (3000, 300_000):
         tick = np.arange(rows)
         wave = np.sin(tick // 4 / 50)[:, None] * [100, 50, 30]

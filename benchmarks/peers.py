@@ -8,7 +8,6 @@ import numpy as np
 
 import harness
 from benchmarks.timing import HARNESS, cost
-from harness.controllers.base import load_controller
 from harness.controllers.betaflight.kind import load_betaflight
 from harness.core.arrays import Array
 from harness.core.compiled import kernel, put
@@ -16,7 +15,6 @@ from harness.scenario.draw import draw
 from harness.sim.body import move_body, turn_attitude
 from harness.tasks.rate.loop.batch import Batch
 from harness.tasks.rate.loop.fused import fly_betaflight
-from harness.tasks.rate.loop.stepped import fly_stepped
 
 # Its own physics with no controller, at each batch size; the best one counts.
 _CRAZYFLOW = """
@@ -92,26 +90,9 @@ def main(crazyflow_python: str) -> None:
             f"{count:,} episodes of 14 s: {one.wall_s:.2f} s on one core and {two.wall_s:.2f} s on "
             f"two ({one.wall_s / two.wall_s:.2f} times), in {two.peak_mb:.0f} MB"
         )
-    for batch in (128, 512):
-        _policy_beside_bare_runtime(batch)
     with tempfile.TemporaryDirectory() as empty:
         first, again = (
             cost([*HARNESS, "run", "payload_163g"], environment={"HARNESS_CACHE": empty})
             for _ in range(2)
         )
     print(f"The main job: {first.wall_s:.1f} s when it compiles, then {again.wall_s:.2f} s")
-
-
-def _policy_beside_bare_runtime(batch: int) -> None:
-    scenario = harness.load("payload_163g", {"episodes": batch, "maneuver.duration_s": 4})
-    design, episodes = load_controller(scenario, "raearl"), draw(scenario)
-    session, rng = design.policy.session, np.random.default_rng(0)
-    feeds = {n: rng.random((batch, width), np.float32) for n, width in design.policy.inputs.items()}
-    bare = per_cpu_second(
-        batch * 4000, lambda: [session.run(None, feeds) and 0 for _ in range(4000)]
-    )
-    flown = per_cpu_second(batch * 4000, lambda: fly_stepped(episodes, design.start()))
-    print(
-        f"A policy at batch {batch}: {flown:.2f} M steps a CPU-second in flight, "
-        f"{flown / bare:.0%} of bare ONNX Runtime's {bare:.2f} M"
-    )

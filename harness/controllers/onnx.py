@@ -79,14 +79,14 @@ class LoadedOnnx(LoadedController):
         from harness.controllers.graph.controller import GraphController
 
         code = trusted_code(self.policy, self._yaw_reversed, self.interface)
-        return GraphController(self.policy, self.loop_hz, code) if code else self._in_onnx_runtime()
+        return GraphController(self.policy, self.loop_hz, code) if code else self.in_onnx_runtime()
 
     def check_on_loading(self) -> None:
         # Compiled code flies each row by itself, and so would hide a graph that does not.
-        if not keeps_rows_apart(self._in_onnx_runtime, self.interface):
+        if not keeps_rows_apart(self.in_onnx_runtime, self.interface):
             raise InputError(self.rows_mixed())
 
-    def _in_onnx_runtime(self) -> Controller:
+    def in_onnx_runtime(self) -> Controller:
         run = self.policy.for_propellers(self._yaw_reversed)
         return OnnxController(self.policy, self.loop_hz, run)
 

@@ -27,9 +27,8 @@ def keeps_rows_apart(
     `tolerance` holds between batches of the same size.
     """
     random = np.random.default_rng(0)
-    first, other = (
-        [sample_inputs(interface, random, _ROWS) for _ in range(_STEPS)] for _ in range(2)
-    )
+    samples = [sample_inputs(interface, random, _ROWS) for _ in range(2 * _STEPS)]
+    first, other = samples[:_STEPS], samples[_STEPS:]
     [together] = _fly(start, [first])
     even = np.arange(_ROWS) % 2 == 0
     halves = even, ~even

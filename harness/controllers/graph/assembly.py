@@ -129,9 +129,8 @@ class _Assembler:
             rows = rows if len(rows) else np.zeros(1, int)  # a loop runs at least once
             weights = operation.weights[np.ix_(rows, columns)]
             terms = np.column_stack([rows * _VECTOR_BYTES, weights.view(np.int32)])
-            ends = np.column_stack(
-                [columns * _VECTOR_BYTES, operation.bias[columns].view(np.int32)]
-            )
+            biases = operation.bias[columns]
+            ends = np.column_stack([columns * _VECTOR_BYTES, biases.view(np.int32)])
             entries[len(columns)].append(np.concatenate([[len(rows)], terms.flat, ends.flat]))
         return {width: np.concatenate([[len(e)], *e]) for width, e in entries.items()}
 

@@ -19,6 +19,7 @@ class GraphController(Controller):
         super().__init__(loop_hz)
         self._policy, self._code = policy, code
         self._widths = {name: width for name, width in policy.inputs.items() if name != "state"}
+        self.has_extras = len(policy.outputs) > 2
 
     def reset(self, observed: Observed) -> None:
         self._count = count = len(observed[next(iter(self._widths))])
@@ -33,8 +34,8 @@ class GraphController(Controller):
             for name, width in self._policy.outputs.items()
             if name != "next_state"
         }
-        self.extras = dict(self._outputs)
-        self.command = self.extras.pop(next(iter(self._outputs)))
+        self._extras = dict(self._outputs)
+        self.command = self._extras.pop(next(iter(self._outputs)))
         self._inputs = {name: np.zeros((count, n), np.float32) for name, n in self._widths.items()}
         self._point_at(self._inputs)
 
@@ -44,12 +45,13 @@ class GraphController(Controller):
             values[chosen] = observed[name]
         if rows is None:
             self._code.call(self._context_address, 0, self._count)
+            self.extras = self._extras
             return self.command
         self._flying[:] = 0
         self._flying[rows] = 1
         self._code.call(self._context_address, 0, self._count)
         self._flying[: self._count] = 1
-        self.extras = {name: self._outputs[name][rows] for name in self.extras}
+        self.extras = {name: values[rows] for name, values in self._extras.items()}
         return self.command[rows]
 
     def states(self) -> Floats32:
@@ -61,7 +63,7 @@ class GraphController(Controller):
     def attach(self, observed: Observed) -> tuple[int, int]:
         """The addresses of `MachineCode`'s function and context, for compiled code to call.
 
-        Each call reads these very arrays, and writes `command` and `extras`.
+        Each call reads these very arrays, and writes `command`.
         """
         arrays = {name: observed[name] for name in self._widths}
         for name, array in arrays.items():

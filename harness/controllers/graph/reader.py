@@ -196,11 +196,14 @@ class _GraphReader:
         return self._multiply(node, source) if kind in ("Gemm", "MatMul") else None
 
     def _clip(self, source: Addresses, bounds: Sequence[str]) -> Addresses:
-        if len(bounds) == 2 and self._constants.issuperset(bounds):
-            return self.program.apply("Clip", source, *map(self.tensor, bounds))
-        for function, bound in zip(("Max", "Min"), bounds, strict=False):
-            source = self.program.apply(function, source, self.tensor(bound)) if bound else source
-        return source
+        program, largest = self.program, float(np.finfo(np.float32).max)
+        low, high = (
+            self.tensor(name) if name else program.constant(default)
+            for name, default in zip([*bounds, "", ""], (-largest, largest), strict=False)
+        )
+        if self._constants.issuperset(filter(None, bounds)):
+            return program.apply("Clip", source, low, high)
+        return program.apply("Min", program.apply("Max", source, low), high)  # a bound may be NaN
 
     def _mean(self, tensor: Addresses, axes: tuple[int, ...]) -> Addresses:
         total = self.program.reduce("Add", tensor, axes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.controllers.base import RateController
 from harness.controllers.betaflight.controller import BetaflightController
+from harness.controllers.graph.controller import GraphController
 from harness.core.arrays import Array
 from harness.core.compiled import LANES
 from harness.core.flights import Flights, add_extras
@@ -18,6 +19,7 @@ from harness.tasks.rate.loop.score import score_as_firmware
 from harness.tasks.rate.loop.world import RateWorld
 
 _MOST_BLOCKS = 8  # in a batch: enough to hide Python's share, and still within the L2 cache
+_STEPS_A_CALL = 500  # between calls, Python can act on Ctrl-C
 
 
 def fly(
@@ -28,16 +30,36 @@ def fly(
     traced: bool,
     stop: Event | None,
 ) -> Flights:
-    """Betaflight on the built-in plant takes the compiled loop, which gives the same flights."""
+    """On the built-in plant, compiled controllers take loops that give the same flights faster."""
     if plant is None and isinstance(controller, BetaflightController):
         settings, loop_hz = controller.settings, controller.loop_hz
         return fly_betaflight(episodes, settings, loop_hz, traces=traced, stop=stop)
+    # Only Python can add a graph's extra outputs to a trace.
+    if (
+        plant is None
+        and isinstance(controller, GraphController)
+        and not (traced and controller.has_extras)
+    ):
+        return _fly_graph(episodes, controller, traced, stop)
     return fly_stepped(episodes, controller, plant, traces=traced, stop=stop)
+
+
+def _fly_graph(
+    episodes: Episodes, controller: GraphController, traced: bool, stop: Event | None
+) -> Flights:
+    world = RateWorld(episodes, controller.loop_hz, traced=traced)
+    controller.reset(world.inputs)
+    addresses = controller.attach(world.inputs)
+    for done in range(0, world.steps, _STEPS_A_CALL):
+        if stop is not None and stop.is_set():
+            raise KeyboardInterrupt
+        world.run(addresses, controller.command, min(_STEPS_A_CALL, world.steps - done))
+    return world.flights()
 
 
 def batch_size(episodes: int, controller: object) -> int:
     blocks = -(-episodes // LANES)
-    if isinstance(controller, BetaflightController):
+    if isinstance(controller, BetaflightController | GraphController):
         return LANES * min(_MOST_BLOCKS, -(-blocks // thread_count()))
     return LANES * min(_MOST_BLOCKS, max(2, -(-blocks // 2)))
 

@@ -9,6 +9,7 @@ import numpy as np
 from harness.core.arrays import Array, Floats32
 from harness.core.compiled import LANES, Block, F, kernel, stage, take
 from harness.core.inputs import SENSOR_WIDTHS, RateInputs
+from harness.core.numba_internals.pointers import call_address
 from harness.scenario.draw import Episodes
 from harness.sim.body import DPS_PER_RAD_S, RPM_PER_RAD_S
 from harness.sim.model import move_aircraft
@@ -136,6 +137,14 @@ class RateWorld(Batch):
         """One controller tick on the built-in plant."""
         self._run(WHOLE_STEP | self._adversary, motors)
 
+    def run(self, controller: tuple[int, int], motors: Floats32, steps: int) -> None:
+        """Many such ticks, without coming back to Python.
+
+        `controller` is the addresses of a C function `step(context, first_row, rows)`, which reads
+        `inputs` and writes `motors`, and of its context.
+        """
+        self._run(WHOLE_STEP | self._adversary, motors, steps, controller)
+
     def actuate(self, motors: Array) -> Floats32:
         """The first half of a tick on an outside plant: the commands that it should apply."""
         self._run(_ACTUATE | self._adversary, motors)
@@ -146,7 +155,9 @@ class RateWorld(Batch):
         self.rate_dps[:], self.inputs.rpm[:] = rate_dps, rpm
         self._run(_SENSE, self.applied)
 
-    def _run(self, parts: int, motors: Array) -> None:
+    def _run(
+        self, parts: int, motors: Array, steps: int = 1, controller: tuple[int, int] = (0, 0)
+    ) -> None:
         if motors.shape != self.applied.shape:
             raise ValueError(f"expected motors of shape {self.applied.shape}, not {motors.shape}")
         _advance(
@@ -158,6 +169,8 @@ class RateWorld(Batch):
             self.shared,
             np.ascontiguousarray(motors, np.float32),
             parts,
+            steps,
+            *controller,
         )
 
 
@@ -171,10 +184,16 @@ def _advance(
     shared: Floats32,
     motors: Floats32,
     parts: int,
+    steps: int,
+    function: int,
+    context: int,
 ) -> None:
     for number in range(len(blocks)):
         b, line, first = blocks[number], lines[number], number * LANES
-        advance_block(b, line, recording, trace, trace_every_ms, shared, motors, parts, first)
+        for _ in range(steps):
+            if function:
+                call_address(function, context, first, min(LANES, len(motors) - first))
+            advance_block(b, line, recording, trace, trace_every_ms, shared, motors, parts, first)
 
 
 @stage
