@@ -107,6 +107,6 @@ def disagreement(
         if not np.array_equal(np.isfinite(found[name]), np.isfinite(wanted[name])):
             return f"NaN and infinity reach its {name} in another way."
     for name in controller.extras:
-        if not np.allclose(found[name], wanted[name], *[COMMAND_TOLERANCE] * 2, equal_nan=True):
+        if not np.allclose(found[name], wanted[name], COMMAND_TOLERANCE, COMMAND_TOLERANCE, True):
             return f"Its {name} differs by over {COMMAND_TOLERANCE:g}."
     return ""
