@@ -10,6 +10,7 @@ from harness.scenario.common import Scenario
 from harness.scenario.fields import Section
 
 AXES = ("roll", "pitch", "yaw")
+FREE_AXES = (*AXES, "height")  # of an aircraft that flies free
 FACT = "margins"
 
 
@@ -61,13 +62,20 @@ OVERALL = (
     _margin("sensitivity_peak_db", "the largest amplification of a disturbance", "lower"),
     _margin("bandwidth_hz", "where the response to the setpoint falls by 3 dB or lags by 90°"),
 )
-MARGIN_METRICS = OVERALL + tuple(
-    replace(metric, name=of_axis(metric.name, axis), meaning=f"`{metric.name}` of {axis} alone")
-    for metric in OVERALL
-    for axis in AXES
-)
-# Where the aircraft flies free, and so has no setpoint of rate.
-FREE_MARGIN_METRICS = tuple(each for each in MARGIN_METRICS if "bandwidth" not in each.name)
+
+
+def _with_each_axis(overall: tuple[Metric, ...], axes: tuple[str, ...]) -> tuple[Metric, ...]:
+    return overall + tuple(
+        replace(metric, name=of_axis(metric.name, axis), meaning=f"`{metric.name}` of {axis} alone")
+        for metric in overall
+        for axis in axes
+    )
+
+
+MARGIN_METRICS = _with_each_axis(OVERALL, AXES)
+# An aircraft that flies free has no setpoint of rate, and so no bandwidth.
+FREE_MARGIN_METRICS = _with_each_axis(OVERALL[:-1], FREE_AXES)
+MARGIN_NAMES = frozenset(metric.name for metric in MARGIN_METRICS + FREE_MARGIN_METRICS)
 
 
 class HasMargins(Scenario):
@@ -79,7 +87,7 @@ class HasMargins(Scenario):
     @model_validator(mode="after")
     def _gates_ask_for_margins(self) -> "HasMargins":
         # Stated, so that they are still measured in a copy that has no gates.
-        gated = {gate.metric for gate in self.gates} & {metric.name for metric in MARGIN_METRICS}
+        gated = {gate.metric for gate in self.gates} & MARGIN_NAMES
         if gated and self.margins is None:
             return self.model_copy(update={"margins": Margins()})
         return self

@@ -35,6 +35,8 @@ def drifts_away(probe: Probe, points: OperatingPoints, kicked_dps: Array) -> Boo
     That is too slow to show in the frequency response. `kicked_dps` is [ticks, points, axes]. A
     network may drift by a fraction of a deg/s and then stop, so a suspect is flown for longer.
     """
+    if probe.is_free:
+        return probe.wanders(points)
     drifts = _speeds_up(kicked_dps)
     if len(suspects := np.flatnonzero(drifts)):
         none = np.zeros((1, 3))
@@ -64,7 +66,7 @@ def share_that_holds(
 
     def stable_rungs(chosen: Ints, shares: Floats) -> Ints:
         """How many of the rising `shares` [chosen, rungs] hold before the first that does not."""
-        none = np.zeros((shares.shape[1], 3))
+        none = np.zeros((shares.shape[1], len(probe.axes)))
         flown = probe.fly(
             points.subset(chosen),
             Excitations(none, none, np.ones(len(none)), _SETTLE_S),

@@ -19,7 +19,6 @@ from harness.core.margins import (
 from harness.core.threads import in_threads
 from harness.scenario.draw import Episodes
 from harness.scenario.margins import (
-    AXES,
     FACT,
     FREE_MARGIN_METRICS,
     MARGIN_METRICS,
@@ -79,11 +78,11 @@ def measure_margins(
         joined(part.loop for part in parts),
         joined(part.tracking for part in parts),
     )
-    facts = {FACT: _facts(measured, episodes, probe.is_free)}
+    facts = {FACT: _facts(measured, episodes, probe)}
     return Flights(measured.metrics, np.zeros(len(episodes), bool), facts=facts)
 
 
-def _facts(measured: MeasuredMargins, episodes: Episodes, is_free: bool) -> MarginFacts:
+def _facts(measured: MeasuredMargins, episodes: Episodes, probe: type[Probe]) -> MarginFacts:
     missing = np.isnan([measured.metrics[m.name] for m in OVERALL if m.name in measured.metrics])
     causes = {
         "it does not come to rest in hover": measured.limit_cycle,
@@ -100,7 +99,7 @@ def _facts(measured: MeasuredMargins, episodes: Episodes, is_free: bool) -> Marg
         phase_deg -= 360 * (phase_deg[:, :1] > 90)  # a double integrator may start just past −180°
         return {
             axis: Curve(gain_db=gain.round(2).tolist(), phase_deg=phase.round(1).tolist())
-            for axis, gain, phase in zip(AXES, gain_db, phase_deg, strict=True)
+            for axis, gain, phase in zip(probe.axes, gain_db, phase_deg, strict=True)
             if np.isfinite(disk[worst])
         }
 
@@ -109,7 +108,7 @@ def _facts(measured: MeasuredMargins, episodes: Episodes, is_free: bool) -> Marg
         episode=int(episodes.index[worst]),
         hz=measured.hz.round(3).tolist(),
         loop=curves(measured.loop),
-        tracking={} if is_free else curves(measured.tracking),
+        tracking={} if probe.is_free else curves(measured.tracking),
     )
 
 
@@ -130,7 +129,7 @@ def _measure(episodes: Episodes, probe: Probe) -> MeasuredMargins:
         "bandwidth_hz": bandwidth,
     }
     return MeasuredMargins(
-        _worst({name: by_episode(each) for name, each in values.items()}),
+        _worst({name: by_episode(each) for name, each in values.items()}, probe.axes),
         np.asarray(by_episode(restless, 0).any(1)),
         hz,
         _least(by_episode(loop, 2), by_episode(found.disk)),
@@ -153,18 +152,19 @@ def quick_margins(probe: Probe, points: OperatingPoints) -> dict[str, Floats]:
             "disk_margin": found.disk,
             "sensitivity_peak_db": found.sensitivity_peak_db,
             "bandwidth_hz": bandwidth_hz(hz, tracking)[:, None],
-        }
+        },
+        probe.axes,
     )
 
 
-def _worst(values: Mapping[str, Floats]) -> dict[str, Floats]:
+def _worst(values: Mapping[str, Floats], axes: tuple[str, ...]) -> dict[str, Floats]:
     """The metrics of each row, from the values of `OVERALL` as [rows, conditions, axes]."""
     metrics = {}
     for metric in OVERALL:
         worst = np.min if metric.better == "higher" else np.max
         by_axis = worst(values[metric.name], 1)
         metrics[metric.name] = worst(by_axis, 1)
-        metrics |= {of_axis(metric.name, axis): by_axis[:, a] for a, axis in enumerate(AXES)}
+        metrics |= {of_axis(metric.name, axis): by_axis[:, a] for a, axis in enumerate(axes)}
     return metrics
 
 
@@ -173,9 +173,11 @@ def _responses(
 ) -> tuple[Array, Array, Bools]:
     """The loop's gain [points, amplitudes, axes, frequencies], the same from setpoint to rate
     without the amplitudes, and whether each point has a limit cycle."""
-    injections = np.kron(np.array(amplitude_pct)[:, None] / 100, np.eye(3))
+    axes = len(probe.axes)
+    injections = np.kron(np.array(amplitude_pct)[:, None] / 100, np.eye(axes))
     loops = len(injections)
-    asks = np.ones((1, 3)) if quick else np.eye(3)  # all axes at once, or each by itself
+    # All axes at once, or each by itself. A free aircraft has no setpoint to ask anything of.
+    asks = np.ones((1, axes)) if quick or probe.is_free else np.eye(axes)
     trials = Excitations(
         inject=np.pad(injections, ((0, len(asks) + 1), (0, 0))),
         ask=np.pad(asks, ((loops, 1), (0, 0))),
@@ -185,7 +187,7 @@ def _responses(
     flown = probe.fly(points, trials)
 
     def own_axis(signal: Array, chosen: Ints) -> Array:
-        return np.asarray(signal[:, :, chosen, np.arange(len(chosen)) % 3])
+        return np.asarray(signal[:, :, chosen, np.arange(len(chosen)) % axes])
 
     broken, asked = np.arange(loops), loops + asks.argmax(0)
     returned = own_axis(flown.commands, broken)
@@ -194,8 +196,7 @@ def _responses(
         own_axis(flown.rate_dps, asked), own_axis(flown.setpoint_dps, asked)
     )
     restless = oscillates(flown)[:, -1]
-    if not (quick or probe.is_free):
-        calm = np.flatnonzero(~restless)
+    if not quick and len(calm := np.flatnonzero(~restless)):
         restless[calm] = drifts_away(probe, points.subset(calm), flown.rate_dps[:, calm, -1])
     return loop.reshape(len(points), -1, *tracking.shape[1:]), tracking, restless
 

@@ -12,16 +12,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from harness.core.arrays import Array, Floats, Floats32
+from harness.core.arrays import Array, Bools, Floats, Floats32
 from harness.core.compiled import F, kernel
 from harness.core.multisine import Multisine
 from harness.scenario.draw import Episodes
+from harness.scenario.margins import AXES
 from harness.sim.aircraft import ROTOR_SIDES, ROTOR_SPINS
 from harness.stability.hover import OperatingPoints
 
 SETTLE_S = 1.5
-# The pattern of the four commands that turns each axis. Its sign does not matter.
-MIXER = np.array([ROTOR_SIDES[:, 1], ROTOR_SIDES[:, 0], ROTOR_SPINS], np.float32)
+# The pattern of the four commands that moves each of `FREE_AXES`. Its sign does not matter.
+MIXER = np.array([ROTOR_SIDES[:, 1], ROTOR_SIDES[:, 0], ROTOR_SPINS, np.ones(4)], np.float32)
 
 _TOP_HZ = 500
 _KICK, _KICK_FROM_S, _KICK_TO_S = 0.02, 0.1, 0.13  # of the commands' range, on every axis
@@ -31,8 +32,8 @@ _KICK, _KICK_FROM_S, _KICK_TO_S = 0.02, 0.1, 0.13  # of the commands' range, on 
 class Excitations:
     """What is done at each operating point. Each array has a row for each trial."""
 
-    inject: Floats  # [trials, 3]: RMS of the sines added to each axis's commands
-    ask: Floats  # [trials, 3]: 1 where the setpoint follows the sines
+    inject: Floats  # [trials, axes]: RMS of the sines added to each axis's commands
+    ask: Floats  # [trials, axes]: 1 where the setpoint follows the sines
     kick: Floats  # [trials]: 1 for a single pulse
     settle_s: float = SETTLE_S  # flown before the window, and at most the probe's own
 
@@ -51,7 +52,7 @@ class Responses:
 class HoverLoop(Protocol):
     """Aircraft and their controller, with the motor commands between them left to the caller."""
 
-    rate_dps: Floats32  # [N, 3], updated in place
+    rate_dps: Floats32  # [N, axes], updated in place; for the height, the climb in cm/s
     setpoint_dps: Floats32
 
     def command(self, tick: int) -> Floats32: ...
@@ -63,6 +64,7 @@ class Probe(ABC):
     """A task's subclass says how its aircraft hover."""
 
     window_s = 2.0
+    axes: tuple[str, ...] = AXES
     is_free = False  # if so, its thrust is its weight, and it has no setpoint of rate
 
     def __init__(
@@ -81,7 +83,11 @@ class Probe(ABC):
 
     @abstractmethod
     def hover(self, points: OperatingPoints, ask: Floats32) -> HoverLoop:
-        """With a new controller. `ask` [N, 3] is ±1 where the setpoint is to follow the sines."""
+        """With a new controller. `ask` [N, axes] is ±1 where the setpoint follows the sines."""
+
+    def wanders(self, points: OperatingPoints) -> Bools:
+        """Of aircraft that fly free: which ones slowly leave their place."""
+        raise NotImplementedError
 
     def lasting(self, settle_s: float) -> "Probe":
         """The same, for longer trials."""
@@ -95,7 +101,7 @@ class Probe(ABC):
         delay_ms: Floats | None = None,
     ) -> Responses:
         """`gain_db` and `delay_ms` [points, trials] are added to the loop, on all axes."""
-        shape = (len(points), len(trials.kick), 2)
+        shape, axes = (len(points), len(trials.kick), 2), len(self.axes)
 
         def lanes(values: Floats) -> Floats32:
             """[trials, width] for every point, each row followed by its negative."""
@@ -104,9 +110,9 @@ class Probe(ABC):
 
         flown = points.subset(np.indices(shape)[0].ravel())
         loop = self.hover(flown, lanes(trials.ask))
-        kicks = np.outer(trials.kick, MIXER.sum(0))
-        patterns = np.stack([lanes(trials.inject @ MIXER), lanes(kicks)])
-        gain = delay_ticks = np.zeros(0, np.float32)
+        kicks = np.outer(trials.kick, MIXER[:axes].sum(0))
+        patterns = np.stack([lanes(trials.inject @ MIXER[:axes]), lanes(kicks)])
+        gain = delay_ticks = trim = np.zeros(0, np.float32)
         if gain_db is not None and delay_ms is not None:
             gain = (10 ** (gain_db / 20)).repeat(2).astype(np.float32)
             delay_ticks = (delay_ms * self._loop_hz / 1000).repeat(2).astype(np.float32)
@@ -114,7 +120,7 @@ class Probe(ABC):
 
         window, half = self.sines.samples, len(flown) // 2
         first = round(trials.settle_s * self._loop_hz)
-        kept = np.empty((window, 3, half, 3), np.float32)
+        kept = np.empty((window, 3, half, axes), np.float32)
         sent = np.empty((len(flown), 4), np.float32)
         with np.errstate(all="ignore"):  # an unstable loop may overflow
             for tick, row in enumerate(range(-first, window)):
@@ -124,18 +130,20 @@ class Probe(ABC):
                 if row >= 0:
                     _keep(sent, loop.rate_dps, loop.setpoint_dps, kept[row])
                 if len(gain):
-                    _add_gain_and_delay(sent, gain, delay_ticks, past, tick)
+                    if self.is_free and tick == 0:
+                        trim = sent.mean(1)
+                    _add_gain_and_delay(sent, trim, gain, delay_ticks, past, tick)
                 _inject(sent, patterns, self._waves[tick])
                 loop.step(sent)
 
-            commands, rates, setpoints = kept.reshape(window, 3, *shape[:2], 3).swapaxes(0, 1)
+            commands, rates, setpoints = kept.reshape(window, 3, *shape[:2], axes).swapaxes(0, 1)
             return Responses(
                 commands,
                 self._waves[first : first + window, 0, None, None, None]
                 * trials.inject.astype(np.float32),
                 setpoints,
                 rates,
-                np.abs(loop.rate_dps).reshape(*shape, 3).max((2, 3)),
+                np.abs(loop.rate_dps).reshape(*shape, axes).max((2, 3)),
             )
 
 
@@ -144,7 +152,7 @@ def _keep(motors: Floats32, rate_dps: Floats32, setpoint_dps: Floats32, kept: Fl
     """Write each pair's commands by axis, its rate and its setpoint to `kept` [3, pairs, axes]."""
     for pair in range(kept.shape[1]):
         n = 2 * pair
-        for a in range(3):
+        for a in range(kept.shape[2]):
             command = F(0)
             for m in range(4):
                 command += (motors[n, m] - motors[n + 1, m]) * MIXER[a, m]
@@ -162,17 +170,26 @@ def _inject(motors: Floats32, patterns: Floats32, waves: Floats32) -> None:
 
 @kernel
 def _add_gain_and_delay(
-    motors: Floats32, gain: Floats32, delay_ticks: Floats32, past: Floats32, tick: int
+    motors: Floats32,
+    trim: Floats32,
+    gain: Floats32,
+    delay_ticks: Floats32,
+    past: Floats32,
+    tick: int,
 ) -> None:
-    """Scale the commands' differences from their mean, and delay them by any part of a tick."""
+    """Scale the commands' differences from `trim`, and delay them by any part of a tick.
+
+    Without a trim it is their differences from their mean, which leaves the throttle as it is.
+    """
     length = len(past)
     now = tick % length
     for n in range(len(motors)):
         mean = F(0.25) * (motors[n, 0] + motors[n, 1] + motors[n, 2] + motors[n, 3])
+        centre = trim[n] if len(trim) else mean
         whole = min(int(delay_ticks[n]), tick)
         part = delay_ticks[n] - F(whole) if whole < tick else F(0)
         newer = now - whole + (length if now < whole else 0)
         older = (newer if newer else length) - 1 if whole < tick else newer
         for m in range(4):
-            past[now, n, m] = mean + gain[n] * (motors[n, m] - mean)
+            past[now, n, m] = centre + gain[n] * (motors[n, m] - centre)
             motors[n, m] = past[newer, n, m] + part * (past[older, n, m] - past[newer, n, m])

@@ -9,7 +9,7 @@ from harness.judge.record import Record
 from harness.report import plots
 from harness.report.blocks import Block, PlotRow, ReportSection, Table, Tabs, Text, number
 from harness.report.charts import Axis, Panel, Plot
-from harness.scenario.margins import AXES, FACT, Curve, MarginFacts, of_axis
+from harness.scenario.margins import FACT, FREE_AXES, Curve, MarginFacts, of_axis
 
 _FLOOR_DB = -40  # below this gain, the measured phase is noise
 _COLUMNS = {
@@ -32,7 +32,8 @@ def summary(record: Record) -> Iterator[ReportSection]:
     def worst(name: str, metric: str) -> Text:
         metrics = record.controllers[name]["metrics"]
         value = metrics[metric].get("worst")
-        axis = next((a for a in AXES if metrics[of_axis(metric, a)].get("worst") == value), "")
+        axes = (axis for axis in FREE_AXES if of_axis(metric, axis) in metrics)
+        axis = next((a for a in axes if metrics[of_axis(metric, a)].get("worst") == value), "")
         return Text("-", "fail") if value is None else Text(number(value), aside=axis)
 
     measured = _measured(record)
@@ -62,7 +63,8 @@ def figures(record: Record) -> Iterator[ReportSection]:
         f"gain is under {_FLOOR_DB} dB, since it cannot be measured there."
     )
     colours = plots.colours(record.controllers)
-    pages = {axis.title(): _axis(measured, axis, colours) for axis in AXES}
+    axes = next(iter(measured.values()))["loop"]
+    pages = {axis.title(): _axis(measured, axis, colours) for axis in axes}
     yield ReportSection("Frequency response", [Text(about, "muted"), Tabs(pages)])
 
 

@@ -21,13 +21,12 @@ from harness.rigs.base import make_rig
 from harness.scenario.common import Gate, Scenario
 from harness.scenario.draw import Episodes, draw, lookup
 from harness.scenario.load import changed, load_scenario
-from harness.scenario.margins import MARGIN_METRICS, OVERALL, HasMargins, Margins
+from harness.scenario.margins import MARGIN_NAMES, OVERALL, HasMargins, Margins
 from harness.tasks import TASKS
 
 TUNED = "tuned"
 DEFAULT_MARGINS = {"gain_margin_db": 6.0, "phase_margin_deg": 35.0}
 EPISODES, P95_EPISODES = 64, 128
-_MARGINS = {metric.name for metric in MARGIN_METRICS}
 _WATCHED = 2  # episodes for the margins, and as many for the steps; more with more gates
 _AIM = 0.04  # the search aims this share inside a limit, as its measurements are estimates
 _UNMEASURED = 1.0  # the excess of a candidate that has no value
@@ -52,7 +51,7 @@ class Handling(Generic[Candidate]):
         self._tunable, self._task, self.scenario_name = tunable, TASKS[held.task], held.name
         self._catalogue = held.catalogue()
         self.gates, self._defaults = _gates(held, tunable.name, options)
-        self._on_steps = any(gate.metric not in _MARGINS for gate in self.gates)
+        self._on_steps = any(gate.metric not in MARGIN_NAMES for gate in self.gates)
 
         # The baselines fly beside the tunable controller, which decides the rates.
         own = tunable.scenario
@@ -85,8 +84,8 @@ class Handling(Generic[Candidate]):
         """Find this candidate's worst episodes, and how far their estimates are from its gates."""
         whole = self._fly(candidate, quick=True)
         values = {name: each[None] for name, each in whole.metrics.items()}
-        for of_margins in {gate.metric in _MARGINS for gate in self.gates}:
-            gates = [gate for gate in self.gates if (gate.metric in _MARGINS) == of_margins]
+        for of_margins in {gate.metric in MARGIN_NAMES for gate in self.gates}:
+            gates = [gate for gate in self.gates if (gate.metric in MARGIN_NAMES) == of_margins]
             costs = (self._costs(gate, values, np.arange(len(self._episodes))) for gate in gates)
             in_turn = np.array([whole.worst_first(cost[0]) for cost in costs]).T.ravel()
             worst = list(dict.fromkeys(in_turn.tolist()))[: max(_WATCHED, len(gates))]
@@ -182,7 +181,7 @@ class Handling(Generic[Candidate]):
         if name not in self._baselines:
             flown_as = f"baseline {name}"
             flights = self._baselines[name] = self._rig.fly(self._episodes, flown_as, False)
-            if any(gate.relative_to == name and gate.metric in _MARGINS for gate in self.gates):
+            if any(gate.relative_to == name and gate.metric in MARGIN_NAMES for gate in self.gates):
                 assert self._hovers is not None
                 examined = self._rig.controllers[flown_as].examine(self._hovers)
                 flights.metrics |= examined.metrics if examined else {}
@@ -212,7 +211,7 @@ class Handling(Generic[Candidate]):
         values = {name: each.reshape(len(candidates), -1) for name, each in values.items()}
         return np.array(
             [
-                self._costs(gate, values, self._watched[gate.metric in _MARGINS]).max(1)
+                self._costs(gate, values, self._watched[gate.metric in MARGIN_NAMES]).max(1)
                 for gate in self.gates
             ]
         ).reshape(len(self.gates), len(candidates))
@@ -223,7 +222,7 @@ def _gates(held: Scenario, name: str | None, options: Options) -> tuple[list[Gat
 
     A scenario that has none for the controller that is tuned says by its others what it needs.
     """
-    metrics = _MARGINS | TASKS[held.task].step_metrics(held)
+    metrics = MARGIN_NAMES | TASKS[held.task].step_metrics(held)
     gates = [gate for gate in held.gates if gate.metric in metrics]
     gates = [gate for gate in gates if gate.controller == name] or gates
     if options.hold is not None and not gates:
