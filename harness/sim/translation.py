@@ -22,15 +22,17 @@ LAYOUT: Layout = {
 @stage
 def translate(b: Block) -> None:
     """Advance velocity and position by one tick, under gravity and `specific_force`."""
-    dt, grounded = b.dt, np.int32(0)
+    dt, force, grounded = b.dt, b.specific_force, np.int32(0)
     for i in range(LANES):
-        force = b.specific_force
         x, y, z = to_world(b, i, force[0, i], force[1, i], force[2, i])
         b.velocity[0, i] += x * dt
         b.velocity[1, i] += y * dt
         b.velocity[2, i] += (z - F(GRAVITY_MPS2)) * dt
-        for a in range(3):
+    # In loops of its own, since a long loop over numbers of both widths is not vectorised.
+    for a in range(3):
+        for i in range(LANES):
             b.position[a, i] += b.velocity[a, i] * dt
+    for i in range(LANES):
         grounded |= np.int32(b.position[2, i] <= 0)
 
     for i in range(LANES if grounded else 0):

@@ -1,5 +1,7 @@
 """The shipped position policy, and the trainer that made it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -40,17 +42,19 @@ def test_the_model_of_the_warm_start_predicts_how_the_simulator_answers_a_comman
         assert (miss < 0.25 * np.linalg.norm(real[:, columns], axis=1)).all()
 
 
-def test_a_short_training_changes_the_weights_and_gives_a_policy_that_flies(cli, tmp_path):
+def test_a_short_training_lowers_the_error_on_episodes_that_it_has_not_seen(cli, monkeypatch):
     pytest.importorskip("torch")
-    from harness.learn.policy_folder import load_weights
-    from harness.tasks.position.training.policy import PositionActor
+    monkeypatch.setattr("harness.tasks.position.training.backprop.WINDOW", 50)
 
-    recipe = ("envs=16", "warm_start_steps=16000", "steps=1")
-    keys = [word for each in recipe for word in ("--recipe", each)]
-    done = cli("train", "position_figure_eight", *keys, "--out", "trained")
-    assert done.returncode == 0, done.stderr
-    assert not flown(controllers={"it": {"policy": tmp_path / "trained"}}).diverged.any()
+    def error_m(updates):
+        recipe = ("envs=16", f"warm_start_steps={16 * 50 * updates}", "steps=1")
+        keys = [word for each in recipe for word in ("--recipe", each)]
+        fast = ("--set", "trajectory.period_s=3.5", "--set", "gates=[]")
+        done = cli("train", "position_figure_eight", *fast, *keys, "--out", updates)
+        assert done.returncode == 0, done.stderr
+        policy = {"it": {"policy": Path(str(updates)).resolve()}}
+        flights = flown(controllers=policy, trajectory__period_s=3.5, seed=9)
+        assert not flights.diverged.any()
+        return flights.metrics["position_rms_m"]
 
-    trained = PositionActor()
-    load_weights(trained, tmp_path / "trained")
-    assert trained.weights.weight.any()  # which starts at zero
+    assert error_m(30).max() < 0.92 * error_m(1).min()
