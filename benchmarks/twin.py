@@ -42,7 +42,7 @@ def pairs(record: Record, criterion: str) -> Floats:
 def table(folder: Path, arguments: list[str]) -> None:
     print(
         "| Flights | s | V | Roll authority | Lag, ms | Error ÷ flight's | Activity ÷ flight's "
-        "| Peak − flight's | Bands ÷ flight's | CPU-s | Valid |\n" + "|---" * 11 + "|"
+        "| Peak − flight's | Distance | Bands ÷ flight's | CPU-s | Valid |\n" + "|---" * 12 + "|"
     )
     for number, flights in enumerate(arguments):
         paths, indices = parsed(flights)
@@ -59,6 +59,7 @@ def table(folder: Path, arguments: list[str]) -> None:
             ", ".join(f"{each:.2f}" for each in np.divide(*pairs(record, "mean error"))),
             f"{np.divide(*pairs(record, 'motor activity'))[0]:.2f}",
             ", ".join(f"{each:+.2f}" for each in np.subtract(*pairs(record, "step response"))),
+            f"{pairs(record, 'distance')[0].max():.2f}",
             f"{bands.min():.2f} to {bands.max():.2f}",
             f"{time.process_time() - started:.0f}",
             "yes" if record.verdict == "pass" else "**no**",

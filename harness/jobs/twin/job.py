@@ -29,6 +29,7 @@ from harness.scenario.load import load_scenario, to_data
 # After ordinary flying, authority and lag tend to come out low together. On simulated aircraft the
 # fit's own intervals held three true values in four, so those reported are this much wider.
 _INTERVAL_WIDENING = 2
+_ANY_QUAD = 4  # the factor either way within which small quads lie, where widening stops
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def _write_files(
 def _parameters(dynamics: Dynamics) -> dict[str, FittedValue]:
     def entry(which: int, value: float | None = None) -> FittedValue:
         value, factor = value or dynamics.values[which], float(dynamics.spread[which])
-        wider = factor**_INTERVAL_WIDENING
+        wider = max(factor, min(factor**_INTERVAL_WIDENING, _ANY_QUAD))
         return FittedValue(value, (value / wider, value * wider), factor <= DETERMINED_WITHIN)
 
     return {

@@ -17,7 +17,7 @@ from harness.logs.twin.residual import prediction_errors_dps
 FOLDS = 3
 _BLOCKS_FLOWN = 128  # at least; short flights are flown more often
 _FEWEST_DRAWS = 2
-_REACHES = (1.0, 0.5, 0.25)
+_REACHES = (1.0, 0.5, 0.25, 0.125)
 _OSCILLATING = 1.5  # times the motor activity of the same episode at the best estimates
 
 

@@ -15,7 +15,8 @@ from harness.logs.twin.residual import AHEAD_MS
 
 ERROR_WITHIN = 0.3  # of the flight's
 ACTIVITY_WITHIN, SPECTRUM_WITHIN = 1.5, 2.0  # factors
-PEAK_WITHIN = 0.15
+RESPONSE_WITHIN = 0.15  # of the step, both at the peak and as an RMS over the rise
+_RISE_MS, _RESPONSE_MS = 100, 300
 BAND_EDGES_HZ = (2, 8, 25, 80)  # the sticks and gusts; propeller wash; oscillation
 _MANEUVER_PERCENTILE = 95
 _MOST_RESPONSES = 6  # draws whose step response is worked out, which is slow
@@ -82,7 +83,6 @@ def compare_flights(
     weights = [round(len(trace.t_s) * sample_s(trace.t_s)) for trace in logged]
     flight, twin = mean_behaviour(flights, weights), mean_behaviour(twins, weights)
     draws = list(zip(*flown, strict=True))[:_MOST_RESPONSES]
-    peaks, twin_peaks = _peaks(logged), np.mean([_peaks(traces) for traces in draws], axis=0)
 
     def error(where: str, real: float, simulated: float) -> TwinCheck:
         limits = real * (1 - ERROR_WITHIN), real * (1 + ERROR_WITHIN)
@@ -100,9 +100,7 @@ def compare_flights(
     # A tune sets each axis's gains on their own, so one axis cannot make up for another.
     checks = [error(*each) for each in zip(AXES, flight.mae_dps, twin.mae_dps, strict=True)]
     checks.append(activity("", flight, twin))
-    for axis, real, simulated in zip(AXES, peaks, twin_peaks, strict=True):
-        limits = real - PEAK_WITHIN, real + PEAK_WITHIN
-        checks.append(TwinCheck("step response's peak", axis, real, simulated, *limits))
+    checks += _compare_responses(_responses(logged), np.array([*map(_responses, draws)]))
     for band, (low, high) in enumerate(pairwise(BAND_EDGES_HZ)):
         sizes = zip(AXES, flight.band_dps[band], twin.band_dps[band], strict=True)
         checks += [within(SPECTRUM_WITHIN, f"error at {low} to {high} Hz", *each) for each in sizes]
@@ -130,8 +128,25 @@ def compare_predictions(errors_dps: Floats) -> list[TwinCheck]:
     ]
 
 
-def _peaks(traces: Sequence[Trace]) -> Floats:
-    """Of each axis's step response over all these flights; NaN if its setpoint hardly moved."""
+def _compare_responses(logged: Floats, draws: Floats) -> list[TwinCheck]:
+    """The peak alone would pass a twin that gets there much sooner or later than the aircraft."""
+    peaks = zip(AXES, logged.max(axis=1), draws.max(axis=2).mean(axis=0), strict=True)
+    checks = [
+        TwinCheck(
+            "step response's peak", axis, real, twin, real - RESPONSE_WITHIN, real + RESPONSE_WITHIN
+        )
+        for axis, real, twin in peaks
+    ]
+    distances = np.sqrt(np.mean((draws.mean(axis=0) - logged)[:, :_RISE_MS] ** 2, axis=1))
+    return checks + [
+        TwinCheck("distance from the flight's step response", axis, 0, distance, 0, RESPONSE_WITHIN)
+        for axis, distance in zip(AXES, distances, strict=True)
+        if not np.isnan(distance)  # which has failed on its peak
+    ]
+
+
+def _responses(traces: Sequence[Trace]) -> Floats:
+    """Each axis's step response [3, ms] over these flights; NaN if its setpoint hardly moved."""
     starts_s = np.cumsum([0, *(np.ptp(trace.t_s) + 1 for trace in traces[:-1])])
     t_s = np.concatenate([t.t_s - t.t_s[0] + at for t, at in zip(traces, starts_s, strict=True)])
     setpoint, rate = (
@@ -139,4 +154,5 @@ def _peaks(traces: Sequence[Trace]) -> Floats:
         for name in ("setpoint_dps", "rate_dps")
     )
     responses = [step_response(t_s, setpoint[:, axis], rate[:, axis]) for axis in range(3)]
-    return np.array([found[1].max() if found else np.nan for found in responses])
+    ms = np.arange(_RESPONSE_MS + 1)
+    return np.array([np.interp(ms, *found) if found else ms * np.nan for found in responses])

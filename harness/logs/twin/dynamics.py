@@ -25,6 +25,7 @@ from harness.logs.twin.propellers import MIX
 from harness.logs.twin.rotors import FittedRotor, measure_rotor
 
 BAND_EDGES_HZ = np.array([1, 2, 3, 5, 8, 12, 18, 26])
+_MOMENTS = 2 * 3 * (len(BAND_EDGES_HZ) - 1)  # real and imaginary, for each axis and band
 FEWEST_WINDOWS = 6
 FLATNESS = 0.85  # yaw inertia over the sum of the other two, which is 1 for a flat plate
 THRUST_GONE_MPS = 25.0  # as for NF1; a log has no airspeed to fit it to
@@ -227,14 +228,14 @@ def _solve(start: Dynamics, flight: Flight, starts: Array) -> tuple[Floats, Floa
         scatter = np.sqrt(_OVERLAP * np.sum(np.abs(by_window) ** 2, axis=0))
         return np.asarray(np.hypot(scatter, least))
 
-    def misfit(logs: Floats, known_noise: Floats, following: bool = False) -> Floats:
+    def misfit(logs: Floats, known_noise: Floats, final: bool = False) -> Floats:
         residual = left_over(logs)
         by_window = moments(residual)
         # The cap keeps a worse model from looking better by making more noise.
-        scale = np.minimum(noise(by_window), 1.2 * known_noise) if following else known_noise
+        scale = np.minimum(noise(by_window), 1.2 * known_noise) if final else known_noise
         total = by_window.sum(axis=0) / scale
         prior = (logs - np.log(start.values)) / start.spread
-        rough = _roughness(residual, calmness, top_hz)
+        rough = _roughness(residual, calmness, top_hz) if final else []
         return np.concatenate([total.real.ravel(), total.imag.ravel(), rough, prior])
 
     least = _LEAST_SPREAD * np.abs(moments(accel).sum(axis=0)) + 1e-9
@@ -243,12 +244,26 @@ def _solve(start: Dynamics, flight: Flight, starts: Array) -> tuple[Floats, Floa
     calmness = 1 / (sizes + np.median(sizes, axis=0) + 1e-9)
     logs = np.log(start.values)
     low, high = logs - 4 * _TYPICAL_SPREAD, logs + 4 * _TYPICAL_SPREAD
-    low[FALL_LAG], high[FALL_LAG] = np.log([0.5, 4])
+    low[FALL_LAG], high[FALL_LAG] = np.log([0.95, 4])
     high[BEND] = np.log(0.501)  # or the speed would fall towards full command
     options = {"bounds": (low, high), "x_scale": start.spread, "ftol": 2e-3, "max_nfev": 30}
+    # The setpoint alone comes first, or a few clear maneuvers would be taken for noise.
     first = least_squares(misfit, logs, args=(noise(moments(left_over(logs))),), **options).x
     # Noise that follows the estimate avoids a bias after gentle flying.
     found = least_squares(misfit, first, args=(noise(moments(left_over(first))), True), **options)
-    worse_than_noise = max(2 * found.cost / (len(found.fun) - len(logs)), 1)
-    deviation = np.sqrt(worse_than_noise * np.diag(np.linalg.inv(found.jac.T @ found.jac)))
-    return np.exp(found.x), np.exp(2 * np.minimum(deviation, _TYPICAL_SPREAD))
+    return np.exp(found.x), _spread(found.jac, found.fun)
+
+
+def _spread(jacobian: Floats, misfit: Floats) -> Floats:
+    """From the rows of `misfit`: moments, then roughness, and then the prior."""
+    count = jacobian.shape[1]
+    worse_than_noise = max(misfit @ misfit / (len(misfit) - count), 1)
+
+    def deviation(rows: Floats) -> Floats:
+        return np.sqrt(worse_than_noise * np.diag(np.linalg.inv(rows.T @ rows)))
+
+    # A hump in the turbulence would pass for the loop's peak, so only an axis's own setpoint
+    # can vouch for its authority.
+    by_setpoint = deviation(np.delete(jacobian, slice(_MOMENTS, -count), axis=0))
+    deviations = np.r_[by_setpoint[:DAMPING], deviation(jacobian)[DAMPING:]]
+    return np.exp(2 * np.minimum(deviations, _TYPICAL_SPREAD))

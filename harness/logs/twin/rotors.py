@@ -80,7 +80,7 @@ def measure_rotor(flight: Flight, commands: Floats) -> FittedRotor | None:
     usual_limits = size * np.array([usual.rise_rpm_s, usual.fall_rpm_s])
     # A limit is found only from below, where it has an effect.
     start = np.array([1500 * size, 38_000 * size, 0.25, 30, 1.4, *usual_limits / 5, 2.5])
-    low = start * [0, 0.1, 0, 0.1, 0.5, 0.1, 0.1, 0]
+    low = start * [0, 0.1, 0, 0.1, 0.7, 0.1, 0.1, 0]
     high = start * [5, 5, 2, 10, 2, 100, 100, 8]
 
     def errors_rpm(values: Floats) -> Floats:

@@ -44,6 +44,8 @@ def summary(record: Record) -> Iterator[ReportSection]:
     flights, volts = details["flights"], details["battery_v"]
     note = f"Authorities hold at a motor command of {number(details['hover_command'], 2)}"
     note += f", with {number(volts)} V at rest." if volts else "."
+    if details["range_reach"] < 1:
+        note += " The twin's ranges were narrowed until their draws flew as the aircraft did."
     if len(flights) > 1:
         note += f" The scenario has the tune and sticks of {details['scenario_from']}."
     seconds = sum(flight["seconds"] for flight in flights)

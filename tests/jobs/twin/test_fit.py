@@ -158,13 +158,11 @@ def test_an_axis_that_was_not_flown_becomes_a_range_and_no_scale_refuses_a_paylo
     assert "peak in pitch is unknown" in said
     assert "stick movements in pitch" in said
     roll, pitch, _ = map(bounds, load_scenario("out/scenario.yaml").airframe.inertia_kg_m2)
-    assert pitch[1] / pitch[0] > max(roll[1] / roll[0], 1.3)
+    assert pitch[1] / pitch[0] > 2 > roll[1] / roll[0]
     refusal = cli("tune", "out/scenario.yaml")
     assert (refusal.returncode, "twin" in refusal.stderr) == (2, True)
     result = cli("run", "out/scenario.yaml", "--set", "payload.mass_g=100")
     assert (result.returncode, "mass and size" in result.stderr) == (2, True)
-    if not pitch[1] > 2 * pitch[0]:
-        pytest.xfail("the range of an axis that was not flown should span a factor of 2")
 
 
 @pytest.mark.parametrize(
@@ -225,3 +223,16 @@ def test_a_logs_own_tune_is_replayed_with_its_propellers(truth, tmp_path, order)
 
 def test_the_flown_tune_states_the_propellers(twin):
     assert "set yaw_motors_reversed = ON" in (twin[1] / "flown.txt").read_text()
+
+
+def test_sticks_keep_their_quick_movements_on_a_slow_link(truth, tmp_path):
+    fields = {name: values[:7000].copy() for name, values in truth[1].items()}
+    frames = np.arange(7000) // 10
+    wiggle = np.rint(20 * np.sin(2 * np.pi * 12 * frames / 50))
+    sent = fields["rcCommand"][:, 0] = fields["rcCommand"][10 * frames, 0] + wiggle
+    fields["setpoint"][:, 0] = 70 * sent / 500 + 600 * np.abs(sent) * sent / 500**2
+    header = {**flights.DEFAULT_TUNE, "rc_smoothing_rx_smoothed": 50}
+    (source,) = read_sources([saved(tmp_path, fields, header)], [], None)
+    sticks = 500 * source.sticks(50)[::20, 0]
+    turns = np.exp(2j * np.pi * 12 * np.arange(len(sticks)) / 50)
+    assert 2 * abs(np.mean(sticks * turns)) == pytest.approx(20, rel=0.1)

@@ -40,6 +40,21 @@ def test_each_criterion_fails_where_the_twin_differs(change, failure):
     assert failure[0] in verdict_sentence(failed, held_out=True)
 
 
+def test_a_twin_with_the_right_peak_at_the_wrong_time_fails():
+    def following(hz):
+        trace = flight()
+        trace.signals["rate_dps"] += sosfilt(butter(2, hz, fs=500, output="sos"), SETPOINT, axis=0)
+        trace.signals["rate_dps"] -= SETPOINT
+        return trace
+
+    checks = compare_flights(["log"], [following(20)], [[following(8)]])
+    responses = {(c.criterion, c.passed) for c in checks if "step response" in c.criterion}
+    assert responses == {
+        ("step response's peak", True),
+        ("distance from the flight's step response", False),
+    }
+
+
 def test_one_flight_does_not_make_up_for_another():
     logged = [flight(jitter=0.5), flight(jitter=1.5)]
     assert not failures(["a", "b"], logged, [[each] for each in logged])
