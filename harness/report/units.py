@@ -31,6 +31,7 @@ _ABBREVIATIONS = {
     "gps": "GPS",
     "p99": "99th percentile",
 }
+_RATES = {"gyro_hz": "gyro sample rate", "loop_hz": "loop rate", "link_hz": "radio frame rate"}
 _TURNS, _SIDES = ("roll", "pitch", "yaw"), ("forward", "left", "up")
 _ITEMS = {  # of the keys that hold a list, by their last part
     **dict.fromkeys(("inertia_kg_m2", "inertia_error_pct", "error_pct", "torque_nm"), _TURNS),
@@ -47,6 +48,8 @@ def in_words(text: str) -> str:
     """The text with each key in it spelled out, as "payload mass" for `payload.mass_g`."""
 
     def spell(key: re.Match[str]) -> str:
+        if key[0] in _RATES:  # which say nothing without their unit
+            return _RATES[key[0]]
         stem, index = key[0], ""
         if match := _ENDING.fullmatch(stem):
             stem, index = match[1], match[3] and _item(f"{match[1]}_{match[2]}", match[3][1:])

@@ -16,7 +16,7 @@ from harness.scenario.docstrings import describe_keys
 from harness.scenario.faults import Timed
 from harness.scenario.fields import choices, plain
 from harness.scenario.margins import AXES, of_axis
-from harness.scenario.training import recipe_keys
+from harness.scenario.training import RecipeOverrides, recipe_keys
 from harness.tasks import TASKS
 
 _STEPS: dict[object, str] = {list: ".N", dict: ".NAME"}  # into a container, in a dotted path
@@ -170,7 +170,7 @@ def _keys(model: type[BaseModel], prefix: str, skipped: Container[str]) -> Itera
             section = None if prefix else every_key()
         if not section or _meaning(field):
             yield _Key(prefix + name, "" if section else _default(field), _meaning(field))
-        if section:
+        if section and section is not RecipeOverrides:  # which has a table of its own
             yield from _keys(section, f"{prefix}{name}{step}.", ())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.report.html import render_html
 from harness.report.sections import answer, collect
-from harness.report.sections.fuzz import by_flight
+from harness.report.sections.fuzz import by_flight, shown
 from harness.report.units import in_words, label
 from tests.judge.flights import errors, flights, gate, record, trace
 from tests.report.browser import plots_of
@@ -84,6 +84,14 @@ def test_controllers_share_an_episodes_chart_and_a_missing_curve_is_explained():
 def test_one_flight_that_crosses_two_limits_is_one_failure():
     one = {"controller": "a", "episode": 4, "sticks": "searched", "parameters": {}, "cause": "x"}
     assert len(by_flight([one, one | {"cause": "y"}, one | {"episode": 5}])) == 2
+
+
+def test_a_fuzzers_flight_is_shown_once_and_named_in_words():
+    one = {"controller": "a", "episode": 4, "sticks": "searched", "parameters": {}}
+    causes = {"1-a-mae_dps_over_2": "mae_dps over 2", "2-a-oscillates": "oscillates"}
+    found = [one | {"file": f"failures/{k}.yaml", "cause": cause} for k, cause in causes.items()]
+    fuzzed = record({name: flights(errors()) for name in causes}, details={"failures": found})
+    assert list(shown(fuzzed).flights) == ["1: a, mean absolute error over 2"]
 
 
 def test_keys_are_spelled_out_with_their_units():

@@ -4,10 +4,11 @@ A module here has any of these functions:
 
 - `answer(record)`: the sentences with which the page opens, in place of the record's headline;
 - `summary(record)`: sections of tables and text for the terminal, Markdown and the page's top;
-- `figures(record)`: the rest of the HTML page.
+- `figures(record)`: the rest of the HTML page;
+- `shown(record)`: the record with its flights named as every section should name them.
 
-A job's module is named after its kind of record, and is used without being listed. A task has
-methods named as the last two.
+A job's module is named after its kind of record, and is used without being listed. A task has the
+methods `summary` and `figures`.
 """
 
 import importlib
@@ -23,6 +24,8 @@ _LEADING = ("compare", "explain", "fit")  # kinds whose own sections matter more
 
 def collect(record: Record, part: Literal["summary", "figures"]) -> list[ReportSection]:
     """The sections that have something to say about this record, in order."""
+    for module in _modules(record.kind):
+        record = module.shown(record) if hasattr(module, "shown") else record
     general = ["verdicts", "failures", "scores"]
     first = [record.kind, *general] if record.kind in _LEADING else [*general, record.kind]
     sources = [

@@ -14,6 +14,9 @@ _AXES = ("roll", "pitch", "yaw")
 def answer(record: Record) -> Iterator[str]:
     yield from failures.answer(record)
     yield record.headline
+    if "firmware" in record.details:
+        found = f"The vehicle runs {record.details['firmware']} {record.details['version']}."
+        yield found + " Its motors were not tested." * (not record.details.get("motors"))
     for text in record.details.get("blockers") or []:
         yield f"It will not arm: {text}"
 

@@ -11,7 +11,7 @@ from harness.report.signals import is_controllers_own
 from harness.report.units import in_words
 from harness.report.wording import command, listed
 
-_UNRELATED = ("log", "fuzz")  # kinds whose flights share no episode, whatever their indices
+_UNRELATED = ("log", "fuzz", "bench")  # kinds whose traces share no episode, whatever their indices
 
 
 def figures(record: Record) -> Iterator[ReportSection]:
@@ -20,7 +20,7 @@ def figures(record: Record) -> Iterator[ReportSection]:
     pages = dict(_one_by_one(record) if record.kind in _UNRELATED else _by_episode(record))
     blocks = [Tabs(pages)] if len(pages) > 1 else next(iter(pages.values()), [])
     title = "Flights" if len(pages) != 1 else f"Flights, {next(iter(pages))}"
-    yield ReportSection(title, blocks)
+    yield ReportSection("Gyro over time" if record.kind == "bench" else title, blocks)
 
 
 def plot_episode(record: Record, traces: Mapping[str, Trace]) -> list[Block]:
@@ -42,9 +42,7 @@ def plot_episode(record: Record, traces: Mapping[str, Trace]) -> list[Block]:
 def _one_by_one(record: Record) -> Iterator[tuple[str, Sequence[Block]]]:
     for name, flights in record.flights.items():
         for trace in flights.traces[:1]:
-            # A fuzzer's flight is named as its file is, as in "1-mine-does_not_settle".
-            title = in_words(name.replace("-", ": ", 1).replace("-", " "))
-            yield title if record.kind == "fuzz" else name, plot_episode(record, {name: trace})
+            yield name, plot_episode(record, {name: trace})
 
 
 def _by_episode(record: Record) -> Iterator[tuple[str, Sequence[Block]]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,23 @@ def by_flight(failures: Iterable[Failure]) -> list[list[Failure]]:
     return list(flights.values())
 
 
+def shown(record: Record) -> Record:
+    """Each flight once, by its number and what went wrong, in place of its file's name."""
+    names = {}
+    for first, *_ in by_flight(record.details["failures"]):
+        what = f"{first['controller']}, {in_words(first['cause'])}"
+        names[Path(first["file"]).stem] = f"{_number(first)}: {what}"
+    return replace(
+        record,
+        flights={names[key]: each for key, each in record.flights.items() if key in names},
+        controllers={names[key]: each for key, each in record.controllers.items() if key in names},
+    )
+
+
+def _number(failure: Failure) -> str:
+    return Path(failure["file"]).name.partition("-")[0]
+
+
 def answer(record: Record) -> Iterator[str]:
     if failures := record.details["failures"]:
         first: Failure = failures[0]
@@ -42,7 +60,7 @@ def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     unguided: dict[str, FailureRate] = details["unguided"]
     if flights := by_flight(details["failures"]):
-        header = ["Failure", "Controller", "What went wrong", "Changed from nominal", "Episode"]
+        header = ["File", "Controller", "What went wrong", "Changed from nominal", "Episode"]
         folder = record.folder or Path()
         again = Code("\n".join(command("run", folder / f["file"]) for f in details["failures"]))
         table = Table(header, [_row(failures) for failures in flights])
@@ -72,7 +90,7 @@ def _row(failures: list[Failure]) -> list[object]:
     first, repeats = failures[0], all(each["repeats_alone"] for each in failures)
     keys = ", ".join(f"{path} = {each['value']:g}" for path, each in first["parameters"].items())
     return [
-        ", ".join(Path(each["file"]).name.partition("-")[0] for each in failures),
+        ", ".join(map(_number, failures)),
         first["controller"],
         Text("; ".join(map(_measured, failures)), "fail", "" if repeats else _MARGINAL),
         Text(keys or "nothing", spelled=_changed(first)),

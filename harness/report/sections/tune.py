@@ -10,7 +10,7 @@ from harness.report.units import key_cell
 
 _FILES = {
     "apply.txt": "Paste apply.txt into the aircraft's CLI; undo.txt puts it back.",
-    "tune.txt": "Fly tune.txt in a scenario as `betaflight:`.",
+    "tune.txt": "To fly the result in a scenario, write `betaflight: tune.txt`.",
     "params.yaml": "Copy the `params` in params.yaml into the scenario.",
 }
 

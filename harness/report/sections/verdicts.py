@@ -29,7 +29,8 @@ def summary(record: Record) -> Iterator[ReportSection]:
         for gate in record.gates
     ]
     columns = 5 if any(gate.reason for gate in record.gates) else 4
-    header = ["Verdict", "Gate", "Value (95 % interval)", "Limit", "Why"][:columns]
+    ranged = any(wording.measured(gate).aside for gate in record.gates)
+    header = ["Verdict", "Gate", "Value" + " (95 % interval)" * ranged, "Limit", "Why"][:columns]
     blocks: list[Block] = [Table(header, [row[:columns] for row in rows])]
     methods = {gate.method for gate in record.gates}
     blocks += [Text(caveat, "muted") for method, caveat in _CAVEATS.items() if method in methods]
