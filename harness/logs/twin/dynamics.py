@@ -235,7 +235,7 @@ def _solve(start: Dynamics, flight: Flight, starts: Array) -> tuple[Floats, Floa
         scale = np.minimum(noise(by_window), 1.2 * known_noise) if final else known_noise
         total = by_window.sum(axis=0) / scale
         prior = (logs - np.log(start.values)) / start.spread
-        rough = _roughness(residual, calmness, top_hz) if final else []
+        rough = _roughness(residual, calmness, top_hz) if final else np.zeros(0)
         return np.concatenate([total.real.ravel(), total.imag.ravel(), rough, prior])
 
     least = _LEAST_SPREAD * np.abs(moments(accel).sum(axis=0)) + 1e-9
@@ -266,4 +266,4 @@ def _spread(jacobian: Floats, misfit: Floats) -> Floats:
     # can vouch for its authority.
     by_setpoint = deviation(np.delete(jacobian, slice(_MOMENTS, -count), axis=0))
     deviations = np.r_[by_setpoint[:DAMPING], deviation(jacobian)[DAMPING:]]
-    return np.exp(2 * np.minimum(deviations, _TYPICAL_SPREAD))
+    return np.asarray(np.exp(2 * np.minimum(deviations, _TYPICAL_SPREAD)))
