@@ -11,15 +11,17 @@ from harness.rigs.base import make_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
 
-EPISODES = 10_000
+EPISODES = 4000
+SHOWN = ("completion_pct", "completion_steps", "too_close_pct")
 CASES = (
     ("delivery",),
     ("delivery_gps_noise",),
     ("delivery_false_positives",),
+    ("delivery", "dynamics=full"),
+    ("delivery_full",),
+    ("delivery", "payload.length_m=0", "dynamics=full", "height_m=3"),
     ("delivery", "lag_s=0.9"),
-    ("delivery", "faults.wind.speed_mps=3", "faults.wind.direction_deg={uniform: [-180, 180]}"),
     ("delivery", "distance_m=25"),
-    ("delivery", "height_m=5"),
 )
 
 
@@ -34,13 +36,16 @@ def run_s() -> float:
 def main() -> None:
     first, *later = (run_s() for _ in range(4))
     print(f"harness run delivery: {first:.2f} s at first, then {np.median(later):.2f} s")
-    print(f"| {EPISODES:,} episodes | rmaddpg, % | steps | scripted, % | steps |")
+    print(
+        f"| {EPISODES:,} episodes | rmaddpg, % | steps | too close, % | lost | scripted, likewise |"
+    )
     for name, *sets in CASES:
         scenario = load_scenario(name, [*sets, f"episodes={EPISODES}"])
         cells = []
         for controller in scenario.controllers:
-            metrics = make_rig(scenario).fly(draw(scenario), controller, traces=False).metrics
-            cells += [metrics["completion_pct"].mean(), np.nanmean(metrics["completion_steps"])]
+            flights = make_rig(scenario).fly(draw(scenario), controller, traces=False)
+            cells += [np.nanmean(flights.metrics[metric]) for metric in SHOWN]
+            cells.append(flights.diverged.sum())
         print(f"| {sets[0] if sets else name} |", " | ".join(f"{c:.2f}" for c in cells), "|")
 
 

@@ -13,4 +13,4 @@ gates:
   - {controller: rmaddpg, metric: completion_steps, max: 12.2}
   # With such GPS a drone can mistake its side, and fly to its partner's marker. This gate accepts
   # that, so a pass here does not mean that it is safe to fly.
-  - {controller: rmaddpg, metric: too_close_pct, max: 4.5}
+  - {controller: rmaddpg, metric: too_close_pct, max: 3}

@@ -138,9 +138,9 @@ class DualRecipe(ReinforcementRecipe):
 
 
 class MaddpgRecipe(Recipe):
-    """Imitation of an expert, and then MADDPG."""
+    """MADDPG, with or without imitation of an expert."""
 
     warm_start_steps: StepCount
-    """Steps of imitation."""
+    """Steps of imitation before MADDPG."""
     advice_weight: _Gain
-    """How much the imitation loss still counts after the warm start."""
+    """How much the imitation loss counts during MADDPG."""

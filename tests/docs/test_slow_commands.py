@@ -17,7 +17,7 @@ DUAL = ["dual.logged_steps=2000", "dual.detector_updates=2", "dual.gate_generati
 RECIPES = {
     "train_nf1": [WARM_START],
     "train_general": [],
-    "delivery": [WARM_START],
+    "delivery": [],
     "train_dual_nf1": [WARM_START, "dual.robust_steps=1e4", *DUAL],
     "mujoco_pendulum": DUAL,
 }

@@ -1,1 +1,1 @@
-"""Recurrent MADDPG: a team's shared actor, trained by imitation and then with a central critic."""
+"""Recurrent MADDPG: a team's shared actor, trained with a central critic."""

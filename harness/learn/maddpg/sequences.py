@@ -1,10 +1,13 @@
 """Episodes of unequal length as flat rows, and an LSTM that runs along them."""
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+_ROUNDED = 4  # episodes, since torch prepares its LSTM anew for each shape that it has not met
 
 
 class SequenceLayout(NamedTuple):
@@ -27,11 +30,10 @@ def lay_out(lengths: Tensor, cuts: tuple[int, ...]) -> SequenceLayout:
     episode, step = valid.nonzero(as_tuple=True)
     row = torch.full(valid.shape, -1)
     row[valid] = torch.arange(len(step))
-    longest = int(lengths[0])
     parts = [
-        row[: int((lengths > start).sum()), start : min(end, longest)].T
+        row[: _ROUNDED * math.ceil(count / _ROUNDED), start:end].T
         for start, end in pairwise(cuts)
-        if start < longest
+        if (count := int((lengths > start).sum()))
     ]
     source = torch.cat([part.flatten() for part in parts])
     cell = source.argsort()[-len(step) :]

@@ -1,9 +1,9 @@
-"""The training loops of R-MADDPG: imitation of an expert, and then TD3 on the joint action."""
+"""The training loops of R-MADDPG: TD3 on the joint action, and optional imitation before it."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -16,15 +16,24 @@ from harness.learn.recipes import MaddpgRecipe
 from harness.learn.session import TrainingSession
 
 TD3 = replace(ALGORITHMS["td3"], smoothing=0.05, target_rate=0.05)
-BATCH_EPISODES = 128
+BATCH_EPISODES = 64
 REPLAY_EPISODES = 8192
 ROUND_STEPS = 10_000  # flown between bouts of updates
 IMITATION_UPDATES, IMITATION_RATE = 16, 5e-3
-TD3_UPDATES, CRITIC_RATE = 16, 2e-3
+TD3_UPDATES, CRITIC_RATE = 24, 2e-3
 CRITIC_ALONE_ROUNDS = 60  # or half of a shorter phase: a raw critic would undo the imitation
-RAMP_ROUNDS = 20  # over which the actor's learning rate then rises
+RAMP_ROUNDS = 5  # over which the actor's learning rate then rises
+SHAPED_ROUNDS = 40  # over which shaping fades; an untrained actor never reaches the goal by chance
 
 Input = TypeVar("Input")
+
+
+class Aids(NamedTuple):
+    """How training episodes differ from scored ones."""
+
+    noise: float = 0.0  # the standard deviation of each action
+    expert_share: float = 0.0  # of the episodes, which the expert flies in the actor's place
+    shaping: float = 0.0  # the weight of the task's reward for coming near its goal
 
 
 class TeamEnv(Protocol[Input]):
@@ -33,12 +42,9 @@ class TeamEnv(Protocol[Input]):
     joint_action_size: int
 
     def collect(
-        self, replay: ReplayBuffer, seed: int, episodes: int, noise: float, expert_share: float
+        self, replay: ReplayBuffer, seed: int, episodes: int, aids: Aids
     ) -> tuple[int, dict[str, float]]:
-        """Add whole episodes to `replay`, a share of them flown by the expert.
-
-        Returns the steps taken, and figures to log.
-        """
+        """Add whole episodes to `replay`. Returns the steps taken, and figures to log."""
 
     def sample(
         self, replay: ReplayBuffer, episodes: int, imitation_weight: float
@@ -62,7 +68,7 @@ class MaddpgTrainer(Checkpointed, Generic[Input]):
         optimiser = torch.optim.Adam(self._actor.parameters(), fused=True)
         keep: dict[str, Stateful] = {"actor": self._actor, "optimiser": optimiser, "trainer": self}
         for done in self._session.phase("imitation", rounds, keep):
-            self._collect("imitation", done, expert_share=max(0.0, 1 - 10 * done / rounds))
+            self._collect("imitation", done, Aids(TD3.exploration, max(0, 1 - 10 * done / rounds)))
             set_learning_rate(optimiser, IMITATION_RATE * min(1, 1.5 * (1 - done / rounds)))
             for _ in range(IMITATION_UPDATES):
                 batch, supervised_loss = self._env.sample(self._replay, BATCH_EPISODES, 1.0)
@@ -77,7 +83,8 @@ class MaddpgTrainer(Checkpointed, Generic[Input]):
         pretrained = recipe.warm_start_steps or recipe.start_from
         alone = min(CRITIC_ALONE_ROUNDS, rounds // 2) if pretrained else 0
         for done in self._session.phase("maddpg", rounds, {"learner": learner, "trainer": self}):
-            self._collect("maddpg", done, expert_share=0.0)
+            shaping = 0 if pretrained else max(0, 1 - done / SHAPED_ROUNDS)
+            self._collect("maddpg", done, Aids(TD3.exploration, shaping=shaping))
             left, ramp = 1 - done / rounds, min(1, max(0, done + 1 - alone) / RAMP_ROUNDS)
             set_learning_rate(learner.actor_optimiser, recipe.learning_rate * left * ramp)
             set_learning_rate(learner.critic_optimiser, CRITIC_RATE * max(left, 0.1))
@@ -85,10 +92,8 @@ class MaddpgTrainer(Checkpointed, Generic[Input]):
                 batch, loss = self._env.sample(self._replay, BATCH_EPISODES, recipe.advice_weight)
                 self._session.log(0, **learner.update(batch, actor=done >= alone, extra_loss=loss))
 
-    def _collect(self, phase: str, done: int, expert_share: float) -> None:
+    def _collect(self, phase: str, done: int, aids: Aids) -> None:
         seed = self._session.seed("fly", phase, done)
-        steps, figures = self._env.collect(
-            self._replay, seed, self._episodes, TD3.exploration, expert_share
-        )
+        steps, figures = self._env.collect(self._replay, seed, self._episodes, aids)
         self._session.log(steps, **figures)
         self._episodes = min(round(ROUND_STEPS * self._episodes / steps), REPLAY_EPISODES)

@@ -12,22 +12,31 @@ from torch.nn import functional
 from firmware_bridge.delivery import ACTION_LIMITS, ACTION_SIZE, STEP_S, turned
 from harness.core.arrays import Array, Floats
 from harness.learn.maddpg.sequences import lay_out
-from harness.learn.maddpg.trainer import TD3
+from harness.learn.maddpg.trainer import TD3, Aids
 from harness.learn.offpolicy.learner import Transitions
 from harness.learn.offpolicy.replay import ReplayBuffer
 from harness.scenario.common import Scenario
 from harness.scenario.draw import Episodes, draw, ranges, uniform
-from harness.sim.formation.plant import NOMINAL_LAG_S, WIND_SHARE
-from harness.tasks.delivery.rules import MAX_STEPS
+from harness.sim.formation.plant import WIND_SHARE
+from harness.tasks.delivery.rules import MAX_STEPS, Outcome
 from harness.tasks.delivery.scripted.guidance import guide
 from harness.tasks.delivery.training import encoding
 from harness.tasks.delivery.training.networks import GUESSES, DroneActor, TeamSteps
 from harness.tasks.delivery.world import SIDES, DeliveryWorld
 
 REWARD_SCALE = 0.1  # brings values to about unit size
+NEARNESS_REWARD = 1.0  # a step, for a drone on its marker, while shaping lasts
+BREACH_COST = 20.0  # in training, beside the task's own punishment
+_UNSAFE = [Outcome.TOO_CLOSE, Outcome.TOO_FAR, Outcome.DIVERGED]
+UNAIDED = Aids()
 LOOKAHEAD = 3  # steps of real reward before the critic's estimate
 CUTS = (0, 11, 16, MAX_STEPS)  # for `lay_out`; most episodes end by the first of these steps
 JOINT_ACTION = 2 * ACTION_SIZE
+# A turn pays only steps later, so it is explored more widely than a velocity.
+EXPLORATION_SHARES = torch.tensor([1.0, 1.0, 2.5])
+# Where its tanh is flat, an action no longer learns: a drone that once turns at full rate would
+# spin for good. So the output before the tanh costs its square, beyond these sizes.
+FREE_OUTPUT, OUTPUT_COST = torch.tensor([2.5, 2.5, 0.0]), 0.01
 
 # The paper's domain parameters, each with a typical size.
 DOMAIN = {
@@ -81,10 +90,9 @@ class DeliveryTrainingEnv:
         return draw(self.scenario, indices, training=True, overrides=overrides)
 
     def collect(
-        self, replay: ReplayBuffer, seed: int, episodes: int, noise: float, expert_share: float
+        self, replay: ReplayBuffer, seed: int, episodes: int, aids: Aids
     ) -> tuple[int, dict[str, float]]:
-        drawn = self.episodes(seed, episodes)
-        return fly(self.actor, drawn, replay, noise=noise, expert_share=expert_share)
+        return fly(self.actor, self.episodes(seed, episodes), replay, aids)
 
     def sample(
         self, replay: ReplayBuffer, episodes: int, imitation_weight: float
@@ -116,34 +124,33 @@ def fly(
     actor: DroneActor,
     episodes: Episodes,
     replay: ReplayBuffer | None = None,
-    *,
-    noise: float = 0.0,
-    expert_share: float = 0.0,
+    aids: Aids = UNAIDED,
 ) -> tuple[int, dict[str, float]]:
-    """Fly the episodes into `replay`; return the steps taken and figures to log.
-
-    In a share `expert_share` of the episodes, the guidance law flies in the actor's place.
-    """
+    """Fly the episodes into `replay`; return the steps taken and figures to log."""
     world = DeliveryWorld(episodes)
     count = len(episodes)
     state = torch.zeros(2 * count, actor.state_size)
-    by_expert = torch.rand(count) < expert_share
+    by_expert = torch.rand(count) < aids.expert_share
     kept: dict[str, Tensor] = {}
-    last_yaw = world.motion.yaw_rad
+    commanded_rad = np.zeros((count, 2))  # the heading that the commands so far lead to
     while len(rows := world.flying):
         step = world.steps
         observation = torch.from_numpy(world.observation[rows]).flatten(0, 1)
         features, action, memory = actor.decide(observation, state)
         action = action.view(-1, 2, 3)
         if replay is not None:
-            truth, expert_action = _privileged(world, last_yaw)
+            truth, expert_action = _privileged(world, commanded_rad)
             action = torch.where(by_expert[rows, None, None], expert_action, action)
-        action = (action + noise * torch.randn_like(action)).clamp(-1, 1)
+        action = (action + aids.noise * EXPLORATION_SHARES * torch.randn_like(action)).clamp(-1, 1)
         state = actor.carry(state, observation, action.flatten(0, 1), memory)
-        last_yaw = world.motion.yaw_rad
-        reward = world.step(action.numpy() * ACTION_LIMITS)
+        command = action.numpy() * ACTION_LIMITS
+        commanded_rad[rows] += np.radians(command[..., 2]) * STEP_S
+        reward = world.step(command)
         state = state[torch.from_numpy(world.score.flying[rows].repeat(2))]
         if replay is not None:
+            away_m = np.linalg.norm(world.course.markers_m - world.motion.position_m, axis=2)[rows]
+            reward += aids.shaping * (NEARNESS_REWARD / (1 + away_m)).sum(1)
+            reward -= (1 - aids.shaping) * BREACH_COST * np.isin(world.score.outcome[rows], _UNSAFE)
             now = {
                 "features": features.view(len(rows), 2, -1),
                 "truth": truth,
@@ -166,23 +173,24 @@ def fly(
 
 
 def _supervised_loss(truth: Tensor, expert_action: Tensor, weight: float, output: Tensor) -> Tensor:
-    """How far the actions are from the expert's, and the actor's guesses from the truth."""
-    action = output[:, :JOINT_ACTION].tanh().view_as(expert_action)
+    """The errors of the actor's guesses, and with a `weight`, of its actions from the expert's."""
+    raw = output[:, :JOINT_ACTION].view_as(expert_action)
     guesses = output[:, JOINT_ACTION:].view(-1, 2, GUESSES)
     markers = encoding.turned(
-        truth[..., :4].unflatten(2, (2, 2)), truth[..., None, 8:9], -truth[..., None, 9:]
+        truth[..., :4].unflatten(2, (2, 2)), truth[..., None, 8:9], -truth[..., None, 9:10]
     )
     # Far markers are shrunk, so that an error counts by its share of the distance.
     markers = markers / (1.5 + markers.norm(dim=3, keepdim=True) / 3)
     on_left = torch.from_numpy(SIDES > 0).float().expand(len(output), 2)
     return (
-        weight * functional.smooth_l1_loss(action, expert_action, beta=0.1)
+        weight * functional.smooth_l1_loss(raw.tanh(), expert_action, beta=0.1)
+        + OUTPUT_COST * (raw.abs() - FREE_OUTPUT).relu().square().mean()
         + 0.5 * functional.smooth_l1_loss(guesses[..., :4], markers.flatten(2), beta=0.1)
         + 0.2 * functional.binary_cross_entropy_with_logits(guesses[..., 4], on_left)
     )
 
 
-def _privileged(world: DeliveryWorld, last_yaw_rad: Floats) -> tuple[Tensor, Tensor]:
+def _privileged(world: DeliveryWorld, commanded_rad: Floats) -> tuple[Tensor, Tensor]:
     """For the flying episodes, the critic's `truth` and the guidance law's action."""
     rows, motion = world.flying, world.motion
     position, velocity, yaw = (
@@ -194,11 +202,10 @@ def _privileged(world: DeliveryWorld, last_yaw_rad: Floats) -> tuple[Tensor, Ten
     own = markers - position
     others = [markers[:, ::-1] - position, position[:, ::-1] - position]
     heading = np.stack([np.cos(yaw), np.sin(yaw)], -1)
-    truth = np.concatenate([own, *others, velocity, heading], -1)
+    coast_rad = commanded_rad[rows] - yaw
+    truth = np.concatenate([own, *others, velocity, heading, coast_rad[..., None]], -1)
 
     coast = lag_s * velocity + WIND_SHARE * STEP_S * world.wind_mps[rows, None]
-    # A plant does not report its yaw rate; the last step's mean is near enough.
-    coast_rad = NOMINAL_LAG_S * (yaw - last_yaw_rad[rows]) / STEP_S
     expert_action = guide(turned(own, -yaw), turned(coast, -yaw), coast_rad, SIDES)
     return _tensor(truth), _tensor(expert_action / ACTION_LIMITS)
 

@@ -1,11 +1,12 @@
 """The actor that each drone runs, and the centralised critic: Shi et al.'s Fig. 4."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from firmware_bridge.delivery import ACTION_LIMITS, ACTION_SIZE, MAX_SPEED_MPS
+from firmware_bridge.delivery import ACTION_LIMITS, ACTION_SIZE, MAX_SPEED_MPS, MAX_YAW_DPS, STEP_S
 from harness.learn.maddpg.sequences import RecurrentBranch, SequenceLayout
 from harness.tasks.delivery.rules import ARRIVED_M, ARRIVED_MPS, CLOSEST_M, FARTHEST_M
 from harness.tasks.delivery.scripted.guidance import dead_reckon
@@ -20,10 +21,12 @@ from harness.tasks.delivery.training.encoding import (
 WIDTH = 64
 GUESSES = 5  # the actor's side outputs: its own and the other marker in body axes, and its side
 # What only the critic is given, for each drone in world axes: its own marker, the other marker and
-# the other drone relative to it; its velocity; and the cosine and sine of its yaw.
-TRUTH_SIZE = 10
+# the other drone relative to it; its velocity; the cosine and sine of its yaw; and the angle that
+# it would still turn if left alone.
+TRUTH_SIZE = 11
 DOMAIN_SIZE = 10
-_CONSEQUENCES = 12
+_CONSEQUENCES = 19
+_TURN_RAD = math.radians(MAX_YAW_DPS) * STEP_S
 
 
 class TeamSteps(NamedTuple):
@@ -106,7 +109,7 @@ class TeamCritic(nn.Module):
             nn.Sequential(nn.Linear(WIDTH * (1 + recurrent), WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
             for _ in range(count)
         )
-        scale = torch.tensor([0.2] * 6 + [1.0] * 4)
+        scale = torch.tensor([0.2] * 6 + [1.0] * 5)
         self.truth_scale: Tensor
         self.register_buffer("truth_scale", scale, persistent=False)
 
@@ -135,7 +138,15 @@ def _consequences(truth: Tensor, action: Tensor) -> Tensor:
     near = torch.sigmoid((ARRIVED_M - distance) / 0.08)
     slow = torch.sigmoid((ARRIVED_MPS - speed) / 0.08)
     breached = torch.sigmoid(torch.maximum(CLOSEST_M - separation, separation - FARTHEST_M) / 0.15)
-    terms = [velocity, offset.tanh(), action[..., 2:], distance / 3, distance.tanh()]
+    # The heading decides what the cameras see, and the speed, whose limit is on each body axis.
+    turn = truth[..., 10:11] + _TURN_RAD * action[..., 2:]
+    heading = turned(truth[..., 8:10], turn.cos(), turn.sin())
+    markers = torch.stack([offset, truth[..., 2:4] - moved], 2)
+    in_body = turned(markers, heading[..., None, :1], -heading[..., None, 1:])
+    longer_axis = in_body[:, :, 0].abs().amax(2, keepdim=True)
+    bearings = (in_body / (_length(in_body) + 1)).flatten(2)
+    terms = [velocity, offset.tanh(), action[..., 2:], distance / 3, distance.tanh(), turn]
+    terms += [bearings, longer_axis / 3, distance - longer_axis]
     return torch.cat([*terms, near, slow, near * slow, separation / 3, breached], 2).flatten(1)
 
 

@@ -28,13 +28,13 @@ VARIANTS = {  # with the paper's names
 
 
 class DeliveryRecipe(MaddpgRecipe):
-    """Imitate a guidance law that knows the true state, and then improve by MADDPG."""
+    """MADDPG, which may start from imitation of a guidance law that knows the true state."""
 
     stress_share: Share
     """The share of training episodes that get faults and other lags added."""
 
     def defaults_for(self, scenario: Scenario, *, fine_tuning: bool, on_rig: bool) -> Overrides:
-        return {"warm_start_steps": 0} if fine_tuning else {}
+        return {"learning_rate": 2e-4} if fine_tuning else {}
 
     def check(self, scenario: Scenario, *, on_rig: bool) -> None:
         if self.stress_share and not VARIANTS[self.algorithm].randomise:
@@ -50,11 +50,11 @@ class DeliveryRecipe(MaddpgRecipe):
 RECIPES = tuple(
     DeliveryRecipe(
         algorithm=name,
-        warm_start_steps=8_000_000,
-        steps=5_000_000,
-        learning_rate=2e-4,
+        warm_start_steps=0,
+        steps=4_000_000,
+        learning_rate=2e-3,
         stress_share=0.3 if variant.randomise else 0.0,
-        advice_weight=0.2,  # it keeps the actor where the critic has data
+        advice_weight=0.0,
     )
     for name, variant in VARIANTS.items()
 )

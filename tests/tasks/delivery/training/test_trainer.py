@@ -14,7 +14,7 @@ from harness.learn.offpolicy.replay import ReplayBuffer
 from harness.learn.policy_folder import load_weights, to_onnx
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
-from harness.scenario.training import RecipeOverrides
+from harness.scenario.training import RecipeOverrides, recipe_for
 from harness.tasks.delivery.interface import INTERFACE
 from harness.tasks.delivery.loop import fly as fly_delivery
 from harness.tasks.delivery.training import trainer
@@ -110,6 +110,25 @@ def test_targets_add_up_to_the_discounted_return(replay):
         one.fields["reward"][0, :length] * maddpg.TD3.discount ** torch.arange(length)
     ).sum()
     assert value[[0, length]].tolist() == pytest.approx([float(expected)] * 2, abs=1e-5)
+
+
+def test_by_default_the_expert_has_no_part_in_what_is_learned(actor, replay):
+    recipe = recipe_for(SCENARIO, RecipeOverrides())
+    assert recipe.warm_start_steps == 0
+    losses = []
+    for sign in (1, -1):
+        other = ReplayBuffer(200)
+        other.add(**replay.fields | {"expert_action": sign * replay.fields["expert_action"]})
+        torch.manual_seed(0)
+        env = DeliveryTrainingEnv(SCENARIO, None, True, 0)
+        batch, loss = env.sample(other, 8, recipe.advice_weight)
+        losses.append(loss(actor(batch.actor_input)))
+    assert losses[0] == losses[1]
+
+
+def test_the_shipped_policy_completes_99_percent_in_9_steps(actor):
+    figures = fly(actor, draw(SCENARIO))[1]
+    assert figures["completion_pct"] >= 99 and figures["completion_steps"] <= 9
 
 
 def test_no_randomisation_fixes_the_six_domain_parameters():
