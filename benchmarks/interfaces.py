@@ -5,6 +5,7 @@ already compiled. Outside simulators and autopilots are the tests' doubles, so t
 side.
 """
 
+import json
 import re
 import shlex
 import sys
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import HARNESS, cost
+from tests.controllers.own_code import c_pi
 from tests.logs import flights
 from tests.logs.encoder import write_log
 
@@ -56,6 +58,8 @@ def write_inputs(folder: Path, log: Path | None) -> None:
         header = "t_us,rc_frame,rc_roll,rc_pitch,rc_yaw,rc_throttle,"
         header += "gyro_counts_roll,gyro_counts_pitch,gyro_counts_yaw"
         np.savetxt(folder / f"trace{rows}.csv", table, "%d", ",", header=header, comments="")
+    in_c = {"maneuver": {"kind": "pilot"}, "controllers": {"c": c_pi(folder, loop_hz=1000)}}
+    (folder / "in_c.yaml").write_text(json.dumps({"airframe": "five_inch", **in_c}))
     for count in (1, 10):
         (folder / f"tests{count}" / "scenarios").mkdir(parents=True)
         for seed in range(count):
@@ -83,9 +87,18 @@ def cases(has_log: bool) -> Iterator[Case]:
         ("payload_163g", (32, 1280)),
         ("vibration", (32, 1280)),
         ("dual_push", (32, 320)),
+        ("many_quads", (32, 320)),
+        ("five_inch_indi", (32, 1280)),
+        ("position_outdoors", (32, 1280)),
+        ("position_learned", (32, 1280)),
+        ("position_over_betaflight", (32, 320)),
         ("delivery", (100, 10_000)),
+        ("delivery_full", (100, 10_000)),
     ):
         yield f"`run {name}`", cli(f"run {name} {SEED} --set episodes={{}}", *episodes(*counts))
+    yield "`run`, a controller in C", cli("run in_c.yaml --set episodes={}", *episodes(32, 1280))
+    yield "`margins`", cli(f"margins payload_163g {SEED} --set episodes={{}}", *episodes(32, 320))
+    yield "`explain`", cli("explain a{} --episode 7", *episodes(32, 1280))
     sticks = "run payload_163g --set episodes=1 --set 'maneuver={kind: sticks, path: sticks{}.csv}'"
     yield "`run`, a stick file", cli(sticks, ("13 s", 13), ("1,300 s", 1300))
     replay = "replay trace{}.csv --csv replayed.csv"
@@ -109,7 +122,7 @@ def cases(has_log: bool) -> Iterator[Case]:
             ("2,500,000", 2_500_000),
         ),
     )
-    for form in ("onnx --precision int8", "c"):
+    for form in ("onnx --precision int8", "c", "c --mcu stm32f405"):
         export = f"export raearl_nf1 --to {form} --scenario payload_99g --set episodes={{}}"
         yield f"`export --to {form}`", cli(export, *episodes(32, 320))
     if has_log:
@@ -122,7 +135,7 @@ def cases(has_log: bool) -> Iterator[Case]:
         double = f"from benchmarks.doubles import fly; fly('{rig}', {{}})"
         yield f"`--rig {rig}`", python(double, ("2 s", 2), ("20 s", 20))
     bench = "from benchmarks.doubles import bench; bench({})"
-    yield "`bench`", python(bench, ("5 s of listening", 5), ("50 s", 50))
+    yield "`bench`", python(bench, ("5 s of listening", 5), ("20 s", 20))
     api = "import harness; harness.run(harness.load('payload_163g', dict(episodes={}, seed=987)))"
     yield "`harness.run`", python(api, *episodes(32, 1280))
     yield (
