@@ -25,6 +25,7 @@ from harness.jobs.export.c.host import CompiledC
 from harness.jobs.export.c.interface import interface_of
 from harness.jobs.export.c.source import write_c
 from harness.scenario.draw import draw
+from harness.tasks import TASKS
 
 STEPS = 20_000
 # The command line, with every graph left to ONNX Runtime.
@@ -82,6 +83,19 @@ def batch_rates(name: str, batch: int) -> tuple[float, float]:
     return batch * max(flown) / 1e6, batch * max(bare) / 1e6
 
 
+def one_episode_us(name: str) -> tuple[float, float]:
+    """CPU time for each tick of a single flight: compiled, and with ONNX Runtime."""
+    keys = {"episodes": 1, "controllers": {"it": {"policy": name}}, "gates": []}
+    scenario = harness.load("payload_163g", keys | {"maneuver.duration_s": 30})
+    loaded, episodes = load_controller(scenario, "it"), draw(scenario)
+    times = []
+    for controller in (loaded.start(), loaded.in_onnx_runtime()):
+        start = time.process_time()
+        TASKS[scenario.task].fly(episodes, controller, traced=True)
+        times.append(1e6 * (time.process_time() - start) / (30 * loaded.loop_hz))
+    return times[0], times[1]
+
+
 def long_episode_s() -> tuple[float, float]:
     """CPU time of the main job on 1,300 s of sticks: as it is, and with ONNX Runtime."""
     with tempfile.TemporaryDirectory() as folder:
@@ -103,6 +117,11 @@ def flights() -> None:
                 f"{name}, batch {batch}: {flown:.2f} M steps a CPU-second in flight, "
                 f"{flown / bare:.2f} times bare ONNX Runtime's {bare:.2f} M (target: 2)"
             )
+        compiled_us, runtime_us = one_episode_us(name)
+        print(
+            f"{name}, one episode: {compiled_us:.1f} µs a tick, and {runtime_us:.1f} with "
+            f"ONNX Runtime: {runtime_us / compiled_us:.2f} times as fast (target: 5)"
+        )
     compiled_s, runtime_s = long_episode_s()
     print(
         f"The main job on one episode of 1,300 s: {compiled_s:.1f} CPU-s, and {runtime_s:.1f} with "

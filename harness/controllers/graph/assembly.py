@@ -10,14 +10,20 @@ from llvmlite import ir
 from harness.controllers.graph import kernels
 from harness.controllers.graph.kernels import BYTES, LONG, WORDS, Code
 from harness.controllers.graph.machine import ENTRY, VECTOR_LANES, MachineCode, Processor
-from harness.controllers.graph.maths import FLOAT, FLOATS, LIBRARY_FUNCTIONS
-from harness.controllers.graph.operations import SPAN, Addresses, Elementwise, Product, Program
+from harness.controllers.graph.maths import FLOAT, FLOATS, LIBRARY_FUNCTIONS, Vector
+from harness.controllers.graph.operations import (
+    SPAN,
+    Addresses,
+    Elementwise,
+    Operation,
+    Product,
+    Program,
+)
 from harness.controllers.graph.reader import read_graph
 from harness.core.arrays import Array
 from harness.core.errors import InputError
 
 _VECTOR_BYTES = 4 * VECTOR_LANES
-_LEAST_FILL = 0.6  # of a tile, by weights that are not zero
 # With more, the unused lanes of a single episode cost more than a call of ONNX Runtime.
 MOST_PRODUCT_TERMS = 250_000
 
@@ -77,25 +83,32 @@ class _Assembler:
                     with code.repeat(LONG(state.size)) as n:
                         value = code.load(code.at(kept, n.index))
                         code.store(value, code.at(self._vectors(state), n.index))
-                self._operations()
-                if state.size:
-                    with code.repeat(LONG(state.size)) as n:
-                        old, new = (code.at(v, n.index) for v in (kept, self._vectors(next_state)))
-                        code.store(flying.choose(code.read(new), code.read(old)).value, old)
+                for operation in self._program.operations:
+                    if isinstance(operation, Elementwise) and operation.result is next_state:
+                        self._keep(operation.operands[0], kept, flying)
+                    else:
+                        self._operation(operation)
                 for place, tensor in enumerate(outputs.values(), 4 + len(inputs)):
                     self._copy_rows(tensor, place, row, left, inward=False)
         code.ret_void()
         return str(self._module)
 
-    def _operations(self) -> None:
-        for operation in self._program.operations:
-            if isinstance(operation, Product):
-                self._product(operation)
-            elif isinstance(operation, Elementwise):
-                self._elementwise(operation)
-            else:
-                nodes = sorted({node.op_type for node in operation.model.graph.node})
-                raise InputError(f"there is no kernel for its use of {', '.join(nodes)}")
+    def _keep(self, tensor: Addresses, kept: ir.Value, flying: Vector) -> None:
+        """The copy that makes `next_state`, straight into the state of the lanes that fly."""
+        if tensor.size:
+            code, table = self._code, self._table(self._offsets(tensor))
+            with code.repeat(LONG(tensor.size)) as each:
+                old, new = code.at(kept, each.index), code.slot(self._memory, table, each.index)
+                code.store(flying.choose(code.read(new), code.read(old)).value, old)
+
+    def _operation(self, operation: Operation) -> None:
+        if isinstance(operation, Product):
+            self._product(operation)
+        elif isinstance(operation, Elementwise):
+            self._elementwise(operation)
+        else:
+            nodes = sorted({node.op_type for node in operation.model.graph.node})
+            raise InputError(f"there is no kernel for its use of {', '.join(nodes)}")
 
     def _elementwise(self, operation: Elementwise) -> None:
         # Column by column, so that the rows of a reduction do not wait for one another.
@@ -112,7 +125,7 @@ class _Assembler:
         if used.all():
             self._call_tiles(operation, dense)
             return
-        tiles = [np.array(columns) for columns in operation.tiles(widest, _LEAST_FILL)]
+        tiles = [np.array(columns) for columns in operation.tiles(widest)]
         sparse = self._tiles(operation, ((np.flatnonzero(used[:, c].any(1)), c) for c in tiles))
         # Zero times infinity is NaN, so zeros are skipped only while all inputs are finite. A lane
         # whose own inputs are finite gets the same bits either way.

@@ -14,6 +14,7 @@ from harness.controllers.graph.agreement import COMMAND_TOLERANCE, Agreement
 from harness.controllers.graph.controller import GraphController
 from harness.controllers.graph.machine import LinkedCode, MachineCode, this_processor
 from harness.controllers.rows import sample_inputs
+from harness.core.errors import InputError
 from harness.core.files import cache_folder, replacing
 
 logger = logging.getLogger(__name__)
@@ -40,14 +41,19 @@ def trusted_code(policy: PolicyFile, yaw_reversed: bool, interface: Interface) -
 
 
 def _cached(policy: PolicyFile, yaw_reversed: bool, key: str) -> MachineCode | str:
-    """The code, or why there is none. Both are kept, as importing `onnx` takes half a second."""
+    """The code, or why there is none. Both are kept, so that the graph is read only once."""
     sources = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
     digest = hashlib.sha256(b"".join([repr((key, this_processor())).encode(), *sources]))
     file = cache_folder("graphs") / f"{digest.hexdigest()[:32]}.npz"
     if file.is_file():
         with np.load(file) as stored:
             return str(stored["why"]) if "why" in stored else MachineCode(**stored)
-    code = _compiled(policy, yaw_reversed)
+    try:
+        code: MachineCode | str = _compiled(policy, yaw_reversed)
+    except InputError as error:
+        code = str(error)
+    except Exception as error:  # ONNX Runtime can run it anyway. Not kept, as the cause may pass.
+        return repr(error)
     with suppress(OSError):  # a cache that cannot be written costs only time
         file.parent.mkdir(parents=True, exist_ok=True)
         with replacing(file) as temporary:
@@ -55,19 +61,16 @@ def _cached(policy: PolicyFile, yaw_reversed: bool, key: str) -> MachineCode | s
     return code
 
 
-def _compiled(policy: PolicyFile, yaw_reversed: bool) -> MachineCode | str:
+def _compiled(policy: PolicyFile, yaw_reversed: bool) -> MachineCode:
     import onnx
 
     from harness.controllers.graph.assembly import compile_graph
     from harness.controllers.graph.propellers import reverse_yaw
 
-    try:
-        model = onnx.load_model_from_string(policy.model)
-        if yaw_reversed != policy.yaw_reversed:
-            reverse_yaw(model, yaw_reversed)
-        return compile_graph(model, policy.inputs, policy.outputs, this_processor())
-    except Exception as error:  # whatever stops it, ONNX Runtime has run this graph already
-        return str(error) or repr(error)
+    model = onnx.load_model_from_string(policy.model)
+    if yaw_reversed != policy.yaw_reversed:
+        reverse_yaw(model, yaw_reversed)
+    return compile_graph(model, policy.inputs, policy.outputs, this_processor())
 
 
 def disagreement(

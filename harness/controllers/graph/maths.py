@@ -133,6 +133,7 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "Max": lambda a, b: b.is_nan().choose(b, (a < b).choose(b, a)),
     "Min": lambda a, b: b.is_nan().choose(b, (a > b).choose(b, a)),
     "Mul": operator.mul,
+    "MultiplyAdd": Vector.times_plus,
     "Neg": operator.neg,
     "Reciprocal": lambda x: 1 / x,
     "Relu": lambda x: (x < 0).choose(0, x),

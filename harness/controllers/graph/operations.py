@@ -16,6 +16,7 @@ from harness.core.arrays import Floats32
 
 Addresses: TypeAlias = NDArray[np.int64]
 SPAN = 1 << 32  # an address is its buffer's number times this, plus its place
+_LEAST_FILL = 0.85  # of a tile, by weights that are not zero
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Buffer:
 class Elementwise:
     """`result[i] = function(operands[i])`, in order, so a result may accumulate in one place."""
 
-    function: str  # by its name in ONNX
+    function: str  # by its name in ONNX, if it has one
     result: Addresses
     operands: tuple[Addresses, ...]
 
@@ -56,16 +57,13 @@ class Product:
     def tensors(self) -> tuple[Addresses, ...]:
         return self.result, self.source
 
-    def tiles(self, widest: int, least_fill: float) -> Iterator[list[int]]:
-        """Groups of columns that use much the same inputs, so that zero weights can be skipped.
-
-        Of a group's weights for those inputs, at least `least_fill` are not zero.
-        """
+    def tiles(self, widest: int) -> Iterator[list[int]]:
+        """Groups of columns that use much the same inputs, so that zero weights can be skipped."""
         used = self.weights != 0
         tile: list[int] = []
         for column in np.lexsort(used).tolist():
             wider = used[:, [*tile, column]]
-            filled = wider.sum() >= least_fill * wider.any(1).sum() * wider.shape[1]
+            filled = wider.sum() >= _LEAST_FILL * wider.any(1).sum() * wider.shape[1]
             if tile and (len(tile) == widest or not filled):
                 yield tile
                 tile = []
@@ -123,6 +121,14 @@ class Program:
         running = np.broadcast_to(result, rows[:, 1:].shape)
         self.operations.append(Elementwise(function, running, (running, rows[:, 1:])))
         return result.reshape(shape)
+
+    def dot(self, left: Addresses, right: Addresses) -> Addresses:
+        """The sums of products along the last axis of two tensors of one shape."""
+        result = self.apply("Mul", left[..., :1], right[..., :1])
+        factors = left[..., 1:], right[..., 1:]
+        running = np.broadcast_to(result, factors[0].shape)
+        self.operations.append(Elementwise("MultiplyAdd", running, (*factors, running)))
+        return result
 
     def contiguous(self, tensor: Addresses) -> Addresses:
         return tensor if (np.diff(tensor.ravel()) == 1).all() else self.apply("Identity", tensor)

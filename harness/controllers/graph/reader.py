@@ -23,7 +23,7 @@ _UNARY = ("Abs", "Exp", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt", "Tanh")
 _BINARY = ("Add", "Div", "Max", "Min", "Mul", "Sub")
 _DEFAULT_ALPHA = {"Elu": 1.0, "LeakyRelu": 0.01}
 _REDUCING = {"ReduceMax": "Max", "ReduceMean": "Add", "ReduceMin": "Min", "ReduceSum": "Add"}
-_MOST_TERMS = 1024  # of a product of two variables, whose terms are all stored before being summed
+_MOST_TERMS = 1024  # of a product of two variables, each of which has its own addresses
 
 
 def read_graph(
@@ -63,7 +63,7 @@ def _anonymous(model: onnx.ModelProto, inputs: list[str], outputs: list[str]) ->
         node.input[:], node.output[:] = map(plain, node.input), map(plain, node.output)
         for attribute in node.attribute:
             if attribute.HasField("g") or not re.fullmatch(rb"\w*", attribute.s):
-                raise InputError(f"the C export cannot hold the policy's {node.op_type} node")
+                raise InputError(f"the policy's {node.op_type} node cannot be compiled")
             if attribute.HasField("t"):
                 attribute.t.name = ""
     return model
@@ -243,7 +243,7 @@ class _GraphReader:
             )
             if factors[0].size > _MOST_TERMS:
                 return None
-            return program.reduce("Add", program.apply("Mul", *factors), (factors[0].ndim - 1,))
+            return program.dot(*factors)
         weights = self._values[name].astype(np.float32) * np.float32(_attribute(node, "alpha", 1))
         weights = weights.T if _attribute(node, "transB", 0) else weights
         left = left.T if _attribute(node, "transA", 0) else left

@@ -24,6 +24,7 @@ EXPRESSIONS = {
     "Max": "policy_max({0}, {1})",
     "Min": "policy_min({0}, {1})",
     "Mul": "{0} * {1}",
+    "MultiplyAdd": "POLICY_MULTIPLY_ADD({0}, {1}, {2})",
     "Neg": "-({0})",
     "Reciprocal": "1.0f / {0}",
     "Relu": "{0} < 0.0f ? 0.0f : {0}",
@@ -34,7 +35,6 @@ EXPRESSIONS = {
 }
 _SHORTEST_LOOP = 4
 _WIDEST_TILE = 16  # sums held at once: half of a Cortex-M's floating-point registers
-_LEAST_FILL = 0.85  # of a tile, by weights that are not zero
 _MOST_UNROLLED = 4096  # weights of one product; each takes 12 bytes of flash, and time to compile
 
 
@@ -81,7 +81,7 @@ def product(operation: Product) -> Iterator[str]:
     in the order in which they lie in flash. The other columns are written out term by term.
     """
     used = operation.weights != 0
-    tiles = list(operation.tiles(_WIDEST_TILE, _LEAST_FILL))
+    tiles = list(operation.tiles(_WIDEST_TILE))
     small = [t for t in tiles if min(len(t), used[:, t].any(1).sum()) < _SHORTEST_LOOP]
     unroll = sum(used[:, tile].sum() for tile in small) <= _MOST_UNROLLED
     for tile in tiles:
