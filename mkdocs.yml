@@ -46,6 +46,7 @@ nav:
       - results-rate.md
       - results-handling.md
       - results-twins.md
+      - results-position.md
       - results-statistics.md
       - results-checks.md
       - results-papers.md

@@ -1,4 +1,4 @@
-"""The table of position controllers in docs/position.md: python -m benchmarks.position_errors"""
+"""The table of position controllers in results-position.md: python -m benchmarks.position_errors"""
 
 import sys
 
@@ -12,7 +12,7 @@ CONTROLLERS = {
     "raptor": {"policy": "raptor"},
     "raearl_position": {"policy": "raearl_position"},
 }
-_MARGINS = {"gain_margin_db": "dB", "phase_margin_deg": "deg", "delay_margin_ms": "ms"}
+_MARGINS = ("gain_margin_db", "phase_margin_deg", "delay_margin_ms")
 
 
 def row(airframe: str, name: str) -> list[str]:
@@ -27,13 +27,16 @@ def row(airframe: str, name: str) -> list[str]:
     ):
         flights = fly_scenario(harness.load(base, changes))[name]
         error_cm = 100 * flights.metrics["position_rms_m"].mean()
-        cells.append(f"{error_cm:.{2 if error_cm < 1 else 1}f}" + "†" * int(flights.diverged.any()))
+        cells.append(
+            f"{error_cm:.{2 if error_cm < 0.995 else 1}f}" + "†" * int(flights.diverged.any())
+        )
     metrics = fly_scenario(harness.load(base, {"margins": {}, "episodes": 1}))[name].metrics
-    return [*cells, ", ".join(f"{metrics[m][0]:.0f} {unit}" for m, unit in _MARGINS.items())]
+    return [*cells, "/".join(f"{metrics[margin][0]:.0f}" for margin in _MARGINS)]
 
 
 if __name__ == "__main__":
-    print("| Aircraft | Controller | 15 s | 5.5 s | 3.5 s | Wind | Slung | 15 ms | Margins |")
+    titles = "Aircraft | Controller | 15 s | 5.5 s | 3.5 s | Wind | Slung | 15 ms"
+    print(f"| {titles} | Margins, dB/deg/ms |")
     print("|---" * 9 + "|")
     for airframe in MASS_G:
         for name in sys.argv[1:] or CONTROLLERS:

@@ -77,5 +77,8 @@ def test_the_autopilot_page(words, cli, tmp_path, monkeypatch):
     assert done.returncode in (0, 1), done.stderr  # the doubles' gains are not the firmware's
     assert all(each.commands(400) and not each.firmware.armed for each in autopilots)
     (record,) = tmp_path.glob("results/*/result.json")
-    for flown in json.loads(record.read_text())["controllers"].values():
+    controllers = json.loads(record.read_text())["controllers"].values()
+    by_firmware = [each for each in controllers if "flown" not in each["facts"]]
+    assert by_firmware
+    for flown in by_firmware:
         assert flown["facts"]["firmware"] == mode.replace("hitl", "px4") and not flown["diverged"]

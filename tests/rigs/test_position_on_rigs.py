@@ -6,7 +6,7 @@ import pytest
 from firmware_bridge.mavlink.wire import position_target
 from harness.core.errors import InputError, RigError
 from harness.rigs.airsim.settings import rate_settings
-from harness.rigs.autopilot import proof, session, simulator
+from harness.rigs.autopilot import proof, sensors, session, simulator
 from harness.rigs.base import make_rig
 from harness.rigs.choose import choose_rig
 from tests.firmware_bridge.autopilot_double import Autopilot
@@ -24,6 +24,7 @@ START_M = np.array([3, 1, 2])
 def brisk(monkeypatch):
     monkeypatch.setattr(session, "_BOOT_S", 0.3)
     monkeypatch.setattr(proof, "TURNS", 1)
+    monkeypatch.setattr(sensors, "_BARO_M", 0.0)  # the test autopilot does not filter its height
     monkeypatch.setattr(simulator.ArduPilotJson, "hz", 250.0)
 
 
@@ -53,7 +54,6 @@ def test_firmware_follows_the_path_in_its_own_frame_and_is_disarmed(name, tmp_pa
     signals = flights.traces[0].signals
     assert not flights.diverged[0] and flights.facts["firmware"] == name
     np.testing.assert_allclose(signals["position_m"][-1], [3.6, 0.6, 2.25], atol=0.15)
-    # The test autopilot takes its height from the GPS, which is noisy.
     np.testing.assert_allclose(
         signals["believed_m"][:, :2], signals["position_m"][:, :2], atol=0.03
     )

@@ -134,7 +134,7 @@ def _want_force(b: Block) -> None:
 
 @stage
 def _want_torque(b: Block) -> None:
-    o, q, f = b.observed, b.attitude, b.force
+    o, q, f, gives_rates = b.observed, b.attitude, b.force, F(b.gives_rates)
     for i in range(LANES):
         # Height comes first where there is too little thrust.
         top = b.speed_range[1, i]
@@ -160,7 +160,7 @@ def _want_torque(b: Block) -> None:
         per_size = np.sqrt(per_size2)
         per_size *= np.sqrt(F(2) / max(F(1) + z * per_size, F(1e-3)))
         twist = F(2) * q[3, i] / np.sqrt(q[0, i] * q[0, i] + q[3, i] * q[3, i] + F(1e-6))
-        ahead_s = b.lag_s[i] * F(b.gives_rates)  # a rate loop takes no angular acceleration
+        ahead_s = b.lag_s[i] * gives_rates  # a rate loop takes no angular acceleration
         b.wanted_rate[0, i] = roll + ahead_s * roll1 - b.attitude_gain[0, i] * y * per_size
         b.wanted_rate[1, i] = pitch + ahead_s * pitch1 + b.attitude_gain[1, i] * x * per_size
         b.wanted_rate[2, i] = b.attitude_gain[2, i] * (twist if q[0, i] < F(0) else -twist)

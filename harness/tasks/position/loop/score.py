@@ -45,6 +45,9 @@ LAYOUT: Layout = {
     "cause": per_lane(dtype=np.int32),  # 0 until the episode is lost
     "stray2": per_lane(),
     "most_oscillation": per_lane(),
+    # Made in loops of their own, since a long loop over numbers of both widths is not vectorised.
+    "true_position": per_lane(3),
+    "load_height": per_lane(),
     "terms": per_lane(_SUMS),
     "sums": per_lane(_SUMS, dtype=np.float64),
     "recent_commands": per_lane(_COMMAND_SUMS),  # float32 would lose digits over a whole flight
@@ -102,8 +105,8 @@ def score_commands(b: Block) -> None:
 
 @scalar
 def _distance2(b: Block, place: Array, i: int) -> float:
-    x, y = F(place[0, i]) - b.target[0, 0, i], F(place[1, i]) - b.target[0, 1, i]
-    z = F(place[2, i]) - b.target[0, 2, i]
+    x, y = place[0, i] - b.target[0, 0, i], place[1, i] - b.target[0, 1, i]
+    z = place[2, i] - b.target[0, 2, i]
     squared: float = x * x + y * y + z * z
     return squared
 
@@ -121,6 +124,11 @@ def _heading_deg(w: float, z: float) -> float:
 @stage
 def score_motion(b: Block) -> None:
     ms, dt, q = b.ms, F(SCORE_MS / 1000), b.attitude
+    for a in range(3):
+        for i in range(LANES):
+            b.true_position[a, i] = b.position[a, i]
+    for i in range(LANES):
+        b.load_height[i] = b.position[2, i] + b.load_at[2, i]
     for i in range(LANES):
         # The thrust that the path takes, and how fast that turns.
         fx, fy, fz = b.target[2, 0, i], b.target[2, 1, i], b.target[2, 2, i] + F(GRAVITY_MPS2)
@@ -134,9 +142,9 @@ def score_motion(b: Block) -> None:
         b.spin_deg[i] += (b.watched_dps[2, i] - b.spin_deg[i] * F(1 / _SPIN_MEMORY_S)) * dt
 
         ux, uy, uz = to_world(b, i, F(0), F(0), F(1))
-        distance2, tied = _distance2(b, b.position, i), ms < b.rope_until_ms[i]
+        distance2, tied = _distance2(b, b.true_position, i), ms < b.rope_until_ms[i]
         tumbled = (uz < F(0)) & (ux * fx + uy * fy + uz * fz < F(0))
-        load_landed = tied & (b.position[2, i] + b.load_at[2, i] <= 0)
+        load_landed = tied & (b.load_height[i] <= F(0))
         broken = (b.not_finite[i] > F(0)) | (not distance2 < F(np.inf))
         cause = max(
             _STRAYED * (distance2 > b.stray2[i]),
@@ -151,7 +159,7 @@ def score_motion(b: Block) -> None:
         b.cause[i] += cause * ((b.cause[i] == 0) & (ms < b.end_ms[i] + SCORE_MS))
 
         scored = (ms >= b.settle_ms[i]) & (ms < b.end_ms[i])
-        height, heading = F(b.position[2, i]) - b.target[0, 2, i], _heading_deg(q[0, i], q[3, i])
+        height, heading = b.true_position[2, i] - b.target[0, 2, i], _heading_deg(q[0, i], q[3, i])
         b.terms[_SAMPLES, i] = F(scored)
         b.terms[_POSITION, i] = distance2
         b.terms[_ESTIMATE, i] = _distance2(b, b.believed_position, i)
