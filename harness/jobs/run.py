@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from threading import Event
 from typing import TypeVar
 
 from harness.controllers.train import TrainSpec
@@ -13,6 +14,7 @@ from harness.core.errors import InputError, RigError
 from harness.core.files import new_output_folder, unused_folder
 from harness.core.flights import PARTIAL_FLIGHT, Flights
 from harness.core.git import current_commit
+from harness.core.threads import in_threads
 from harness.jobs.investigate import investigate
 from harness.jobs.publish import publish
 from harness.judge.record import Provenance, Record, build_record
@@ -96,7 +98,7 @@ def fly_and_judge(
         return build_record(
             scenario.name,
             "run",
-            flights,
+            {name: flights[name] for name in scenario.controllers if name in flights},
             scenario.gates,
             scenario=to_data(scenario),
             provenance=origin,
@@ -105,14 +107,16 @@ def fly_and_judge(
             error=error,
         )
 
+    def fly(name: str, _: Event) -> None:
+        try:
+            flights[name] = rig.fly(episodes, name, traces)
+        except PARTIAL_FLIGHT as error:
+            flights[name] = error.flights
+            raise
+
     try:
         with make_rig(scenario, config, folder) as rig:
-            for name in scenario.controllers:
-                try:
-                    flights[name] = rig.fly(episodes, name, traces)
-                except PARTIAL_FLIGHT as error:
-                    flights[name] = error.flights
-                    raise
+            in_threads(fly, list(scenario.controllers), threads=rig.flies_side_by_side(episodes))
             judged = investigate(record(None), rig, episodes)
     except RigError as error:
         return record(str(error))

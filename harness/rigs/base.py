@@ -54,6 +54,10 @@ class Rig(ABC):
         metrics = (*self.task.metrics, *self.scenario.own_metrics())
         return {metric.name for metric in metrics if metric.any_rig}
 
+    def flies_side_by_side(self, episodes: Episodes) -> bool:
+        """Whether its controllers should fly these episodes at the same time, in threads."""
+        return False
+
     @abstractmethod
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         """Fly one of the scenario's controllers. Raises `RigError` if the rig itself fails."""

@@ -7,7 +7,7 @@ from threading import Event
 from harness.core.flights import Flights
 from harness.rigs.base import Rig, make_rig
 from harness.rigs.batches import Traces, carrying, fly_repeatable
-from harness.scenario.common import Scenario
+from harness.scenario.common import TRACED_AT_ONCE, Scenario
 from harness.scenario.draw import Episodes, draw
 from harness.tasks import TASKS
 
@@ -15,6 +15,10 @@ from harness.tasks import TASKS
 class BuiltinRig(Rig):
     def measures(self, controller: str) -> set[str]:
         return {metric.name for metric in (*self.task.metrics, *self.scenario.own_metrics())}
+
+    def flies_side_by_side(self, episodes: Episodes) -> bool:
+        """So few episodes make one batch, which would leave the other cores idle."""
+        return self.task.threads and len(episodes) <= TRACED_AT_ONCE
 
     def fly(self, episodes: Episodes, controller: str, traces: Traces = True) -> Flights:
         loaded = self.controllers[controller]
