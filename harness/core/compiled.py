@@ -55,8 +55,7 @@ def kernel(function: Function) -> Function:
 
 
 def _folder(module: str) -> Path:
-    # Numba checks only the kernel's own file, so a change to a stage elsewhere would leave a
-    # stale kernel in use. The folder's name covers every file that the module imports.
+    # A kernel holds stages from other files, so the name covers every file that the module imports.
     return cache_folder("kernels") / source_digest(module)
 
 

@@ -43,5 +43,7 @@ def test_units_compiled_side_by_side_serve_each_type_fresh_cached_and_after_a_lo
 
     fresh = compiled()
     assert len(fresh) == 5 and compiled() == fresh
-    next(file for file in fresh if "double" in file.name).unlink()
-    assert len(compiled()) == 5
+    lost, cut = (file for file in fresh if "double" in file.name)
+    lost.unlink()
+    cut.write_bytes(cut.read_bytes()[:999])
+    assert len(compiled()) == 5 and cut.stat().st_size > 999

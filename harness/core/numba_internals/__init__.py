@@ -1,25 +1,18 @@
 """All that relies on Numba's internals, which is why pyproject.toml caps its version.
 
-Before raising the cap, run tests/core/test_compiled.py and `python -m benchmarks`.
+Before raising the cap, run `pytest tests/core` and `python -m benchmarks`.
 """
 
-import logging
-import sys
 from collections.abc import Callable
-from functools import cache, partial
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.base import BaseContext
-from numba.core.caching import FunctionCache
-from numba.core.runtime.nrt import rtsys
 
 from harness.core.numba_internals import units
-
-logger = logging.getLogger(__name__)
+from harness.core.numba_internals.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -57,36 +50,16 @@ def python_source(value: object) -> FunctionType | None:
 
 
 def _cached(jit: Callable[[Function], Any], function: Function, folder: Path) -> Function:
-    users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
-    try:
-        compiled = jit(function)
-        compiled._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
-    finally:
-        _config.CACHE_DIR = users_folder
+    compiled = jit(function)
+    compiled._cache = KernelCache(cast(FunctionType, function), folder)
     return cast(Function, compiled)
 
 
 def _compiler(name: str) -> Callable[..., object]:
-    """A run that finds its kernels in the cache never imports `compilers`, which takes 0.2 s."""
-    return lambda *arguments: getattr(import_module(f"{__name__}.compilers"), name)(*arguments)
+    def make(*arguments: object) -> object:
+        # Imported late, as it takes 0.2 s that a run with cached kernels need not spend.
+        from harness.core.numba_internals import compilers
 
+        return getattr(compilers, name)(*arguments)
 
-class _QuickCache(FunctionCache):
-    """Numba's cache, without first importing all that compiling would need, which takes 0.2 s."""
-
-    def load_overload(self, sig: object, target_context: BaseContext) -> object:
-        rtsys.initialize(target_context)
-        found: object = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
-        name = f"{self._py_func.__module__}.{self._py_func.__name__}"
-        if found is None:
-            _announce_compiling()
-            logger.info("Compiling %s into %s", name, self.cache_path)
-        else:
-            logger.info("Loaded %s from the cache", name)
-        return found
-
-
-@cache
-def _announce_compiling() -> None:
-    if sys.stderr is not None and sys.stderr.isatty():
-        logger.warning("Compiling for this machine. Later runs skip this.")
+    return make

@@ -5,6 +5,7 @@ that needs several has them compiled side by side, as Numba holds a lock on the 
 """
 
 import hashlib
+import os
 import pickle
 import subprocess
 import sys
@@ -44,7 +45,8 @@ class Unit:
         return f"{self.module}.{self.name}_{hashlib.sha256(names.encode()).hexdigest()[:12]}"
 
     def is_cached(self) -> bool:
-        return any(Path(_dispatcher(self)._cache.cache_path).glob(f"*{self.symbol[-12:]}*.nbi"))
+        dispatcher = _dispatcher(self)
+        return os.access(dispatcher._cache.file(self.argument_types, dispatcher.targetctx), os.R_OK)
 
     def __call__(self) -> None:
         _dispatcher(self).compile(self.argument_types)
