@@ -1,7 +1,9 @@
 """Graphs as compiled code, against ONNX Runtime."""
 
+import gc
 import logging
 import re
+import weakref
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -204,6 +206,26 @@ def test_flights_are_the_same_however_they_are_flown(props_out, forget, monkeypa
     np.testing.assert_equal(alone, {name: values[[37]] for name, values in cold.items()})
     in_runtime = fly_stepped(episodes.subset([0, 69]), loaded.in_onnx_runtime()).metrics
     np.testing.assert_allclose(in_runtime["mae_dps"], cold["mae_dps"][[0, 69]], rtol=2e-3)
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_cached_graph_that_is_cut_short_is_compiled_again(kept, forget, tmp_path):
+    loaded, _ = flying(counting(tmp_path / "p.onnx", ("motors", "Tanh", "state")))
+    loaded.start()
+    [file] = (tmp_path / "graphs").iterdir()
+    whole = file.read_bytes()
+    file.write_bytes(whole[: int(kept * len(whole))])
+    forget()
+    assert isinstance(loaded.start(), GraphController) and file.stat().st_size == len(whole)
+
+
+def test_code_can_be_freed_by_the_garbage_collector():
+    widths = {"x": WIDTH, "state": 1}, {"out": WIDTH, "next_state": WIDTH}
+    code = LinkedCode(compile_graph(model_of(["y = Exp(x)"]), *widths, this_processor()))
+    code.cycle, alive = code, weakref.ref(code)
+    del code
+    gc.collect()
+    assert alive() is None
 
 
 @pytest.mark.parametrize(

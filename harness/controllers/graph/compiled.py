@@ -5,8 +5,10 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
+from zipfile import BadZipFile
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from firmware_bridge.policy.file import PolicyFile, Tensors
 from harness.controllers.base import Interface
@@ -45,9 +47,8 @@ def _cached(policy: PolicyFile, yaw_reversed: bool, key: str) -> MachineCode | s
     sources = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
     digest = hashlib.sha256(b"".join([repr((key, this_processor())).encode(), *sources]))
     file = cache_folder("graphs") / f"{digest.hexdigest()[:32]}.npz"
-    if file.is_file():
-        with np.load(file) as stored:
-            return str(stored["why"]) if "why" in stored else MachineCode(**stored)
+    with suppress(OSError, BadZipFile), file.open("rb") as opened, NpzFile(opened) as stored:
+        return str(stored["why"]) if "why" in stored else MachineCode(**stored)
     try:
         code: MachineCode | str = _compiled(policy, yaw_reversed)
     except InputError as error:

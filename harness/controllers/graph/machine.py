@@ -67,7 +67,8 @@ class LinkedCode:
 
     def __init__(self, code: MachineCode) -> None:
         self.tables, self.memory = code.tables, code.memory
-        empty = binding.parse_assembly("", binding.create_context())
+        # In the global context: the garbage collector may free any other before the engine.
+        empty = binding.parse_assembly("")
         self._engine = binding.create_mcjit_compiler(empty, this_processor().target())
         self._engine.add_object_file(binding.ObjectFileRef.from_data(code.object_file.tobytes()))
         self._engine.finalize_object()
