@@ -37,6 +37,7 @@ from harness.sim.formation.load import join_ends
 from harness.sim.formation.plant import Course, Motion, VelocityCommand
 from harness.sim.free_model import move_free
 from harness.sim.motors import drive_motors
+from harness.tasks.delivery.rules import CLOSEST_M
 
 TICK_HZ, LOOP_HZ = 1000, 250
 OFF_HEIGHT_M = 0.5
@@ -48,6 +49,7 @@ CAUSES = (
     "an aircraft touched the ground",
 )
 _OFF_HEIGHT, _TUMBLED, _LOAD_LANDED, _LANDED = range(1, 5)
+_COLLIDED = "the aircraft came within their own width of each other"
 
 _PATH_SAMPLES = 20  # a step
 _LOOPS_A_SAMPLE, _TICKS_A_LOOP = round(STEP_S * LOOP_HZ / _PATH_SAMPLES), TICK_HZ // LOOP_HZ
@@ -95,6 +97,7 @@ class FullPlant:
         put(blocks, "attitude", np.stack([np.cos(roll / 2), np.sin(roll / 2), *[0 * roll] * 2], 1))
         put(blocks, "wind_ms", [[0, NEVER_MS]])
         self._close_loops(aircraft, start_m, against_mps2)
+        self._width_m = _width_m(aircraft)[::2]
         self._yaw_rad = np.zeros((len(episodes), 2))
         return self._motion(course.drones_m[:, None])
 
@@ -137,12 +140,16 @@ class FullPlant:
         position_m, tilt_rad = self.read("position"), np.stack([roll, pitch], 2)
         ground_m, height_m = position_m[..., :2].copy(), position_m[..., 2].copy()
         cause = self.read("cause").max(1)
+        lost = {words: cause == number for number, words in enumerate(CAUSES, 1)}
+        # Narrower aircraft are too close, which ends their episode, before they can touch.
+        apart_m = np.linalg.norm(path_m[:, :, 0] - path_m[:, :, 1], axis=2).min(1)
+        lost[_COLLIDED] = (cause == 0) & (apart_m < self._width_m) & (self._width_m > CLOSEST_M)
         return Motion(
             path_m,
             self.read("velocity")[..., :2],
             yaw,
             project(ground_m, yaw, height_m, self._course.markers_m, tilt_rad),
-            lost={words: cause == number for number, words in enumerate(CAUSES, 1)},
+            lost=lost,
             signals={
                 "height_m": height_m,
                 "tilt_deg": np.degrees(tilt_rad),
@@ -161,6 +168,14 @@ def _aircraft(episodes: Episodes, rope_m: Floats) -> Episodes:
     drawn |= {"payload.swing_deg": none, "drag_area_cm2": none}
     key = both.key ^ np.tile(np.array([0, 1], np.uint32), len(episodes))
     return replace(both, scenario=episodes.scenario.carrier(), key=key, drawn=drawn)
+
+
+def _width_m(aircraft: Episodes) -> Floats:
+    """Across the propellers' tips. Unless their size is stated, they are the largest that fit."""
+    arm_m = aircraft.vector("airframe.arm_mm", 2) / 1000
+    prop_in = aircraft.scenario.airframe.prop_in
+    prop_m = 0.0254 * prop_in if prop_in else 2 * arm_m.min(1)
+    return np.asarray(2 * np.linalg.norm(arm_m, axis=1) + prop_m)
 
 
 def _sideways(laws: Array, name: str, gain: Floats) -> Floats:

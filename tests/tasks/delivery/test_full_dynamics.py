@@ -140,6 +140,15 @@ def test_a_fall_loses_the_episode(changes, weakened, cause):
     assert flights.metrics["completion_pct"][0] == 0
 
 
+def test_aircraft_that_are_wider_than_the_closest_separation_collide():
+    figures = {"wheelbase_mm": 1200, "prop_in": 28, "kv": 100, "cells": 12, "max_thrust_g": 9000}
+    for spacing_m, collides in ((1.85, True), (2, False)):  # they are 1.91 m wide
+        world, _ = start({"airframe": {"mass_g": 9000, **figures}, "spacing_m": spacing_m})
+        world.step(np.zeros((1, 2, 3)))
+        causes = [cause for cause, lost in world.score.lost.items() if lost[0]]
+        assert causes == ["the aircraft came within their own width of each other"] * collides
+
+
 def test_an_episode_does_not_depend_on_its_batch():
     scenario = load_scenario("delivery_full")
     controller = load_controller(scenario, "scripted").start()
