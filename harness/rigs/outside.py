@@ -26,6 +26,7 @@ _NOT_PHYSICS = (
     "validated",
     "flight_mae_dps",
     "twin_mae_dps",
+    "fit_hash",
     "assumed",
     "rotor.delay_ms",
 )

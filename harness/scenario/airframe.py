@@ -1,5 +1,6 @@
 """The schema of an aircraft. What a file leaves out is filled in as `estimate.py` says."""
 
+import hashlib
 import math
 from collections.abc import Collection, Iterator, Mapping
 from operator import attrgetter
@@ -159,8 +160,17 @@ class Airframe(Section):
     """For a twin: the mean error of the real flight, which the reports of runs on it quote."""
     twin_mae_dps: float | None = None
     """The twin's own error on that flight, measured in the same way."""
+    fit_hash: str | None = None
+    """For a twin: a hash of its other keys, by which a later change to them is noticed."""
     assumed: dict[str, str] = Field(default_factory=dict)
     """Filled in on loading: the keys that were estimated, each with its basis."""
+
+    def hashed(self) -> str:
+        """What `fit_hash` is while the twin is as it was fitted."""
+        keys = self.model_dump_json(
+            exclude={"name", "format", "fit_hash", "assumed"}, exclude_defaults=True
+        )
+        return f"sha256:{hashlib.sha256(keys.encode()).hexdigest()[:16]}"
 
     def assumptions(self) -> dict[str, str]:
         """`assumed`, by dotted path. Its own keys have no dots, so that they have paths too."""

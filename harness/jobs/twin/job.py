@@ -24,6 +24,7 @@ from harness.jobs.twin.verdict import next_step, verdict_sentence
 from harness.judge.record import Record, build_record
 from harness.logs.twin.dynamics import DELAY, LAG, PITCH, ROLL, SPIN_UP, YAW, Dynamics
 from harness.logs.twin.flight import HZ
+from harness.scenario.airframe import Airframe
 from harness.scenario.load import load_scenario, to_data
 
 # After ordinary flying, authority and lag tend to come out low together. On simulated aircraft the
@@ -65,6 +66,7 @@ def fit_twin(
     flown = _as_flights(sources, main, decisive)
     for who, each in flown.items():
         airframe[f"{who}_mae_dps"] = float(f"{each.metrics['mae_dps'].mean():.3g}")
+    airframe["fit_hash"] = Airframe.model_validate(airframe).hashed()
     _write_files(folder, name, twin, airframe, main)
 
     scenario, battery = load_scenario(folder / files.SCENARIO_FILE), twin.dynamics.battery

@@ -7,12 +7,17 @@ import numpy as np
 from harness.controllers.betaflight.kind import AcroInterface
 from harness.core.arrays import Floats32
 from harness.core.inputs import SENSOR_WIDTHS
+from harness.scenario.airframe import Airframe
 from harness.tasks.rate.envelope import envelope
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.tunes import tune_notes
 
 _UNMATCHED_TWIN = (
     "It flew a twin that did not match its own flight, so this says little about the aircraft."
+)
+_CHANGED_TWIN = (
+    "It flew a twin that was changed after its fit, so the checks against the real flight do not "
+    "hold for this aircraft."
 )
 
 
@@ -28,10 +33,16 @@ def interface(scenario: RateScenario) -> AcroInterface:
         yaw_reversed=scenario.airframe.yaw_reversed,
         yaw_inputs=("setpoint_dps", "gyro_dps"),
         aircraft=partial(envelope, scenario),
-        warnings=(_UNMATCHED_TWIN,) if scenario.airframe.validated is False else (),
+        warnings=_twin_warnings(scenario.airframe),
         rates=scenario.rates.curve,
         tune_notes=partial(tune_notes, scenario),
     )
+
+
+def _twin_warnings(airframe: Airframe) -> tuple[str, ...]:
+    if airframe.validated is False:
+        return (_UNMATCHED_TWIN,)
+    return () if airframe.fit_hash in (None, airframe.hashed()) else (_CHANGED_TWIN,)
 
 
 def _sample(random: np.random.Generator, rows: int) -> dict[str, Floats32]:

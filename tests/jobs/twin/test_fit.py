@@ -13,7 +13,8 @@ from harness.jobs.twin.flying import BlockFlier
 from harness.jobs.twin.source import read_sources
 from harness.report.sections.fit import summary
 from harness.scenario.fields import bounds
-from harness.scenario.load import changed, load_scenario
+from harness.scenario.load import changed, from_data, load_scenario, to_data
+from harness.tasks import TASKS
 from tests.logs import flights
 from tests.logs.encoder import write_log
 
@@ -68,6 +69,18 @@ def test_a_known_aircraft_is_recovered(truth, twin, browser):
     real_dps = record.controllers["flight"]["metrics"]["mae_dps"]["mean"]
     assert airframe.flight_mae_dps == pytest.approx(real_dps, rel=0.01)
     browser.check(folder)
+
+
+def test_a_twin_that_is_changed_after_its_fit_says_so(twin):
+    def is_changed(changes):
+        stored = to_data(changed(load_scenario(twin[1] / "scenario.yaml"), changes))
+        scenario = from_data(stored)
+        return "changed after its fit" in " ".join(
+            TASKS[scenario.task].interface(scenario).warnings
+        )
+
+    assert not is_changed({"airframe.name": "mine", "latency_ms": 2})
+    assert is_changed({"airframe.rotor.lag_ms": 5}) and is_changed({"airframe.validated": None})
 
 
 def test_it_is_recovered_without_erpm_and_with_other_rates_in_the_header(truth, tmp_path):
