@@ -81,6 +81,8 @@ def provenance(scenario: Scenario, rig: str = "builtin") -> Provenance:
         found["metrics"] = {name: each.sources.sha256() for name, each in functions.items()}
     if sticks := getattr(getattr(scenario, "maneuver", None), "path", None):
         found["sticks_sha256"] = hashlib.sha256(Path(sticks).read_bytes()).hexdigest()
+    if path := getattr(getattr(scenario, "trajectory", None), "path", None):
+        found["path_sha256"] = hashlib.sha256(Path(path).read_bytes()).hexdigest()
     return found
 
 

@@ -63,6 +63,7 @@ class Provenance(TypedDict, total=False):
     policies: dict[str, str]  # the SHA-256 of each controller's policy
     metrics: dict[str, str]  # the SHA-256 of the source of each of the user's own
     sticks_sha256: str
+    path_sha256: str  # of a trajectory's file
     cells_resumed: int  # of a sweep
     before: JsonObject  # of a comparison: each record's provenance, name, time and verdict
     after: JsonObject

@@ -1,6 +1,7 @@
 """From a torch module to a policy folder, and from a folder's weights back to a module."""
 
 import io
+import json
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from pydantic import JsonValue
 from safetensors.torch import save
 from torch import nn
 
+from firmware_bridge.policy.envelope import TRAINED_FOR, Envelope
 from harness.core.errors import InputError
 from harness.core.files import write_whole
 from harness.core.shipped import locate
@@ -30,6 +32,13 @@ class TrainingResult:
     weights: Mapping[str, torch.Tensor]  # all that further training needs
     recipe: Recipe | None
     facts: dict[str, JsonValue] = field(default_factory=dict)  # for policy.yaml and the report
+
+    def trained_for(self, aircraft: Envelope) -> "TrainingResult":
+        """State these aircraft in its graph and in policy.yaml."""
+        stated = json.dumps(aircraft)
+        self.graph.metadata_props.add(key=TRAINED_FOR, value=stated)
+        self.facts[TRAINED_FOR] = json.loads(stated)
+        return self
 
 
 def to_onnx(

@@ -2,6 +2,16 @@ format: 1
 task: position_tracking
 loop_hz: 100.0
 seed: 0
+trained_for:
+  mass_g:
+  - 21.3
+  - 3070.0
+  thrust_pct_of_weight:
+  - 141.0
+  - 534.0
+  rotor_lag_ms:
+  - 25.2
+  - 99.2
 recipe:
   algorithm: raearl
   seed: 0

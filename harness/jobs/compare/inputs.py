@@ -84,9 +84,14 @@ def _conditions(record: Record) -> JsonObject:
         for path, value in stated.items()
         if not any(f"{path}.".startswith(f"{key}.") for key in (*_FREE_KEYS, *_LABELS))
     }
-    # A stick file is known by its content, whatever it is called.
-    if digest := record.provenance.get("sticks_sha256"):
-        conditions["maneuver.path"] = f"a file of hash {digest[:_HASH_DIGITS]}"
+    # A file of sticks or of a path is known by its content, whatever it is called.
+    digests = {
+        "maneuver.path": record.provenance.get("sticks_sha256"),
+        "trajectory.path": record.provenance.get("path_sha256"),
+    }
+    for key, digest in digests.items():
+        if digest:
+            conditions[key] = f"a file of hash {digest[:_HASH_DIGITS]}"
     return conditions
 
 

@@ -12,7 +12,9 @@ from harness.core.arrays import Floats32
 from harness.core.betaflight import Tune
 from harness.core.position_inputs import INPUTS, OPTIONAL_INPUTS, WIDTHS
 from harness.tasks import TASKS
+from harness.tasks.position.envelope import position_envelope
 from harness.tasks.position.scenario import PositionScenario
+from harness.tasks.rate.envelope import envelope
 
 BASELINES = ("geometric", "indi")
 
@@ -34,6 +36,7 @@ def interface(scenario: PositionScenario) -> CascadeInterface:
         output_width=4,
         sample=_sample,
         scripted=baselines(gives_rates=True),
+        aircraft=partial(position_envelope, scenario),
     )
     return CascadeInterface(
         task=scenario.task,
@@ -45,9 +48,12 @@ def interface(scenario: PositionScenario) -> CascadeInterface:
         scripted=baselines(gives_rates=False),
         loop_hz=scenario.loop_hz,
         yaw_reversed=scenario.airframe.yaw_reversed,
+        aircraft=partial(position_envelope, scenario),
         warnings=inner.warnings,
         outer=outer,
-        inner=replace(inner, tune_notes=_no_notes, warnings=()),
+        inner=replace(
+            inner, aircraft=partial(envelope, scenario), tune_notes=_no_notes, warnings=()
+        ),
     )
 
 

@@ -56,10 +56,6 @@ class PositionScenario(AircraftScenario):
             raise KeyProblem(("margins", "thrust_pct"), "in a free hover, thrust is the weight")
         if self.faults.link != RadioLink():
             raise KeyProblem(("faults", "link"), "this task has no pilot, and so no radio link")
-        if bounds(self.noise.gps_m)[1] == 0:
-            for name in ("gps_dropout", "gps_jump"):
-                if (fault := getattr(self.faults, name)) != type(fault)() and self.episodes > 1:
-                    raise KeyProblem(("faults", name), "this has no effect without `noise.gps_m`")
         try:
             lowest_m, longest_s = self.trajectory.lowest_m(), self.trajectory.scored_bounds_s()[1]
         except InputError as error:
@@ -71,6 +67,17 @@ class PositionScenario(AircraftScenario):
             raise KeyProblem(("payload", "rope_m"), message)
         self._check_flight(("trajectory",))
         return self
+
+    def outside_model(self) -> tuple[tuple[str, ...], str] | None:
+        of_gps = {
+            ("sensors", "gps"): self.sensors.gps,
+            ("faults", "gps_dropout"): self.faults.gps_dropout,
+            ("faults", "gps_jump"): self.faults.gps_jump,
+        }
+        for key, section in of_gps.items():
+            if bounds(self.noise.gps_m)[1] == 0 and section != type(section)():
+                return key, "this has no effect without `noise.gps_m`"
+        return super().outside_model()
 
     def hovering(self) -> dict[str, object]:
         own = {name: fault for name, fault in FreeFaults() if name not in Faults.model_fields}

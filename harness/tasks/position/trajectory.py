@@ -14,6 +14,7 @@ from harness.scenario.faults import MAX_DURATION_S
 from harness.scenario.fields import KeyProblem, Number, Section, Within, bounds
 
 COLUMNS = ("t_s", "x_m", "y_m", "z_m")
+_UNITS = {"s": ("s", "sec", "seconds"), "m": ("m", "meters", "metres")}
 _FURTHEST_M = 10_000  # beyond which float32 would round a position by a millimetre
 
 _FIGURE = {"size_m": 1.0, "period_s": 5.5, "laps": 2, "height_m": 2.0}
@@ -83,6 +84,10 @@ class Trajectory(Section):
 @lru_cache(maxsize=4)
 def _read(path: Path, _version: tuple[int, int]) -> Floats:
     table = CsvTable(path, COLUMNS)
+    for name in COLUMNS:
+        units = _UNITS[name[-1]]
+        if table.unit(name).lower() not in ("", *units):
+            raise InputError(f"{path}: {name} is in '{table.unit(name)}'; give it in {units[-1]}")
     t_s, *place = table.read().values()
     table.require(np.diff(t_s, prepend=-np.inf) > 0, "t_s", "must be later than in the row above")
     for name, column in zip(COLUMNS[1:], place, strict=True):

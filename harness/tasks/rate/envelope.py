@@ -4,25 +4,33 @@ import numpy as np
 
 from firmware_bridge.policy.envelope import Envelope
 from harness.core.arrays import Floats
+from harness.scenario.aircraft import AircraftScenario
 from harness.scenario.draw import Episodes, draw
+from harness.scenario.faults import MOTORS
 from harness.scenario.margins import AXES
 from harness.sim.aircraft import authority_dps2
-from harness.tasks.rate.scenario import RateScenario
 
-_DRAWS, _RARE_PCT = 1024, 0.5  # corners that are rarer than this are hardly trained on
+DRAWS, _RARE_PCT = 1024, 0.5  # corners that are rarer than this are hardly trained on
 
 
-def envelope(scenario: RateScenario) -> Envelope:
+def envelope(scenario: AircraftScenario) -> Envelope:
     """The span of each figure over a scenario's aircraft."""
-    episodes = draw(scenario, range(_DRAWS))
+    episodes = draw(scenario, range(DRAWS))
     authority = zip(AXES, authority_dps2(episodes).T, strict=True)
     figures = {f"{axis}_authority_dps2": values for axis, values in authority}
     figures["rotor_lag_ms"] = episodes.value("airframe.rotor.lag_ms")
+    if scenario.faults.motor.count == MOTORS:
+        slowed_ms = episodes.value("faults.motor.extra_lag_ms")
+        figures["rotor_lag_ms"] = figures["rotor_lag_ms"] + slowed_ms
     figures["delay_ms"] = _delay_ms(episodes)
-    spans = {
+    return spans(figures)
+
+
+def spans(figures: dict[str, Floats]) -> Envelope:
+    ends = {
         name: np.percentile(each, [_RARE_PCT, 100 - _RARE_PCT]) for name, each in figures.items()
     }
-    return {name: (_rounded(low), _rounded(high)) for name, (low, high) in spans.items()}
+    return {name: (_rounded(low), _rounded(high)) for name, (low, high) in ends.items()}
 
 
 def _delay_ms(episodes: Episodes) -> Floats:

@@ -5,12 +5,21 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+import harness
 from harness.controllers.base import Controller, load_controller
 from harness.core.errors import InputError
 from harness.scenario.draw import draw
 from harness.tasks import TASKS
 from harness.tasks.position.loop.world import PositionWorld
-from tests.tasks.position.pilots import BRIEF_HOVER, GEOMETRIC, HOVER, INDI, flown, position
+from tests.tasks.position.pilots import (
+    BRIEF_HOVER,
+    GEOMETRIC,
+    HOVER,
+    INDI,
+    flown,
+    position,
+    python_pilot,
+)
 
 ORDERS = ("target_m", "target_mps", "target_mps2", "target_mps3", "target_mps4")
 
@@ -86,6 +95,33 @@ def test_a_bad_csv_is_refused_by_its_line(text, said, tmp_path):
         position(trajectory={"kind": "csv", "path": tmp_path / "p.csv"})
 
 
+def test_a_csv_that_states_another_unit_is_refused(tmp_path):
+    trajectory = {"kind": "csv", "path": tmp_path / "p.csv"}
+    (tmp_path / "p.csv").write_text("t_s (s),x_m (m),y_m,z_m (ft)\n0,0,0,1\n1,0,0,1\n")
+    with pytest.raises(InputError, match="z_m is in 'ft'; give it in metres"):
+        position(trajectory=trajectory)
+
+
+def test_runs_on_an_edited_csv_are_not_compared(tmp_path):
+    def run(x_m):
+        (tmp_path / "p.csv").write_text(f"t_s,x_m,y_m,z_m\n0,0,0,1\n1,{x_m},0,1\n")
+        return harness.run(position(trajectory={"kind": "csv", "path": tmp_path / "p.csv"}))
+
+    with pytest.raises(InputError, match=r"trajectory\.path"):
+        harness.compare(run(1), run(0.1))
+
+
+def test_a_rate_policy_under_a_position_loop_warns_outside_its_range():
+    def warnings(**keys):
+        stages = {"outer": {"scripted": "geometric"}, "inner": {"policy": "raearl_general"}}
+        controllers = {"it": {"cascade": stages}}
+        scenario = position(airframe="five_inch", controllers=controllers, **keys)
+        return " ".join(load_controller(scenario, "it").warnings)
+
+    assert "delay_ms is 12" in warnings(latency_ms=12) and not warnings()
+    assert "rotor_lag_ms" in warnings(faults__motor={"index": [0, 1, 2, 3], "extra_lag_ms": 150})
+
+
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
@@ -94,6 +130,8 @@ def test_a_bad_csv_is_refused_by_its_line(text, said, tmp_path):
         ({"payload__mass_g": 9000}, "cannot hover"),
         ({"faults__link__loss_pct": 5}, "no radio link"),
         ({"faults__gps_jump__size_m": 5}, "no effect without `noise.gps_m`"),
+        ({"faults__gps_dropout__loss_pct": 50, "episodes": 1}, "no effect without `noise.gps_m`"),
+        ({"sensors__gps__delay_ms": 300}, "sensors.gps: this has no effect"),
         ({"faults__dryden": {"wind_mps": 5, "start_s": 60}}, "never reached"),
         ({"controllers__it": {"scripted": "geometrik"}}, "did you mean 'geometric'"),
         ({"controllers__it": {"betaflight": "defaults"}}, "cannot fly"),
@@ -160,6 +198,39 @@ def test_an_oscillation_is_lost_though_the_position_is_held():
     assert wild.metrics["position_rms_m"].max() < 0.2 and wild.cause(0) == "it oscillated"
     assert not mild.diverged.any()
     assert 5 < mild.metrics["oscillation_dps"][0] < 30 < wild.metrics["oscillation_dps"][0]
+
+
+def test_thrust_that_oscillates_is_lost_though_the_height_is_held():
+    hover = {"settle_s": 1, "trajectory": {"kind": "hover", "duration_s": 3}}
+    flights = altered(lambda t_s, u: u + 0.3 * np.sin(2 * np.pi * 4 * t_s), **hover)
+    assert flights.metrics["position_rms_m"].max() < 0.05 and flights.cause(0) == "it oscillated"
+
+
+@pytest.mark.parametrize(
+    ("more", "trajectory", "cause"),
+    [
+        ("0", {"size_m": 0.2, "laps": 1}, "it flew under half of the path's length"),
+        (
+            "0.002 * (40 - o['gyro_dps'][:, 2:]) * [1, -1, -1, 1]",
+            {"kind": "hover", "duration_s": 6},
+            "it spun",
+        ),
+    ],
+)
+def test_sitting_still_or_spinning_slowly_is_lost(more, trajectory, cause, tmp_path):
+    holding = f"{HOVER} + (0.5 * (2 - o['position_m']) - 0.25 * o['velocity_mps'])[:, 2:]"
+    pilot = python_pilot(tmp_path, f"{holding} + {more}")
+    flights = flown(controllers={"it": pilot}, trajectory=trajectory, settle_s=1)
+    assert flights.cause(0) == cause
+
+
+def test_a_load_that_falls_through_the_rotors_is_lost_and_one_that_misses_them_is_not():
+    def dropped(swing_deg):
+        payload = {"mass_g": 100, "rope_m": 0.8, "swing_deg": swing_deg}
+        return flown(payload=payload, **BRIEF_HOVER)
+
+    assert dropped(170).cause(0) == "its load struck it"
+    assert not dropped(120).diverged.any()
 
 
 def test_a_hard_path_in_strong_gusts_is_not_taken_for_an_oscillation():

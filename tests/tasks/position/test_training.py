@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from harness.controllers.base import load_controller
 from tests.tasks.position.pilots import flown, position
 
 LEARNED = {"it": {"policy": "raearl_position"}}
@@ -17,6 +18,14 @@ def test_the_shipped_policy_tracks_on_each_aircraft_and_is_calm_with_delay(airfr
     assert not flights.diverged.any()
     assert flights.metrics["position_rms_m"].max() < 0.06  # half of RAPTOR's least
     assert flights.metrics["oscillation_dps"].max() < 20
+
+
+def test_the_shipped_policy_warns_of_aircraft_that_it_was_not_trained_for():
+    def warnings(**keys):
+        return " ".join(load_controller(position(controllers=LEARNED, **keys), "it").warnings)
+
+    assert not any(warnings(airframe=name) for name in ("crazyflie", "five_inch", "x500"))
+    assert "rotor_lag_ms is 12" in warnings(airframe__rotor__lag_ms=12)
 
 
 def test_the_model_of_the_warm_start_predicts_how_the_simulator_answers_a_command():

@@ -21,21 +21,26 @@ CAUSES = (
     "it oscillated",
     "it spun",
     "it tumbled",
+    "its load struck it",
     "its load touched the ground",
     "it touched the ground",
     "a command or the motion was not finite",
 )
-_STRAYED, _OSCILLATED, _SPUN, _TUMBLED, _LOAD_LANDED, _LANDED, _NOT_FINITE = range(1, 8)
+_STRAYED, _OSCILLATED, _SPUN, _TUMBLED, _STRUCK, _LOAD_LANDED, _LANDED, _NOT_FINITE = range(1, 9)
+_STAYED = "it flew under half of the path's length"  # which is known only at the end
 
 SCORE_MS = 5
 _SLOW_HZ = 1.5  # motion below this is tracking; above it, oscillation
-_WATCHED, _WINDOW_SAMPLES, _WINDOWS = 5, 50, 4
+_WATCHED, _WINDOW_SAMPLES, _WINDOWS = 6, 50, 4
 _OSCILLATION_S = (_WINDOWS + 1) * _WINDOW_SAMPLES * SCORE_MS / 1000  # the least that can show one
 _LONGEST_WINDOWS = 12  # an oscillation that lasts these 3 s is a loss
-_MOST_SPIN_DEG, _SPIN_MEMORY_S = 270.0, 5.0
+_DPS_PER_MPS2 = 10.0  # so that thrust may swing by about half of the weight
+_MOST_HEADING_DEG = 160.0  # short of 180, which a quick spin could pass between two samples
+_REACH = 1.5  # of the propellers' tips, over the motors' distance from the middle
+_UNFLOWN_M = 0.1  # of a path's length, which may be only its file's noise
 _IDLE, _TOP = (F(end) for end in unsaturated())
 
-_SAMPLES, _POSITION, _ESTIMATE, _HEIGHT, _HEADING, _SUMS = range(6)
+_SAMPLES, _POSITION, _ESTIMATE, _HEIGHT, _HEADING, _SPEED, _TARGET_SPEED, _SUMS = range(8)
 _COMMANDS, _ACTIVITY, _SATURATED, _POWER, _FAULTY, _COMMAND_SUMS = range(6)
 _DISTANCE2, _UNTILTED, _UNSWUNG, _OSCILLATION, _PEAKS = range(5)
 
@@ -56,12 +61,14 @@ LAYOUT: Layout = {
     "peaks": per_lane(_PEAKS),  # angles are kept as 1 − cos
     # The body rates, and then roll and pitch beyond what the path takes. An oscillation shows in
     # both, while a quick path shows only in the first, and lagging behind it only in the second.
+    # The last is the acceleration along the thrust, beyond the path's.
     "watched_dps": per_lane(_WATCHED),
     "slow_dps": per_lane(2, _WATCHED),
     "fast_dps": per_lane(_WATCHED),  # summed over this window
     "recent_oscillation": per_lane(_WINDOWS),
     "restless_windows": per_lane(dtype=np.int32),
-    "spin_deg": per_lane(),
+    "load_above": per_lane(),  # m over the rotors' plane
+    "struck": per_lane(),
     "not_finite": per_lane(),
     # Shared by a block's episodes
     "scores": np.int64,  # so far
@@ -129,6 +136,13 @@ def score_motion(b: Block) -> None:
             b.true_position[a, i] = b.position[a, i]
     for i in range(LANES):
         b.load_height[i] = b.position[2, i] + b.load_at[2, i]
+        u, v, w = F(b.velocity[0, i]), F(b.velocity[1, i]), F(b.velocity[2, i])
+        b.terms[_SPEED, i] = np.sqrt(u * u + v * v + w * w)
+    for i in range(LANES if b.has_rope else 0):
+        x, y, z = to_body(b, i, F(b.load_at[0, i]), F(b.load_at[1, i]), F(b.load_at[2, i]))
+        arm2 = b.rotor_at[0, 0, i] ** 2 + b.rotor_at[0, 1, i] ** 2
+        b.struck[i] = (z * b.load_above[i] < F(0)) & (x * x + y * y < F(_REACH**2) * arm2)
+        b.load_above[i] = z
     for i in range(LANES):
         # The thrust that the path takes, and how fast that turns.
         fx, fy, fz = b.target[2, 0, i], b.target[2, 1, i], b.target[2, 2, i] + F(GRAVITY_MPS2)
@@ -139,18 +153,21 @@ def score_motion(b: Block) -> None:
         b.watched_dps[4, i] = (b.rate[1, i] - pitch * scale) * DPS_PER_RAD_S
         for a in range(3):
             b.watched_dps[a, i] = b.rate[a, i] * DPS_PER_RAD_S
-        b.spin_deg[i] += (b.watched_dps[2, i] - b.spin_deg[i] * F(1 / _SPIN_MEMORY_S)) * dt
+        surplus_mps2 = b.specific_force[2, i] - np.sqrt(fx * fx + fy * fy + fz * fz)
+        b.watched_dps[5, i] = surplus_mps2 * F(_DPS_PER_MPS2)
 
         ux, uy, uz = to_world(b, i, F(0), F(0), F(1))
         distance2, tied = _distance2(b, b.true_position, i), ms < b.rope_until_ms[i]
+        heading = _heading_deg(q[0, i], q[3, i])
         tumbled = (uz < F(0)) & (ux * fx + uy * fy + uz * fz < F(0))
         load_landed = tied & (b.load_height[i] <= F(0))
         broken = (b.not_finite[i] > F(0)) | (not distance2 < F(np.inf))
         cause = max(
             _STRAYED * (distance2 > b.stray2[i]),
             _OSCILLATED * (b.restless_windows[i] >= _LONGEST_WINDOWS),
-            _SPUN * (abs(b.spin_deg[i]) > F(_MOST_SPIN_DEG)),
+            _SPUN * ((uz > F(0)) & (heading > F(_MOST_HEADING_DEG))),
             _TUMBLED * tumbled,
+            _STRUCK * (tied & (b.struck[i] > F(0))),
             _LOAD_LANDED * load_landed,
             _LANDED * (b.touched_ground[i] > F(0)),
             _NOT_FINITE * broken,
@@ -159,7 +176,9 @@ def score_motion(b: Block) -> None:
         b.cause[i] += cause * ((b.cause[i] == 0) & (ms < b.end_ms[i] + SCORE_MS))
 
         scored = (ms >= b.settle_ms[i]) & (ms < b.end_ms[i])
-        height, heading = b.true_position[2, i] - b.target[0, 2, i], _heading_deg(q[0, i], q[3, i])
+        height = b.true_position[2, i] - b.target[0, 2, i]
+        u, v, w = b.target[1, 0, i], b.target[1, 1, i], b.target[1, 2, i]
+        b.terms[_TARGET_SPEED, i] = np.sqrt(u * u + v * v + w * w)
         b.terms[_SAMPLES, i] = F(scored)
         b.terms[_POSITION, i] = distance2
         b.terms[_ESTIMATE, i] = _distance2(b, b.believed_position, i)
@@ -194,9 +213,10 @@ def _close_window(b: Block) -> None:
     for i in range(LANES):
         roll, pitch = min(fast[0, i], fast[3, i]), min(fast[1, i], fast[4, i])
         size = max(roll, pitch, fast[2, i]) / F(_WINDOW_SAMPLES)
+        restless = max(size, fast[5, i] / F(_WINDOW_SAMPLES)) > b.most_oscillation[i]
         for a in range(_WATCHED):
             fast[a, i] = 0
-        b.restless_windows[i] = (b.restless_windows[i] + 1) * (size > b.most_oscillation[i])
+        b.restless_windows[i] = (b.restless_windows[i] + 1) * restless
         b.recent_oscillation[slot, i] = least = size * b.terms[_SAMPLES, i]
         for window in range(_WINDOWS):
             least = min(least, b.recent_oscillation[window, i])
@@ -234,4 +254,6 @@ def read_scores(blocks: Array, episodes: int, loop_hz: float) -> Flights:
     flights = Flights(metrics, np.zeros(episodes, bool))
     for number, cause in enumerate(CAUSES, 1):
         flights.lose(field("cause") == number, cause)
+    flown_m, path_m = sums[[_SPEED, _TARGET_SPEED]] * SCORE_MS / 1000
+    flights.lose(2 * flown_m < path_m - _UNFLOWN_M, _STAYED)
     return flights

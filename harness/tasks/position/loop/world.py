@@ -42,7 +42,7 @@ _STEPS_A_CALL = 10_000  # between calls, Python can act on Ctrl-C
 _RESTARTED = [
     *("attitude", "rate", "speed", "specific_force", "touched_ground", "load_at"),
     *("inertial_attitude", "inertial_bias", "owed"),
-    *("cause", "not_finite", "spin_deg", "restless_windows"),
+    *("cause", "not_finite", "load_above", "restless_windows"),
 ]
 _NO_LAWS = new_blocks(LAW, 0)
 

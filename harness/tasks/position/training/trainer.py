@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from harness.core.position_inputs import WIDTHS
 from harness.learn.adversarial import TrainingSetup, reinforce
 from harness.learn.policy_folder import TrainingResult, load_weights, to_onnx
 from harness.learn.ppo import PpoSettings
 from harness.learn.session import TrainingSession
+from harness.tasks.position.envelope import position_envelope
+from harness.tasks.position.scenario import PositionScenario
 from harness.tasks.position.training.backprop import warm_start
 from harness.tasks.position.training.environment import PositionGame, TrainingFlights
 from harness.tasks.position.training.policy import (
@@ -42,4 +45,5 @@ def train(session: TrainingSession, recipe: PositionRecipe) -> TrainingResult:
         task=scenario.task,
         loop_hz=LOOP_HZ,
     )
-    return TrainingResult(graph, actor.state_dict(), recipe)
+    aircraft = position_envelope(cast(PositionScenario, scenario), recipe.any_aircraft)
+    return TrainingResult(graph, actor.state_dict(), recipe).trained_for(aircraft)

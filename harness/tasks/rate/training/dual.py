@@ -23,6 +23,7 @@ from harness.learn.recipes import Adversaries
 from harness.learn.rollout import Actor, TwoPlayerEnv
 from harness.learn.session import TrainingSession
 from harness.scenario.load import changed
+from harness.tasks.rate.envelope import envelope
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.training.activity import FixedActivityPrice
 from harness.tasks.rate.training.backprop import (
@@ -48,7 +49,6 @@ from harness.tasks.rate.training.trainer import (
     feature_env,
     first_policy,
     rate_setup,
-    stating_aircraft,
 )
 
 PERIOD_S, GUST_S, FLIGHT_S = 1.5, (0.008, 0.15), 4.0  # of the disturbances
@@ -78,7 +78,7 @@ def train_dual(session: TrainingSession, recipe: RateDualRecipe) -> TrainingResu
     profile = replace(profile, adversaries=adversaries)
     facts = train_detector_and_gate(session, frozen(blend), profile, recipe.dual)
     result = TrainingResult(to_onnx(blend, nominal), blend.state_dict(), recipe, facts)
-    return stating_aircraft(result, scenario)
+    return result.trained_for(envelope(scenario))
 
 
 def random_disturbances(

@@ -1,6 +1,5 @@
 """The rate task's trainer: a warm start, and then RAEARL or one of its rivals."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -10,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from firmware_bridge.policy.envelope import TRAINED_FOR
 from harness.controllers.base import DEFAULT_LOOP_HZ
 from harness.core.arrays import Floats
 from harness.core.errors import InputError
@@ -97,15 +95,7 @@ def activity_budget(scenario: RateScenario, recipe: RateRecipe) -> ActivityBudge
 
 def _result(session: TrainingSession, policy: RatePolicy, recipe: RateRecipe) -> TrainingResult:
     result = TrainingResult(policy.to_onnx(), policy.network.state_dict(), recipe)
-    return stating_aircraft(result, cast(RateScenario, session.scenario))
-
-
-def stating_aircraft(result: TrainingResult, scenario: RateScenario) -> TrainingResult:
-    """With the aircraft that it was trained for, in its graph and in policy.yaml."""
-    stated = json.dumps(envelope(scenario))
-    result.graph.metadata_props.add(key=TRAINED_FOR, value=stated)
-    result.facts[TRAINED_FOR] = json.loads(stated)
-    return result
+    return result.trained_for(envelope(cast(RateScenario, session.scenario)))
 
 
 def feature_env(
