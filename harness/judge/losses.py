@@ -31,12 +31,12 @@ def count_losses(flights: Flights, first_episode: int = 0) -> LossCounts:
 
 
 def losses_in_words(name: str, counts: LossCounts) -> str:
-    """As in "raearl diverged in 3 of 128 episodes: it oscillated"; empty if none was lost."""
+    """As in "raearl lost the aircraft in 3 of 128 episodes: it oscillated"; empty if none."""
     if not counts["diverged"]:
         return ""
     causes = "; ".join(
         cause if count == counts["diverged"] else f"{cause} ({count})"
         for cause, count in counts.get("causes", {}).items()
     )
-    lost = f"{name} diverged in {counts['diverged']} of {counts['episodes']} episodes"
+    lost = f"{name} lost the aircraft in {counts['diverged']} of {counts['episodes']} episodes"
     return f"{lost}: {causes}" if causes else lost

@@ -40,5 +40,5 @@ def _score(record: Record, name: str, metric: str) -> Text:
     if name not in record.controllers:
         return Text("")
     if record.controllers[name]["diverged"]:
-        return Text("diverged", "fail")
+        return Text("lost", "fail")
     return Text(number(record.controllers[name]["metrics"].get(metric, {}).get("mean")))

@@ -20,6 +20,11 @@ _COLUMNS = {
     "sensitivity_peak_db": "Peak, dB",
     "bandwidth_hz": "Bandwidth, Hz",
 }
+_LEGEND = (
+    "The loop oscillates with this much more gain, phase lag or delay; 6 dB and 45 deg are usual. "
+    "Disk is the margin for gain and phase together. Peak is the most that a disturbance is "
+    "amplified, so less is better."
+)
 
 
 def _measured(record: Record) -> dict[str, MarginFacts]:
@@ -40,14 +45,15 @@ def summary(record: Record) -> Iterator[ReportSection]:
     columns = {metric: title for metric, title in _COLUMNS.items() if metric in record.catalogue}
     rows = [[name, *(worst(name, metric) for metric in columns)] for name in measured]
     notes = [
-        Text(f"{name} has no margins in {count} episodes: {cause}.", "fail")
+        Text(f"{name} has no margins in {count} episode{'s' * (count != 1)}: {cause}.", "fail")
         for name, facts in measured.items()
         for cause, count in facts["unmeasured"].items()
     ]
     if rows:
         table = Table(["Controller", *columns.values()], rows)
         yield ReportSection(
-            "Stability margins in hover, on the worst aircraft and axis", [table, *notes]
+            "Stability margins in hover, on the worst aircraft and axis",
+            [table, *notes, Text(_LEGEND, "muted")],
         )
 
 

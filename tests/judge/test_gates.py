@@ -41,7 +41,10 @@ def test_one_unmeasured_episode_fails_any_gate(stat, limit, bad):
 def test_divergence_fails_even_as_the_baseline(stat, name):
     flown = {each: flights(errors(), diverged=[5] if each == name else []) for each in "ab"}
     result = judge_gate(flown, gate(relative_to="b", stat=stat, max=100), CATALOGUE)
-    assert (result.verdict, result.reason) == ("fail", f"{name} diverged in 1 of 128 episodes")
+    assert (result.verdict, result.reason) == (
+        "fail",
+        f"{name} lost the aircraft in 1 of 128 episodes",
+    )
 
 
 def test_another_controllers_divergence_does_not_count():

@@ -13,7 +13,7 @@ from harness.judge.store import EPISODES, read_record
 from tests.judge.flights import errors, flights, gate, record
 from tests.scenarios import small
 
-WORDS = "b diverged in 3 of 128 episodes: it fell (2); it spun (1)"
+WORDS = "b lost the aircraft in 3 of 128 episodes: it fell (2); it spun (1)"
 
 
 def rivals():

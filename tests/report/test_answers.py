@@ -45,7 +45,7 @@ def test_a_failed_runs_page_gives_units_and_shows_keys_only_as_code():
 def test_a_controller_that_lost_an_aircraft_is_never_best():
     flown = {"a": flights(errors() / 9, diverged=[0]), "b": flights(errors())}
     lost, ranking = answer(record(flown))
-    assert lost.startswith("a diverged") and ranking.startswith("b's mean absolute error is")
+    assert lost.startswith("a lost the") and ranking.startswith("b's mean absolute error is")
 
 
 def test_a_failed_run_opens_with_the_gate_and_its_cause():

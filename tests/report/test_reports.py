@@ -78,7 +78,7 @@ def test_wrecked_flights_and_odd_clocks_still_get_a_report(bad, clock):
     wreck = flights(np.full(32, bad), diverged=range(32), traces=[Trace(clock, signals)])
     flown = {"a": wreck, "stopped": flights([]), "b": flights(errors(32))}
     page = render_html(record(flown, [gate(max=1)], parameters={"latency_ms": errors(32)}))
-    assert "a diverged in 32 of 32 episodes" in page
+    assert "a lost the aircraft in 32 of 32 episodes" in page
 
 
 def test_names_stay_text_in_markdown(awkward):
@@ -92,7 +92,7 @@ def test_junit_has_a_test_for_each_gate(awkward):
     suite = ElementTree.fromstring(render_junit(awkward))[0]
     # The third is for b, which no gate judges, and which lost an aircraft.
     assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["3", "2", "0"]
-    assert "b diverged in 1 of 128" in suite[2].find("failure").get("message")
+    assert "b lost the aircraft in 1 of 128" in suite[2].find("failure").get("message")
     assert "over the limit" in suite.find("testcase/failure").get("message")
 
 
@@ -114,8 +114,8 @@ def finished(capsys, records, as_json=False):
 def test_the_terminal_ends_with_the_verdict(awkward, capsys):
     status, text = finished(capsys, [awkward])
     assert status == 1
-    assert re.match(r"FAIL .*\[red].*1 of 2 gates failed\. b diverged", text.splitlines()[-1])
-    assert "b diverged in 1 of 128 episodes" in text
+    assert re.match(r"FAIL .*\[red].*1 of 2 gates failed\. b lost the", text.splitlines()[-1])
+    assert "b lost the aircraft in 1 of 128 episodes" in text
     assert "\x1b" not in text
 
 

@@ -102,7 +102,7 @@ def test_the_fixture_flies_a_named_or_described_controller(fly):
 
 def test_the_fixture_fails_on_a_lost_aircraft(fly, tmp_path):
     broken = {"policy": constant_policy(tmp_path / "nan.onnx", float("nan"))}
-    with pytest.raises(AssertionError, match="diverged in 2 of 2 episodes"):
+    with pytest.raises(AssertionError, match="lost the aircraft in 2 of 2 episodes"):
         fly(small(episodes=2), broken)
     assert fly(small(episodes=2), broken, allow_lost=True).diverged.all()
 

@@ -85,7 +85,7 @@ def compare_records(old: Record, new: Record, options: CompareOptions) -> Record
     elif lost:
         verdict, headline = (
             "fail",
-            f"The second still loses the aircraft: {'; '.join(lost)}. {headline}",
+            f"The second still fails: {'; '.join(lost)}. {headline}",
         )
     elif new.verdict == "fail":
         headline += " Both results fail by themselves."

@@ -131,7 +131,7 @@ class _Sweep:
         verdicts = [cell.verdict() for cell in cells]
         headline = f"Gates hold in {verdicts.count('pass')} of {len(cells)} cells."
         lost = [
-            f" {name} diverged in {count} of {len(cells)} cells, which fails them."
+            f" {name} lost the aircraft in {count} of {len(cells)} cells, which fails them."
             for name in self.scenario.controllers
             if (count := sum(cell.controllers[name]["diverged"] > 0 for cell in cells))
         ]

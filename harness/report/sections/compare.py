@@ -43,6 +43,9 @@ class SuiteRun(TypedDict):
 
 
 def answer(record: Record) -> Iterator[str]:
+    broke = bool(record.details.get("new_failures"))  # which matters more than any mean
+    if broke:
+        yield record.headline
     for outcome in ("worse", "better"):
         changes = [each for each in record.details.get("changes", []) if _outcome(each) == outcome]
         for each in changes[:1]:
@@ -50,7 +53,8 @@ def answer(record: Record) -> Iterator[str]:
             before, after = (amount(each[side], metric) for side in ("before", "after"))
             subject = f"{possessive(each['controller'])} {in_words(metric)}"
             yield f"{subject} is {outcome}: {after} ({second}), against {before} ({first})."
-    yield record.headline
+    if not broke:
+        yield record.headline
 
 
 def summary(record: Record) -> Iterator[ReportSection]:

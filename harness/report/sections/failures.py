@@ -13,7 +13,7 @@ _MOST_DRAWN = 16  # values in a line; `explain` shows them all
 
 
 def answer(record: Record) -> Iterator[str]:
-    """The gate that failed most plainly, and what goes with failing it."""
+    """The gate that failed most plainly, and what goes with any failure."""
     failed = [position for position, gate in enumerate(record.gates) if gate.verdict == "fail"]
     shown = sorted(failed, key=lambda at: bool(wording.further_reason(record.gates[at].reason)))[:1]
     for gate in (record.gates[position] for position in shown):
@@ -24,10 +24,12 @@ def answer(record: Record) -> Iterator[str]:
         if reason and value.aside:
             found += f" (95 % interval: {value.aside})"
         yield f"{subject} is {found}, and must be {wording.limit_in_words(gate)}{reason}."
-    behind = [each for each in record.failures if set(shown) <= set(each.gates) and each.suspects]
-    for failure in behind[:1]:
-        named = wording.listed(f"{each.values} {in_words(each.path)}" for each in failure.suspects)
-        yield f"{failure.controller} does worse with {named}."
+    behind: dict[str, list[str]] = {}
+    for failure in record.failures:
+        for each in failure.suspects:
+            behind.setdefault(failure.controller, []).append(f"{each.values} {in_words(each.path)}")
+    for controller, named in behind.items():
+        yield f"{controller} does worse with {wording.listed(dict.fromkeys(named))}."
 
 
 def summary(record: Record) -> Iterator[ReportSection]:
@@ -48,10 +50,12 @@ def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text | Co
             )
             worst = worst and f"{worst} {unit}".strip()
         count = f"{failure.failing:,} of {failure.episodes:,} {failure.what}"
-        blocks += [
-            Text(f"{subject}: {count}.", "fail", spelled=f"{spelled}: {count}."),
-            _worst(failure, worst),
-        ]
+        blocks.append(Text(f"{subject}: {count}.", "fail", spelled=f"{spelled}: {count}."))
+        if not failure.failing and "interval crosses" in record.gates[failure.gates[0]].reason:
+            more = f"--set episodes={4 * failure.episodes}"
+            blocks.append(Code(more, lead="No episode is to blame. To narrow the interval, add:"))
+            continue
+        blocks.append(_worst(failure, worst))
         if record.parameters and failure.episodes > 1:
             blocks.append(Text(_suspects(failure), spelled=in_words(_suspects(failure))))
         if record.folder is not None:

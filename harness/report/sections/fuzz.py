@@ -101,7 +101,7 @@ def _row(failures: list[Failure]) -> list[object]:
 def _measured(failure: Failure) -> str:
     cause, metric = failure["cause"], failure["metric"]
     if cause == "diverges":
-        return ", as ".join(filter(None, ["it diverges", failure.get("lost_because")]))
+        return ", as ".join(filter(None, ["it loses the aircraft", failure.get("lost_because")]))
     if failure.get("limit") is None:  # in a record of version 0.1
         return f"{in_words(cause)}, with {amount(failure['value'], '')}"
     if baseline := failure["relative_to"]:

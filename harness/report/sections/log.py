@@ -37,6 +37,8 @@ def answer(record: Record) -> Iterator[str]:
         yield f"While airborne, the rates missed the setpoint by a mean of {listed(errors)}."
     if record.verdict != "fail":
         yield record.headline
+    if record.verdict == "ungated":
+        yield "To judge it, give a limit such as `--max mae_dps=3`, or a second log to compare."
 
 
 def summary(record: Record) -> Iterator[ReportSection]:

@@ -36,7 +36,7 @@ def figures(record: Record) -> Iterator[ReportSection]:
             for path, drawn in record.parameters.items()
             if np.ndim(drawn) == 1
         ]
-        about = "Each dot is an episode, and lines join local means. Crosses on top diverged."
+        about = "Each dot is an episode, and lines join local means. Crosses on top were lost."
         if any(len(each.diverged) >= _MAX_POINTS for each in record.flights.values()):
             about += " Of so many episodes, the dots are an even sample and the extremes."
         title = f"{in_words(metrics[0]).capitalize()} against each ranged parameter"

@@ -126,7 +126,7 @@ def _by_value(record: Record, path: str) -> list[Block]:
         for each in cell["controllers"].values():
             entry = each["metrics"][record.details["metrics"][0]]
             if each["diverged"] or entry is None:
-                row.append(Text(f"{each['diverged']} diverged" if entry else "-", "fail"))
+                row.append(Text(f"{each['diverged']} lost" if entry else "-", "fail"))
             else:
                 row.append(Text(number(entry["mean"]), aside=interval(entry["ci95"])))
         rows.append(row)

@@ -19,7 +19,7 @@ CAUSES = {
     "too far": "too_far_pct",
     "out of time": "out_of_time_pct",
 }
-_ENDINGS = (*CAUSES, "diverged")
+_ENDINGS = (*CAUSES, "lost")
 _CAUSE_COLOURS = ("green", plots.RED, "orange", plots.GREY, plots.INK)
 _DRONES = (("left drone", plots.PALETTE[0]), ("right drone", plots.PALETTE[1]))
 

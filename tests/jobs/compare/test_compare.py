@@ -166,7 +166,9 @@ def test_one_more_lost_episode_fails_whatever_the_tolerance(where, tmp_path):
     result = compare(fewer, more, tolerance_pct=1000)
     assert (result.verdict, "3 of 128 episodes, from 2" in result.headline) == ("fail", True)
     for still in (compare(more, fewer), compare(fewer, fewer)):
-        assert still.verdict == "fail" and "a diverged in 2 of 128 episodes" in still.headline
+        assert (
+            still.verdict == "fail" and "a lost the aircraft in 2 of 128 episodes" in still.headline
+        )
     publish(result, tmp_path)
 
 

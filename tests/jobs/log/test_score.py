@@ -73,7 +73,7 @@ def test_losing_control_fails_every_gate(cli):
     flight = sine_flight()
     flight["gyroADC"][2000:3500, 2] += 500 * np.hanning(1500)
     record = scored(cli, saved(flight), "--max", "mae_roll_dps=10", status=1)
-    assert "diverged" in record["gates"][0]["reason"]
+    assert "lost the" in record["gates"][0]["reason"]
 
 
 def test_a_sudden_long_spin_is_not_excused_as_an_impact(cli):
@@ -81,7 +81,7 @@ def test_a_sudden_long_spin_is_not_excused_as_an_impact(cli):
     flight["gyroADC"][5000:5900, 0] += np.minimum(25 * np.arange(900), 1200)
     del flight["accSmooth"]
     record = scored(cli, saved(flight), "--max", "mae_dps=10", status=1)
-    assert record["flights"][0]["impacts_s"] and "diverged" in record["gates"][0]["reason"]
+    assert record["flights"][0]["impacts_s"] and "lost the" in record["gates"][0]["reason"]
 
 
 def spinning(flight, first, rows, dps):
@@ -102,7 +102,7 @@ def test_a_crash_that_ends_the_log_fails_every_gate(cli, first, rows, accelerome
         del flight["accSmooth"]
     record = scored(cli, saved(flight), "--max", "mae_dps=10", status=1)
     assert record["flights"][0]["crash_s"] == pytest.approx(first / 500, abs=0.03)
-    assert record["gates"][0]["value"] < 10 and "diverged" in record["gates"][0]["reason"]
+    assert record["gates"][0]["value"] < 10 and "lost the" in record["gates"][0]["reason"]
 
 
 def test_a_tumble_is_not_excused_by_throttle_after_it(cli):

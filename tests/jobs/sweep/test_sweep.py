@@ -185,4 +185,7 @@ def test_a_sweep_without_gates_says_who_was_lost(tmp_path):
     scenario = load_scenario("nominal", [*SHORT, *only])
     record, _ = sweep(scenario, {"latency_ms": [1, 60]}, out=tmp_path / "out", workers=1)
     assert record.verdict == "fail"
-    assert record.headline == "2 cells were flown. bf diverged in 1 of 2 cells, which fails them."
+    assert (
+        record.headline
+        == "2 cells were flown. bf lost the aircraft in 1 of 2 cells, which fails them."
+    )

@@ -122,7 +122,7 @@ def test_a_nan_action_fails_the_run_and_is_reported(cli, tmp_path):
     sets = ["--set", f"controllers={{rmaddpg: {{policy: {policy}}}}}", "--set", "gates=[]"]
     result = cli("run", "delivery", *sets, "--out", "nan")
     assert result.returncode == 1
-    assert "diverged in 1000 of 1000 episodes: an action" in result.stdout
+    assert "lost the aircraft in 1000 of 1000 episodes: an action" in result.stdout
     (table,) = next(section.summary(read_record(tmp_path / "nan"))).blocks
     assert table.rows == [["rmaddpg", 0, 0, 0, 0, 1000]]
 
