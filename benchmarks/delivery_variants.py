@@ -31,12 +31,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     rows: dict[str, list[list[float]]] = {name: [] for name in VARIANTS}
     for seed in range(parser.parse_args().seeds):
-        print(f"| {seed + 1} seeds: mean (range) | completed, % | steps | delivery_full | steps |")
+        print(f"| seeds 0 to {seed} | completed, % | steps | delivery_full | steps |")
         for name, scores in rows.items():
             recipe = RecipeOverrides(algorithm=name, steps=STEPS, seed=seed)
             policy = str(trained_policy(load_scenario("delivery"), recipe))
             scores.append(score("delivery", policy, seed) + score("delivery_full", policy, seed))
-            cells = [f"{c.mean():.2f} ({c.min():.2f} to {c.max():.2f})" for c in np.array(scores).T]
+            cells = [", ".join(f"{each:.2f}" for each in column) for column in np.array(scores).T]
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
