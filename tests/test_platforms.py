@@ -14,7 +14,7 @@ from harness.rigs.gymfc import server
 
 # The libraries choose their own ways by the system, so they are imported while it is whole.
 AS_ON_WINDOWS = """
-import os, select, signal, socket, sys
+import os, select, signal, socket, subprocess, sys
 import numba, onnxruntime, pydantic, rich.console, typer
 
 for module in "fcntl grp pty pwd resource termios tty".split():
@@ -29,6 +29,7 @@ posix_only = {
 for module, names in posix_only.items():
     for name in names.split():
         vars(module).pop(name, None)
+subprocess.Popen.kill = subprocess.Popen.terminate  # as Python has it on Windows
 
 from harness.cli.main import run_command
 sys.exit(run_command(["run", "payload_163g", "--set", "episodes=1", "--set", "gates=[]"]))

@@ -15,18 +15,10 @@ from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 from harness.core.files import cache_folder, write_whole
+from harness.core.position_inputs import INPUTS
 from harness.core.quaternions import rotation_terms
 
 LOOP_HZ = 100
-_INPUTS = {
-    "position_m": 3,
-    "velocity_mps": 3,
-    "attitude": 4,
-    "gyro_dps": 3,
-    "target_m": 3,
-    "target_mps": 3,
-    "target_mps2": 3,  # which it does not use
-}
 _MOST_ERROR_M, _MOST_ERROR_MPS = 0.5, 1.0  # on each axis
 _ITS_MOTOR = [1, 0, 2, 3]  # for each of ours; its own are front right, rear right, rear left, …
 
@@ -85,7 +77,7 @@ def _model() -> onnx.ModelProto:
         real = onnx.TensorProto.FLOAT
         return [helper.make_tensor_value_info(n, real, ["B", width]) for n, width in widths.items()]
 
-    inputs = tensors({**_INPUTS, "state": hidden + 4})
+    inputs = tensors({**INPUTS, "state": hidden + 4})
     outputs = tensors({"motors": 4, "next_state": hidden + 4})
     graph = helper.make_graph(node.nodes, "raptor", inputs, outputs, node.constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
