@@ -20,11 +20,12 @@ from harness.learn.recipes import (
     PidAdversaries,
     ReinforcementRecipe,
 )
-from harness.learn.rollout import Actor, TwoPlayerEnv, collect
+from harness.learn.rollout import Actor, Rollout, TwoPlayerEnv, collect, fly_episode
 from harness.learn.session import TrainingSession
 
 PHASE = "reinforcement"
 CURRICULUM = 0.5  # the share of the training over which a curriculum's strength rises from zero
+EVALUATE_EVERY = 10  # iterations, where whole episodes are flown only for the curves
 
 Player = PpoPlayer | OffPolicyPlayer
 
@@ -42,6 +43,11 @@ class TrainingSetup:
     # Called after each of the controller's updates, with its opponent, the strength and the decay.
     after_update: Callable[[Actor | None, float, float], None] | None = None
     keep: Mapping[str, Stateful] = field(default_factory=dict)  # further state to checkpoint
+    ppo_player: type[PpoPlayer] = PpoPlayer
+    adversary_horizon: int | None = None  # of an adversary's own rollouts, if it is not `horizon`
+    # With this source of a single environment, the loop keeps to Algorithm 1: all fly before any
+    # learns, and a whole episode, of at most `evaluation_steps`, sets the strength.
+    new_single_env: Callable[[int], TwoPlayerEnv] | None = None
 
     def new_player(
         self, env: TwoPlayerEnv, actor: nn.Module | None = None, after: Player | None = None
@@ -52,7 +58,7 @@ class TrainingSetup:
             outputs, settings = env.push_size, self.adversary
             actor = self.new_network(inputs, outputs)
         if isinstance(settings, PpoSettings):
-            return PpoPlayer(actor, self.new_network(inputs, 1), outputs, settings)
+            return self.ppo_player(actor, self.new_network(inputs, 1), outputs, settings)
         assert not isinstance(after, PpoPlayer)
         return OffPolicyPlayer(actor, inputs, outputs, settings, after)
 
@@ -115,7 +121,8 @@ def reinforce(
     mirror, curriculum = scheme == "mirror", scheme == "curriculum"
     # The words that seed these streams stay as they are, so that a recipe gives the same weights.
     env = setup.new_env(session.seed(phase, "game") if curriculum else session.seed("game", "home"))
-    test_env = env if curriculum else setup.new_env(session.seed("game", "trial"))
+    new_test_env, as_published = setup.new_single_env or setup.new_env, bool(setup.new_single_env)
+    test_env = env if curriculum else new_test_env(session.seed("game", "trial"))
     own_envs = [setup.new_env(session.seed("game", n)) if mirror else env for n in range(count)]
     torch.manual_seed(session.seed(phase, "players") if curriculum else session.seed("players"))
     controller = setup.new_player(env, actor, after)
@@ -138,6 +145,30 @@ def reinforce(
             curriculum_share(iteration, iterations) if curriculum else 1
         )
 
+    def train_adversaries(strengths: list[float], chosen: int, shared: Rollout) -> None:
+        rival = controller.actor(mirror=mirror, explore=not curriculum)
+        horizon = setup.adversary_horizon or setup.horizon
+        for index, adversary in enumerate(adversaries):
+            if scheme == "shared" and index == chosen:
+                adversary.update(shared)
+            elif scheme in ("mirror", "alternate") or index == chosen:
+                sides = rival, adversary.actor()
+                adversary.update(collect(own_envs[index], *sides, strengths[index], horizon)[1])
+                budget = {"budget": strengths[chosen]} if curriculum else {}
+                session.log(horizon * env.envs, **budget)
+
+    def evaluate(chosen: int, strength: float) -> None:
+        opponent = adversaries[chosen].actor(explore=False) if count else None
+        sides, most = (controller.actor(explore=False), opponent), setup.evaluation_steps
+        if as_published:
+            total, steps = fly_episode(test_env, *sides, strength)
+            share = total / (most * test_env.best_reward)
+        else:
+            share, steps = return_share(test_env, *sides, strength, most), most * test_env.envs
+        if pids:
+            pids[chosen].update(share)
+        session.log(steps, return_share=share)
+
     for iteration in session.phase(phase, iterations, {**setup.keep, **keep}):
         decay = 1 - iteration / iterations
         strengths = [strength_of(index, iteration) for index in range(count)]
@@ -146,32 +177,23 @@ def reinforce(
         opponent = adversaries[chosen].actor(mirror=mirror) if count else None
 
         own, theirs = collect(env, controller.actor(), opponent, strength, setup.horizon)
+        # After the controller's update, its mirror is the one that flew above, and so no older.
+        adversaries_first = as_published and mirror
+        if adversaries_first:
+            train_adversaries(strengths, chosen, theirs)
         controller.update(own, decay)
         if setup.after_update is not None:
             setup.after_update(opponent, strength, decay)
-        # The controller has just been updated, so its mirror is the one that flew above.
-        rival = controller.actor(mirror=mirror, explore=not curriculum)
-        for index, adversary in enumerate(adversaries):
-            if scheme == "shared" and index == chosen:
-                adversary.update(theirs)
-            elif scheme in ("mirror", "alternate") or index == chosen:
-                sides = rival, adversary.actor()
-                adversary.update(
-                    collect(own_envs[index], *sides, strengths[index], setup.horizon)[1]
-                )
-                session.log(rollout_steps, **({"budget": strength} if curriculum else {}))
+        if not adversaries_first:
+            train_adversaries(strengths, chosen, theirs)
 
         if curriculum:
             session.log(rollout_steps, reward_share=float(own.reward.mean()))
             continue
-        opponent = adversaries[chosen].actor(explore=False) if count else None
-        tested = controller.actor(explore=False)
-        share = return_share(test_env, tested, opponent, strength, setup.evaluation_steps)
-        if pids:
-            pids[chosen].update(share)
+        if pids or not as_published or (iterations - 1 - iteration) % EVALUATE_EVERY == 0:
+            evaluate(chosen, strength)
         session.log(
-            rollout_steps + setup.evaluation_steps * test_env.envs,
-            return_share=share,
+            rollout_steps,
             **{f"strength_{index + 1}": value for index, value in enumerate(strengths)},
         )
     return controller, [adversary.actor(explore=False) for adversary in adversaries]

@@ -6,6 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+CLIP = 10  # of a normalised input, in standard deviations
+
 
 class Normaliser(nn.Module):
     """Scales by the running mean and standard deviation of the rows given to `update`."""
@@ -27,8 +29,12 @@ class Normaliser(nn.Module):
         self.variance += share * (spread - self.variance)
         self.mean += share * shift
 
+    @property
+    def deviation(self) -> Tensor:
+        return (self.variance + 1e-8).sqrt()
+
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) / (self.variance + 1e-8).sqrt()).clamp(-10, 10)
+        return ((x - self.mean) / self.deviation).clamp(-CLIP, CLIP)
 
 
 def network(inputs: int, outputs: int, hidden: int = 64) -> nn.Sequential:

@@ -2,18 +2,20 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from harness.learn.checkpoint import Checkpointed
-from harness.learn.networks import update_normalisers
+from harness.learn.networks import Normaliser, update_normalisers
 from harness.learn.optimisers import descend, set_learning_rate
 from harness.learn.rollout import Actor, Rollout
 
 VALUE_RANGE = 5  # rewards are scaled so that the best possible discounted return is this
 MAX_GRADIENT_NORM = 0.5
+ADAM_EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,41 @@ class PpoSettings:
     learning_rate: float = 3e-4
     critic_learning_rate: float = 1e-3
     discount: float = 0.99  # for each of the player's own decisions
+    final_discount: float | None = None  # which the discount approaches as the learning rate decays
     gae_lambda: float = 0.95
     clip: float = 0.2
     epochs: int = 10
     minibatch: int = 256
     exploration: float = 0.6  # first standard deviation of the action
     max_kl: float = 0.05  # the actor stops for this update once it has moved this far
+    # Rewards are scaled by the spread of the returns so far, and not by the best possible reward.
+    normalise_rewards: bool = False
+
+
+class PpoBatch(NamedTuple):
+    """A rollout's decisions, as rows."""
+
+    observation: Tensor
+    action: Tensor
+    log_density: Tensor  # of the action, when it was taken
+    advantage: Tensor
+    target: Tensor  # of the critic
+
+
+class ReturnScale(Checkpointed):
+    """The standard deviation of the discounted return since each episode began."""
+
+    saved = ("_spread", "_running")
+
+    def __init__(self) -> None:
+        self._spread, self._running = Normaliser(1), torch.zeros(())
+
+    def update(self, rollout: Rollout, discount: float) -> Tensor:
+        returns, kept = rollout.reward.clone(), ~(rollout.terminated | rollout.truncated) * discount
+        for now, share in zip(returns, kept, strict=True):
+            self._running = now.add_(self._running) * share
+        self._spread.update(returns.reshape(-1, 1))
+        return self._spread.deviation
 
 
 class GaussianPolicy(nn.Module):
@@ -60,7 +91,7 @@ class GaussianPolicy(nn.Module):
 class PpoPlayer(Checkpointed):
     """Trains `actor` by PPO. Its mirror is the policy as it was before the last update."""
 
-    saved = ("policy", "mirror", "critic", "optimiser")
+    saved: ClassVar[tuple[str, ...]] = ("policy", "mirror", "critic", "returns", "optimiser")
 
     def __init__(
         self, actor: nn.Module, critic: nn.Module, actions: int, settings: PpoSettings
@@ -68,9 +99,13 @@ class PpoPlayer(Checkpointed):
         self.policy = GaussianPolicy(actor, actions, settings.exploration)
         self.mirror = copy.deepcopy(self.policy)
         self.critic, self.settings = critic, settings
-        self.optimiser = torch.optim.Adam(self.policy.parameters(), eps=1e-5, fused=True)
+        self.returns = ReturnScale()
+        self._make_optimiser(settings)
+
+    def _make_optimiser(self, settings: PpoSettings) -> None:
+        self.optimiser = torch.optim.Adam(self.policy.parameters(), eps=ADAM_EPSILON, fused=True)
         self.optimiser.add_param_group(
-            {"params": critic.parameters(), "lr": settings.critic_learning_rate}
+            {"params": self.critic.parameters(), "lr": settings.critic_learning_rate}
         )
 
     def actor(self, *, explore: bool = True, mirror: bool = False) -> Actor:
@@ -79,8 +114,12 @@ class PpoPlayer(Checkpointed):
     def update(self, rollout: Rollout, decay: float = 1) -> None:
         """Learn from a rollout, with the actor's learning rate multiplied by `decay`."""
         settings = self.settings
+        if (final := settings.final_discount) is not None:
+            settings = replace(settings, discount=final + decay * (settings.discount - final))
         self.mirror.load_state_dict(self.policy.state_dict())
-        set_learning_rate(self.optimiser, settings.learning_rate * decay)
+        if settings.normalise_rewards:
+            spread = self.returns.update(rollout, settings.discount)
+            rollout = replace(rollout, reward=rollout.reward / spread)
         observation = rollout.observation[:-1].flatten(0, 1)
         action = rollout.action.flatten(0, 1)
         with torch.no_grad():
@@ -91,6 +130,12 @@ class PpoPlayer(Checkpointed):
             advantage = advantages(rollout, value, settings).flatten()
             target = advantage + value[:-1].flatten()
             advantage = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
+        batch = PpoBatch(observation, action, before, advantage, target)
+        self._learn(batch, settings.learning_rate * decay)
+
+    def _learn(self, batch: PpoBatch, learning_rate: float) -> None:
+        settings, (observation, action, before, advantage, target) = self.settings, batch
+        set_learning_rate(self.optimiser, learning_rate)
         actor_learns = True
         for _ in range(settings.epochs):
             for rows in torch.randperm(len(action)).split(settings.minibatch):
@@ -109,7 +154,9 @@ class PpoPlayer(Checkpointed):
 
 def advantages(rollout: Rollout, value: Tensor, settings: PpoSettings) -> Tensor:
     """Generalised advantage estimates [T, N], from the critic's `value` [T + 1, N]."""
-    reward = rollout.reward * (1 - settings.discount) * VALUE_RANGE
+    reward = rollout.reward
+    if not settings.normalise_rewards:
+        reward = reward * (1 - settings.discount) * VALUE_RANGE
     # The observation after a time limit is the next episode's, so the one before stands in.
     following = torch.where(rollout.truncated, value[:-1], value[1:]) * ~rollout.terminated
     advantage = reward + settings.discount * following - value[:-1]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,15 +60,16 @@ def collect(
     reward = torch.empty(steps, env.envs)
     terminated, truncated = torch.empty(2, steps, env.envs, dtype=torch.bool)
     observed, results = observation.numpy(), (reward.numpy(), terminated.numpy(), truncated.numpy())
+    actions, pushes = action.numpy(), push.numpy()  # NumPy indexes several times faster
     for t in range(steps):
         observed[t] = env.observe()
-        now = observation[t]
+        now = torch.from_numpy(observed[t])
         if t % hold == 0:
             if adversary is not None:
-                push[t // hold] = adversary(now)
-            bounded = push[t // hold].clamp(-1, 1).numpy()
-        action[t] = chosen = controller(now)
-        for column, new in zip(results, env.step(chosen.numpy(), bounded, strength), strict=True):
+                pushes[t // hold] = adversary(now).numpy()
+            bounded = _bounded(pushes[t // hold])
+        actions[t] = chosen = controller(now).numpy()
+        for column, new in zip(results, env.step(chosen, bounded, strength), strict=True):
             column[t] = new
     observed[steps] = env.observe()
     reward /= env.best_reward
@@ -79,3 +81,23 @@ def collect(
         terminated.view(held).any(1),
         truncated.view(held).any(1),
     )
+
+
+@torch.no_grad()
+def fly_episode(
+    env: TwoPlayerEnv, controller: Actor, adversary: Actor | None, strength: float
+) -> tuple[float, int]:
+    """The return and the steps of the next episode of a single environment."""
+    total, steps, push = 0.0, 0, np.zeros((1, env.push_size), np.float32)
+    while True:
+        now = torch.from_numpy(env.observe())
+        if adversary is not None and steps % env.push_hold == 0:
+            push = _bounded(adversary(now).numpy())
+        reward, terminated, truncated = env.step(controller(now).numpy(), push, strength)
+        total, steps = total + reward.item(), steps + 1
+        if terminated.item() or truncated.item():
+            return total, steps
+
+
+def _bounded(push: Floats32) -> Floats32:
+    return np.minimum(np.maximum(push, -1), 1)

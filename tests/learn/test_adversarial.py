@@ -1,5 +1,7 @@
 """PPO and the adversarial trainer, on an environment whose answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ import torch
 from harness.learn.adversarial import PHASE, StrengthControl, TrainingSetup, reinforce
 from harness.learn.checkpoint import Checkpointed
 from harness.learn.networks import Normaliser, network
-from harness.learn.ppo import VALUE_RANGE, PpoSettings, advantages
+from harness.learn.ppo import VALUE_RANGE, PpoPlayer, PpoSettings, advantages
 from harness.learn.recipes import METHODS, PidAdversaries, ReinforcementRecipe
 from harness.learn.rollout import Rollout, StepResult, collect
 from harness.learn.session import TrainingSession
@@ -40,12 +42,24 @@ class Aim(Checkpointed):
         return StepResult(1 - miss, never, never)
 
 
-def train(folder, algorithm, iterations, return_share=0.7, **adversary):
+class SingleAim(Aim):
+    """Its episodes fail after 8 steps."""
+
+    envs, steps = 1, 0
+
+    def step(self, action, push, strength):
+        self.steps += 1
+        result = super().step(action, push, strength)
+        return result._replace(reward=np.ones(1), terminated=np.array([self.steps % 8 == 0]))
+
+
+def train(folder, algorithm, iterations, return_share=0.7, single=None, **adversary):
     tuned = PidAdversaries(count=2, target="both", return_share=return_share, **adversary)
     steps = iterations * 16 * Aim.envs
     recipe = ReinforcementRecipe(algorithm=algorithm, steps=steps, envs=Aim.envs, learning_rate=1)
     session = TrainingSession(None, 0, folder, quiet=True)
     actor, setup = network(1, 1, hidden=16), TrainingSetup(Aim, 16, 16, PPO, PPO)
+    setup = replace(setup, new_single_env=single)
     reinforce(session, recipe, actor, setup, METHODS[algorithm].default_adversaries(tuned))
     return actor, session.curves[PHASE]
 
@@ -86,6 +100,16 @@ def test_each_rival_has_its_schedule_and_its_rollouts(
     assert column(rows, "strength_1") == pytest.approx(strengths)
     assert sum(name.startswith("strength") for name in rows[0]) == adversaries
     assert rows[0]["steps"] == rollouts * 16 * Aim.envs
+
+
+def test_as_published_a_whole_episode_sets_the_strength_and_the_controller_learns_last(
+    tmp_path, monkeypatch
+):
+    learners = []
+    monkeypatch.setattr(PpoPlayer, "update", lambda _, rollout, *__: learners.append(rollout))
+    _, rows = train(tmp_path, "raearl", 1, single=SingleAim)
+    assert rows[0]["return_share"] == 8 / 16
+    assert [len(each.action) for each in learners] == [8, 8, 16]  # an adversary holds each push
 
 
 def test_a_mirror_is_one_update_behind():

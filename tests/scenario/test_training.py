@@ -24,7 +24,8 @@ def recipe(scenario, *sets, on_rig=False, **keys):
 def test_each_recipe_has_every_value_and_can_be_read_back(name):
     scenario = load_scenario(name)
     for default in TASKS[scenario.task].recipes():
-        assert {key for key, value in default if value is None} <= {"start_from", "adversary"}
+        unset = {key for key, value in default if value is None}
+        assert unset <= {"start_from", "adversary", "ppo"}
         assert recipe_for(scenario, RecipeOverrides(**plain(default))) == default
 
 
@@ -70,7 +71,7 @@ def test_a_bad_recipe_is_refused_at_its_line(tmp_path, keys, message):
 
 
 def test_a_copy_of_a_scenario_keeps_only_the_keys_that_were_written():
-    scenario = load_scenario("mujoco_pendulum")
+    scenario = load_scenario("mujoco_pendulum", ["controllers.raearl={train: {steps: 50000}}"])
     copy = changed(scenario, {"controllers.raearl.train.algorithm": "sac"})
     assert plain(copy.controllers["raearl"].train) == {"algorithm": "sac", "steps": 50_000}
 

@@ -1,18 +1,20 @@
 """A batch of Gymnasium environments, with a scenario's mass errors, noise and forces on top.
 
-Rewards and terminations are Gymnasium's own. Its wrappers are left off, which leaves MuJoCo's
-physics as most of the cost of a step.
+Rewards and terminations are Gymnasium's own. Its wrappers are left off, and where `rules` knows
+the environment, so is its `step`. That leaves MuJoCo's physics as most of the cost.
 """
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from harness.core.arrays import Bools, Floats, Floats32, Ints
+from harness.core.arrays import Array, Bools, Floats, Floats32, Ints
 from harness.core.errors import InputError, require_extra, suggest
 from harness.scenario.draw import Episodes
+from harness.tasks.gymnasium.rules import RULES
 from harness.tasks.gymnasium.scenario import GymnasiumScenario
 
 FORCE_AXES = [0, 2]  # x and z, the plane that the benchmark's models move in
@@ -72,16 +74,25 @@ def make_environment(name: str) -> Any:
 class Environment:
     """One environment, which runs episode after episode."""
 
-    def __init__(self, scenario: GymnasiumScenario) -> None:
+    def __init__(self, scenario: GymnasiumScenario, *, euler: bool = False) -> None:
+        """With `euler`, MuJoCo integrates by Euler's method, whatever the model asks for."""
         self.gym = make_environment(scenario.env)
         self._mujoco = hasattr(self.gym, "model") and hasattr(self.gym, "data")
         self._scaled = self._bodies("mass.bodies", scenario.mass.bodies if scenario.mass else ())
         pushed = self._bodies("pushed_bodies", scenario.pushed_bodies)
-        self._pushed = np.repeat(pushed, len(FORCE_AXES)), np.tile(FORCE_AXES, len(pushed))
+        self._pushed = (6 * pushed[:, None] + FORCE_AXES).ravel()  # a body has 3 torques too
         self._factors = (1.0, 1.0)
         if self._mujoco:
-            self._nominal = self.gym.model.body_mass.copy(), self.gym.model.body_inertia.copy()
-            self._forces = self.gym.data.xfrc_applied
+            import mujoco
+
+            model, data = self.gym.model, self.gym.data
+            if euler:
+                model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+            self._nominal = model.body_mass.copy(), model.body_inertia.copy()
+            self._forces, self._controls = data.xfrc_applied.reshape(-1), data.ctrl
+            self._physics = partial(mujoco.mj_step, model, data, self.gym.frame_skip)
+            fields = RULES[scenario.env].fields if scenario.env in RULES else ()
+            self.state = [getattr(data, name).reshape(-1) for name in fields]  # live views
 
     def start(self, met: Conditions) -> Floats:
         """Begin an episode, and return its first observation."""
@@ -90,29 +101,40 @@ class Environment:
             self._scale(met.mass_factors)
         if met.action_share or met.observation_noise or met.force_n:
             self._random = np.random.default_rng([met.seed, 1])  # apart from the reset's draws
-        return self._sensed(self.gym.reset(seed=met.seed)[0])
+        return self.sensed(self.gym.reset(seed=met.seed)[0])
 
     def step(self, action: Floats32, force_n: Floats | None) -> tuple[Floats, float, bool, bool]:
         """The observation, the reward, and whether the episode terminated or was truncated."""
+        observation, reward, terminated, truncated, _ = self.gym.step(
+            self._disturb(action, force_n)
+        )
+        return self.sensed(observation), reward, terminated, truncated
+
+    def simulate(self, action: Floats32, force_n: Floats | None) -> Array:
+        """Only the physics of a step. Returns the action as the noise left it."""
+        self._controls[:] = applied = self._disturb(action, force_n)
+        self._physics()
+        return applied
+
+    def _disturb(self, action: Floats32, force_n: Floats | None) -> Array:
         met = self._met
         if met.action_share:
             space = self.gym.action_space
             draw = self._random.uniform(space.low, space.high)
             action = action + met.action_share * (draw - action)
         if met.force_n:
-            draw = self._random.uniform(-met.force_n, met.force_n, len(self._pushed[0]))
+            draw = self._random.uniform(-met.force_n, met.force_n, len(self._pushed))
             force_n = draw if force_n is None else force_n + draw
         if force_n is not None:
             self._forces[self._pushed] = force_n
-        observation, reward, terminated, truncated, _ = self.gym.step(action)
-        return self._sensed(observation), reward, terminated, truncated
+        return action
 
     @property
     def blew_up(self) -> bool:
         """Whether MuJoCo warned in this episode. It then starts over or drops forces, silently."""
         return self._mujoco and bool(self.gym.data.warning.number.any())
 
-    def _sensed(self, observation: Floats) -> Floats:
+    def sensed(self, observation: Floats) -> Floats:
         if deviation := self._met.observation_noise:
             return observation + self._random.normal(0, deviation, len(observation))
         return observation
@@ -140,8 +162,9 @@ class Environment:
 class GymnasiumWorld:
     """Environments stepped together. Actions are in the environment's own units."""
 
-    def __init__(self, scenario: GymnasiumScenario, size: int) -> None:
-        self.environments = [Environment(scenario) for _ in range(size)]
+    def __init__(self, scenario: GymnasiumScenario, size: int, *, euler: bool = False) -> None:
+        self.environments = [Environment(scenario, euler=euler) for _ in range(size)]
+        self._rules = RULES.get(scenario.env)
         first = self.environments[0].gym
         self.action_low, self.action_high = first.action_space.low, first.action_space.high
         self.timed = hasattr(first, "dt")
@@ -149,23 +172,35 @@ class GymnasiumWorld:
         self.force_size = len(scenario.pushed_bodies) * len(FORCE_AXES)
         self.observation = np.zeros((size, *first.observation_space.shape), np.float32)
         self.steps = np.zeros(size, np.int64)
+        self._noisy = np.zeros(size, bool)  # where observations are
         self._max_steps = scenario.max_steps
 
     def start(self, row: int, met: Conditions) -> None:
         self.observation[row] = self.environments[row].start(met)
         self.steps[row] = 0
+        self._noisy[row] = met.observation_noise > 0
 
     def step(
         self, rows: Ints, action: Floats32, force_n: Floats | None = None
     ) -> tuple[Floats, Bools, Bools]:
         """Step some environments; returns their rewards, terminations and truncations."""
-        bounded = np.clip(action, self.action_low, self.action_high)
+        bounded = np.minimum(np.maximum(action, self.action_low), self.action_high)
         forces = [None] * len(rows) if force_n is None else force_n
-        results = [
-            self.environments[row].step(one, force)
-            for row, one, force in zip(rows.tolist(), bounded, forces, strict=True)
-        ]
-        observation, reward, terminated, truncated = map(np.array, zip(*results, strict=True))
+        chosen = [self.environments[row] for row in rows.tolist()]
+        self.steps[rows] = steps = self.steps[rows] + 1
+        truncated = steps >= self._max_steps
+        if self._rules is None:
+            results = map(Environment.step, chosen, bounded, forces)
+            observation, reward, terminated, cut = map(np.array, zip(*results, strict=True))
+            truncated |= cut
+        else:
+            before = np.array([each.state[0][0] for each in chosen])
+            applied = np.array(list(map(Environment.simulate, chosen, bounded, forces)))
+            state = np.concatenate([part for each in chosen for part in each.state])
+            state = state.reshape(len(rows), -1)
+            speed = (state[:, 0] - before) * self.step_hz
+            observation, reward, terminated = self._rules.outcome(state, speed, applied)
+            for index in self._noisy[rows].nonzero()[0]:
+                observation[index] = chosen[index].sensed(observation[index])
         self.observation[rows] = observation
-        self.steps[rows] += 1
-        return reward, terminated, (truncated | (self.steps[rows] >= self._max_steps)) & ~terminated
+        return reward, terminated, truncated & ~terminated

@@ -51,13 +51,14 @@ class GymnasiumTrainingEnv:
         target: Target = "motors",
         blend: bool = False,
         randomise: bool = False,
+        euler: bool = False,
     ) -> None:
         if target != "motors" and not scenario.pushed_bodies:
             raise InputError(
                 "an adversary that pushes on the body needs `pushed_bodies` in the scenario; "
                 "or set its target to motors"
             )
-        self.world = GymnasiumWorld(scenario, envs)
+        self.world = GymnasiumWorld(scenario, envs, euler=euler)
         self.envs, self.best_reward = envs, scenario.best_reward
         self.observation_size = self.world.observation.shape[1]
         self.action_size = len(self.world.action_low)
@@ -84,7 +85,7 @@ class GymnasiumTrainingEnv:
     def step(self, action: Floats32, push: Floats32, strength: float) -> StepResult:
         if np.isnan(action).any():
             raise RigError("training diverged: an action is NaN; try a lower learning_rate")
-        action, force_n = np.clip(action, -1, 1), None
+        action, force_n = np.minimum(np.maximum(action, -1), 1), None
         if self._motor_pushes:
             share = strength * self._adversary.action_pct / 100
             action = action + share * (push[:, : self._motor_pushes] - action * self._blend)
@@ -92,7 +93,7 @@ class GymnasiumTrainingEnv:
             force_n = push[:, self._motor_pushes :] * np.float64(strength * self._adversary.force_n)
         self._history.append((self.middle + self.half_span * action, force_n))
         reward, terminated, truncated = self.world.step(self._rows, *self._history[-1])
-        for row in np.flatnonzero(terminated | truncated).tolist():
+        for row in (terminated | truncated).nonzero()[0].tolist():
             self._start(row)
         return StepResult(reward.astype(np.float32), terminated, truncated)
 

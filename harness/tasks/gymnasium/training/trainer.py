@@ -14,6 +14,7 @@ from harness.learn.dual.trainer import new_blend, train_detector_and_gate
 from harness.learn.networks import network
 from harness.learn.offpolicy.learner import ALGORITHMS
 from harness.learn.offpolicy.player import ReplaySettings
+from harness.learn.perceptron_ppo import PerceptronPlayer
 from harness.learn.policy_folder import TrainingResult, load_weights
 from harness.learn.ppo import PpoSettings
 from harness.learn.session import TrainingSession
@@ -25,7 +26,8 @@ from harness.tasks.gymnasium.training.environment import (
 )
 from harness.tasks.gymnasium.training.recipes import GymnasiumDualRecipe, GymnasiumRecipe
 
-HORIZON, OFF_POLICY_HORIZON, EVALUATION_STEPS = 128, 32, 64
+OFF_POLICY_HORIZON = 32
+ADVERSARY_EPOCHS, ADVERSARY_EXPLORATION = 4, 0.6
 RANDOM_STEPS = 2000  # off-policy: uniform actions fill the replay buffer first
 PERIOD_STEPS, GUST_STEPS, FLIGHT_STEPS = 100, (1, 20), 400  # of the dual policy's disturbances
 
@@ -36,7 +38,7 @@ def train_actor(session: TrainingSession, recipe: GymnasiumRecipe) -> TrainingRe
     actor = network(env.observation_size, env.action_size)
     if recipe.start_from:
         load_weights(actor, recipe.start_from)
-    reinforce(session, recipe, actor, _setup(scenario, recipe), recipe.adversary)
+    reinforce(session, recipe, actor, training_setup(scenario, recipe), recipe.adversary)
     flown = actor if recipe.update_rule == "ppo" else nn.Sequential(actor, nn.Tanh())
     graph = policy_graph(Memoryless(flown), env)
     return TrainingResult(graph, actor.state_dict(), recipe, {"env": scenario.env})
@@ -44,7 +46,7 @@ def train_actor(session: TrainingSession, recipe: GymnasiumRecipe) -> TrainingRe
 
 def train_dual(session: TrainingSession, recipe: GymnasiumDualRecipe) -> TrainingResult:
     scenario = cast(GymnasiumScenario, session.scenario)
-    env, setup = GymnasiumTrainingEnv(scenario, 1, 0), _setup(scenario, recipe)
+    env, setup = GymnasiumTrainingEnv(scenario, 1, 0), training_setup(scenario, recipe)
     nominal, robust = (network(env.observation_size, env.action_size) for _ in range(2))
     # Each policy's action is bounded as it was in training, before the two are blended.
     bound = nn.Hardtanh() if recipe.update_rule == "ppo" else nn.Tanh()
@@ -62,6 +64,8 @@ def train_dual(session: TrainingSession, recipe: GymnasiumDualRecipe) -> Trainin
         session, recipe, robust, setup, recipe.adversary, phase="robust", after=player
     )
 
+    if not recipe.steps:  # untrained ones hardly push, yet their periods would count as disturbed
+        adversaries = []
     timing = PERIOD_STEPS, GUST_STEPS, FLIGHT_STEPS
     profile = DisturbanceProfile(setup.new_env, adversaries, recipe.adversary.max_strength, *timing)
     facts = train_detector_and_gate(session, blend, profile, recipe.dual)
@@ -69,18 +73,33 @@ def train_dual(session: TrainingSession, recipe: GymnasiumDualRecipe) -> Trainin
     return TrainingResult(graph, blend.state_dict(), recipe, {"env": scenario.env, **facts})
 
 
-def _setup(scenario: GymnasiumScenario, recipe: GymnasiumRecipe) -> TrainingSetup:
-    new_env = partial(
+def training_setup(scenario: GymnasiumScenario, recipe: GymnasiumRecipe) -> TrainingSetup:
+    new_envs = partial(
         GymnasiumTrainingEnv,
         scenario,
-        recipe.envs,
         target=recipe.adversary.target if recipe.adversary else "motors",
         blend=recipe.method.blend,
         randomise=bool(recipe.method.randomise),
+        euler=recipe.euler,
     )
-    if recipe.update_rule == "ppo":
-        ppo = PpoSettings(learning_rate=recipe.learning_rate, epochs=8, minibatch=512)
-        return TrainingSetup(new_env, HORIZON, EVALUATION_STEPS, ppo, replace(ppo, epochs=4))
+    new_env = partial(new_envs, recipe.envs)
+    if keys := recipe.ppo:
+        count = recipe.adversary.count if recipe.adversary else 1
+        ppo = PpoSettings(
+            learning_rate=recipe.learning_rate,
+            normalise_rewards=True,
+            **keys.model_dump(exclude={"horizon"}),
+        )
+        return TrainingSetup(
+            new_env,
+            keys.horizon,
+            scenario.max_steps,
+            ppo,
+            replace(ppo, epochs=ADVERSARY_EPOCHS, exploration=ADVERSARY_EXPLORATION),
+            ppo_player=PerceptronPlayer,
+            adversary_horizon=-(-keys.horizon // count),  # so an ensemble costs as much as one
+            new_single_env=partial(new_envs, 1),
+        )
     controller = ReplaySettings(
         replace(ALGORITHMS[recipe.update_rule], actor_rate=recipe.learning_rate),
         steps_per_update=2,
@@ -88,4 +107,4 @@ def _setup(scenario: GymnasiumScenario, recipe: GymnasiumRecipe) -> TrainingSetu
         random_start=not recipe.start_from,
     )
     adversary = replace(controller, steps_per_update=8, random_start=True)
-    return TrainingSetup(new_env, OFF_POLICY_HORIZON, EVALUATION_STEPS, controller, adversary)
+    return TrainingSetup(new_env, OFF_POLICY_HORIZON, 0, controller, adversary)

@@ -11,7 +11,7 @@ from tests.rigs.flying import fly
 
 @pytest.fixture(scope="module")
 def pendulum():
-    return load_scenario("mujoco_pendulum", ["max_steps=100", "success.steps=100"])
+    return load_scenario("mujoco_pendulum", ["max_steps=100", "success.steps=100", "gates=[]"])
 
 
 def steps_survived(scenario, folder, **recipe):
@@ -57,6 +57,12 @@ def test_only_domain_randomisation_sees_the_test_masses(pendulum, randomise):
     env = GymnasiumTrainingEnv(pendulum, 8, 0, randomise=randomise)
     masses = {each.gym.model.body_mass[1] for each in env.world.environments}
     assert (len(masses) > 1) == randomise
+
+
+def test_eulers_method_is_close_to_the_models_own(pendulum):
+    exact, euler = (cart_speed(pendulum, 1, [0], 0, euler=each) for each in (False, True))
+    assert euler != exact
+    assert euler == pytest.approx(exact, rel=0.05)
 
 
 def test_a_body_adversary_needs_bodies(pendulum):
