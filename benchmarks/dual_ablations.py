@@ -1,6 +1,6 @@
 """The tables of docs/results-rate.md, on a small budget: about eight CPU-minutes, one seed.
 
-    python -m benchmarks.dual_ablations [parts] [windows] [adversaries] [gymnasium]
+    python -m benchmarks.dual_ablations [parts] [windows] [adversaries]
 
 Trainings are kept in results/dual_ablations, and go on from there if they were interrupted.
 """
@@ -24,9 +24,7 @@ from harness.learn.dual.detector import Detector
 from harness.learn.dual.disturbances import DisturbanceProfile
 from harness.learn.policy_folder import TrainingResult, write_policy
 from harness.learn.session import TrainingSession
-from harness.rigs.base import make_rig
-from harness.scenario.draw import draw
-from harness.scenario.load import changed, load_scenario
+from harness.scenario.load import load_scenario
 from harness.scenario.training import RecipeOverrides
 from harness.tasks.rate.training import dual as rate
 from harness.tasks.rate.training.environment import RateEnvironment
@@ -121,34 +119,6 @@ def adversaries() -> Iterator[Row]:
         yield row(f"{label} alone", 0, algorithm=algorithm, plant_updates=0, learning_rate=1e-4)
 
 
-def gymnasium() -> Iterator[Row]:
-    conditions: dict[str, dict[str, Any]] = {
-        "calm": {},
-        "forces of ±3 N": {"noise.force_n": 3},
-        "±30 % mass": {"mass.factor": [{"uniform": [0.7, 1.3]}] * 2},
-        "observation noise of 0.02": {"noise.observation": 0.02},
-    }
-    yield ["Algorithm", *conditions]
-    for label, algorithm in ALGORITHMS.items():
-        folder = trained(
-            f"pendulum_{label}",
-            "mujoco_pendulum",
-            algorithm=algorithm,
-            steps=50_000,
-            adversary={"max_strength": 0.4},
-            dual={"logged_steps": 15_000, "detector_updates": 60, "gate_generations": 0},
-        )
-        row = [label]
-        for changes in conditions.values():
-            same = {"mass.grid": None, "episodes": EPISODES, "max_steps": 500, "success": {}}
-            flown = {"controllers": {"dual": {"policy": folder}}}
-            scenario = changed(load_scenario("mujoco_pendulum"), same | flown | changes)
-            with make_rig(scenario) as rig:
-                survived = rig.fly(draw(scenario), "dual").metrics["episode_steps"]
-            row.append(f"{survived.mean():.0f}")
-        yield row
-
-
 def print_table(rows: Iterable[Row]) -> None:
     for index, row in enumerate(rows):
         print(
@@ -159,7 +129,7 @@ def print_table(rows: Iterable[Row]) -> None:
 
 def main() -> None:
     torch.set_num_threads(1)
-    tables = {table.__name__: table for table in (parts, windows, adversaries, gymnasium)}
+    tables = {table.__name__: table for table in (parts, windows, adversaries)}
     for name in sys.argv[1:] or tables:
         print_table(tables[name]())
 
