@@ -13,7 +13,7 @@ best_reward: 9.36
 episodes: 100
 
 controllers:
-  raearl: {train: {algorithm: raearl, steps: 100000}}
-  ppo: {train: {algorithm: ppo, steps: 100000}}
+  raearl: {policy: raearl_double_pendulum}
 
-gates: []
+gates:
+  - {controller: raearl, metric: success_pct, min: 50.2}  # the paper's Table I

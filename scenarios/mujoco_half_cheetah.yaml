@@ -9,11 +9,11 @@ mass:
   grid: {low: 0.1, high: 1.9, count: 10}
 pushed_bodies: [torso, bfoot, ffoot]
 adversary: {force_n: 10, action_pct: 10}
-best_reward: 1.5
+best_reward: 5
 episodes: 100
 
 controllers:
-  raearl: {train: {algorithm: raearl, steps: 150000}}
-  ppo: {train: {algorithm: ppo, steps: 150000}}
+  raearl: {policy: raearl_half_cheetah}
 
-gates: []
+gates:
+  - {controller: raearl, metric: success_pct, min: 88.4}  # the paper's Table I

@@ -7,13 +7,14 @@ success: {steps: 500}
 mass:
   bodies: [torso, thigh]
   grid: {low: 0.1, high: 1.9, count: 10}
-pushed_bodies: [foot]
-adversary: {force_n: 10, action_pct: 10}
+pushed_bodies: [torso, foot]
+adversary: {force_n: 30, action_pct: 10}
 best_reward: 3
-episodes: 100
+episodes: 200
 
 controllers:
-  raearl: {train: {algorithm: raearl, steps: 150000}}
-  ppo: {train: {algorithm: ppo, steps: 150000}}
+  raearl: {policy: raearl_hopper}
 
-gates: []
+gates:
+  - {controller: raearl, metric: success_pct, min: 41.5}  # the paper's Table I
+  - {controller: raearl, metric: episode_return, min: 1200}  # standing still earns about 1,000

@@ -8,12 +8,12 @@ mass:
   bodies: [cart, pole]
   grid: {low: 0.1, high: 1.9, count: 10}
 pushed_bodies: [pole]
-adversary: {force_n: 5, action_pct: 10}
+adversary: {force_n: 30, action_pct: 10}
 best_reward: 1
-episodes: 100
+episodes: 2000  # the gate needs the whole interval above its limit
 
 controllers:
-  raearl: {train: {algorithm: raearl, steps: 50000}}
-  ppo: {train: {algorithm: ppo, steps: 50000}}
+  raearl: {policy: raearl_pendulum}
 
-gates: []
+gates:
+  - {controller: raearl, metric: success_pct, min: 78.0}  # the paper's Table I

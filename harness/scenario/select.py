@@ -1,6 +1,7 @@
 """Which scenarios a command line names."""
 
 import glob
+import importlib.util
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -14,7 +15,7 @@ from harness.scenario.reading import read_keys
 
 # Shipped scenarios that are not a check of what ships: an example for `fuzz` that is meant to
 # break, those that train first, and one that needs firmware.
-_LEFT_OUT_OF_ALL = ("robustness", "train_", "mujoco_", "autopilot_")
+_LEFT_OUT_OF_ALL = ("robustness", "train_", "autopilot_")
 # No airframe, rig or bench file has one of these.
 _SCENARIO_KEYS = ("extends", "controllers", "maneuver", "airframe", "episodes", "payload", "faults")
 _OUTPUT_MARKS = ("result.json", "request.yaml", ".claimed")  # of a folder that a command wrote
@@ -26,7 +27,11 @@ def select(sources: Sequence[str], every_shipped: bool, sets: Sequence[str]) -> 
     problems = []
     if every_shipped:
         every = shipped("scenario")
-        names += [path for name, path in every.items() if not name.startswith(_LEFT_OUT_OF_ALL)]
+        left_out: tuple[str, ...] = _LEFT_OUT_OF_ALL
+        if not all(map(importlib.util.find_spec, ("gymnasium", "mujoco"))):
+            print("Left out the mujoco_ scenarios, which need the extra `mujoco`.", file=sys.stderr)
+            left_out += ("mujoco_",)
+        names += [path for name, path in every.items() if not name.startswith(left_out)]
     for source in sources:
         try:
             path = locate("scenario", source)

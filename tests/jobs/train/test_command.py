@@ -224,7 +224,7 @@ def test_what_another_tasks_trainer_would_ignore_is_refused(cli, scenario, flags
 
 
 def test_a_mujoco_training_asks_for_both_of_its_extras_at_once(monkeypatch):
-    scenario = harness.load("mujoco_hopper")
+    scenario = harness.load("mujoco_hopper", {"controllers": {"raearl": {"train": {}}}})
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     for command in (check_controllers, harness.run):
         with pytest.raises(InputError, match=r"\[train,mujoco\]"):

@@ -14,7 +14,7 @@ from harness.scenario.training import RecipeOverrides
 
 # Episodes so short that some end, and others are under way, at each interruption.
 RATE = ("train_dual_nf1", ["maneuver.duration_s=0.21", "settle_s=0"])
-PENDULUM = ("mujoco_pendulum", ["max_steps=20", "success={}"])
+PENDULUM = ("mujoco_pendulum", ["max_steps=20", "success={}", "gates=[]"])
 DELIVERY = ("delivery", [])
 WARM = {"envs": 4, "warm_start_steps": 700, "plant_updates": 1}
 DUAL = {"robust_steps": 600, "logged_steps": 1, "detector_updates": 2, "gate_generations": 0}

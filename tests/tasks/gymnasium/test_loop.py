@@ -9,6 +9,7 @@ from harness.core.errors import InputError
 from harness.rigs.base import make_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import from_data, load_scenario, to_yaml
+from harness.scenario.select import select
 from harness.tasks.gymnasium.world import Conditions, Environment, conditions
 from tests.rigs.flying import fly, write_graph
 
@@ -179,8 +180,8 @@ def test_survival_may_be_the_only_gate_where_doing_nothing_falls(pendulum):
 
 
 def test_an_observation_that_is_not_finite_is_a_loss_even_on_the_last_step(pendulum, monkeypatch):
-    scenario = pendulum(max_steps=1, success={"steps": 1})
-    monkeypatch.setattr(Environment, "step", lambda *_: (np.full(4, np.nan), 1.0, False, False))
+    scenario = swinging(pendulum, max_steps=1, success={"steps": 1})
+    monkeypatch.setattr(Environment, "step", lambda *_: (np.full(3, np.nan), 1.0, False, False))
     flights = fly(scenario)
     assert flights.diverged.all()
     assert not flights.metrics["success_pct"].any()
@@ -211,3 +212,10 @@ def test_bodies_whose_masses_nothing_changes_are_refused(tmp_path):
         load_scenario(file)
     assert load_scenario(file, ["mass.factor=2"]).mass.factor == 2
     assert load_scenario("mujoco_hopper", ["mass.grid=null"]).mass.grid is None
+
+
+def test_all_scenarios_include_mujocos_only_where_it_is_installed(monkeypatch, capsys):
+    assert "mujoco_hopper" in [each.name for each in select([], True, [])]
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    assert "mujoco_hopper" not in [each.name for each in select([], True, [])]
+    assert "Left out the mujoco_ scenarios" in capsys.readouterr().err

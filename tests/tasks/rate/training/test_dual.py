@@ -21,7 +21,7 @@ torch.set_num_threads(1)
             ["warm_start_steps=1", "dual.robust_steps=400", "envs=8", "plant_updates=1"],
             ["maneuver.duration_s=1.1"],
         ),
-        ("mujoco_pendulum", "dual", ["envs=2", "dual.gate=mlp", "adversary.count=2"], []),
+        ("mujoco_pendulum", "dual", ["envs=2", "dual.gate=mlp", "adversary.count=2"], ["gates=[]"]),
     ],
 )
 def test_training_gives_an_ordinary_policy(cli, monkeypatch, scenario, algorithm, recipe, fly_sets):
