@@ -18,7 +18,7 @@ from harness.learn.perceptron_ppo import PerceptronPlayer
 from harness.learn.policy_folder import TrainingResult, load_weights
 from harness.learn.ppo import PpoSettings
 from harness.learn.session import TrainingSession
-from harness.tasks.gymnasium.scenario import GymnasiumScenario
+from harness.tasks.gymnasium.scenario import EnvironmentNoise, GymnasiumScenario
 from harness.tasks.gymnasium.training.environment import (
     GymnasiumTrainingEnv,
     Memoryless,
@@ -60,8 +60,9 @@ def train_dual(session: TrainingSession, recipe: GymnasiumDualRecipe) -> Trainin
     player, _ = reinforce(session, recipe, nominal, setup, None, phase="nominal")
     if not loaded:
         robust.load_state_dict(nominal.state_dict())
+    pushed = training_setup(scenario, recipe, pushes=True)
     _, adversaries = reinforce(
-        session, recipe, robust, setup, recipe.adversary, phase="robust", after=player
+        session, recipe, robust, pushed, recipe.adversary, phase="robust", after=player
     )
 
     if not recipe.steps:  # untrained ones hardly push, yet their periods would count as disturbed
@@ -73,13 +74,19 @@ def train_dual(session: TrainingSession, recipe: GymnasiumDualRecipe) -> Trainin
     return TrainingResult(graph, blend.state_dict(), recipe, {"env": scenario.env, **facts})
 
 
-def training_setup(scenario: GymnasiumScenario, recipe: GymnasiumRecipe) -> TrainingSetup:
+def training_setup(
+    scenario: GymnasiumScenario, recipe: GymnasiumRecipe, *, pushes: bool = False
+) -> TrainingSetup:
+    """With `pushes`, episodes have the scenario's `noise.force_n`, but no other of its tests."""
+    if pushes:
+        noise = EnvironmentNoise(force_n=scenario.noise.force_n)
+        scenario = scenario.model_copy(update={"mass": None, "noise": noise})
     new_envs = partial(
         GymnasiumTrainingEnv,
         scenario,
         target=recipe.adversary.target if recipe.adversary else "motors",
         blend=recipe.method.blend,
-        randomise=bool(recipe.method.randomise),
+        randomise=pushes or bool(recipe.method.randomise),
         euler=recipe.euler,
     )
     new_env = partial(new_envs, recipe.envs)

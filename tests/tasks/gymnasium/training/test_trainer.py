@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from harness.jobs.train.job import request_for, train
 from harness.scenario.load import changed, load_scenario
 from harness.scenario.training import RecipeOverrides
 from harness.tasks.gymnasium.training.environment import GymnasiumTrainingEnv
+from harness.tasks.gymnasium.world import Conditions
 from tests.rigs.flying import fly
 
 
@@ -68,3 +71,22 @@ def test_eulers_method_is_close_to_the_models_own(pendulum):
 def test_a_body_adversary_needs_bodies(pendulum):
     with pytest.raises(InputError, match="pushed_bodies"):
         GymnasiumTrainingEnv(changed(pendulum, {"pushed_bodies": []}), 1, 0, target="body")
+
+
+def test_of_a_dual_policy_only_the_robust_half_meets_pushes_and_neither_the_other_tests(
+    pendulum, tmp_path, monkeypatch
+):
+    met = {}
+
+    def note(session, recipe, actor, setup, *_, phase, **__):
+        drawn = setup.new_env(0).world.environments[0]._met
+        met[phase] = replace(drawn, seed=0)
+        if phase == "robust":
+            raise KeyboardInterrupt
+        return None, []
+
+    monkeypatch.setattr("harness.tasks.gymnasium.training.trainer.reinforce", note)
+    noisy = changed(pendulum, {"noise": {"force_n": 3, "action_pct": 10, "observation": 0.1}})
+    with pytest.raises(KeyboardInterrupt):
+        train(request_for(noisy, RecipeOverrides(algorithm="dual", envs=1)), tmp_path, quiet=True)
+    assert met == {"nominal": Conditions(0), "robust": Conditions(0, force_n=3)}
