@@ -10,7 +10,7 @@ mass:
 pushed_bodies: [torso, foot]
 adversary: {force_n: 30, action_pct: 10}
 best_reward: 3
-episodes: 200
+episodes: 100
 
 controllers:
   raearl: {policy: raearl_hopper}

@@ -70,6 +70,14 @@ def test_a_bad_recipe_is_refused_at_its_line(tmp_path, keys, message):
         load_scenario(path)
 
 
+def test_a_rival_without_a_pid_has_its_own_limit_on_the_pendulum():
+    limits = [
+        recipe("mujoco_pendulum", algorithm=name).adversary.max_strength
+        for name in ("rarl", "annealing", "raearl")
+    ]
+    assert limits[0] < limits[1] < limits[2] == 1
+
+
 def test_a_copy_of_a_scenario_keeps_only_the_keys_that_were_written():
     scenario = load_scenario("mujoco_pendulum", ["controllers.raearl={train: {steps: 50000}}"])
     copy = changed(scenario, {"controllers.raearl.train.algorithm": "sac"})

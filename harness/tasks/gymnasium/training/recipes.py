@@ -58,6 +58,14 @@ _TUNED: dict[str, Overrides] = {
         "ppo": {"exploration": 0.4, "discount": 0.98, "gae_lambda": 0.92},
     },
 }
+# With no PID to hold it back, the scenarios' full force can stop a controller from learning. Each
+# of these was the best of several on seed 100, which the table does not use.
+_MAX_STRENGTH = {
+    ("InvertedPendulum-v5", "rarl"): 0.2,
+    ("InvertedPendulum-v5", "annealing"): 0.5,
+    ("InvertedDoublePendulum-v5", "rarl"): 0.2,
+    ("InvertedDoublePendulum-v5", "annealing"): 0.4,
+}
 
 
 class GymnasiumRecipe(ReinforcementRecipe):
@@ -75,6 +83,8 @@ class GymnasiumRecipe(ReinforcementRecipe):
         chooses = self.adversary is not None and self.method.only_target is None
         if chooses and not scenario.pushed_bodies:
             return {**defaults, "adversary": {"target": "motors"}}
+        if strength := _MAX_STRENGTH.get((scenario.env, self.algorithm)):
+            return {**defaults, "adversary": {"max_strength": strength}}
         return defaults
 
     def train(self, session: "TrainingSession") -> "TrainingResult":
