@@ -75,7 +75,7 @@ def test_a_rival_without_a_pid_has_its_own_limit_on_the_pendulum():
         recipe("mujoco_pendulum", algorithm=name).adversary.max_strength
         for name in ("rarl", "annealing", "raearl")
     ]
-    assert limits[0] < limits[1] < limits[2] == 1
+    assert max(limits[:2]) < limits[2] == 1
 
 
 def test_a_copy_of_a_scenario_keeps_only_the_keys_that_were_written():

@@ -62,7 +62,7 @@ _TUNED: dict[str, Overrides] = {
 # of these was the best of several on seed 100, which the table does not use.
 _MAX_STRENGTH = {
     ("InvertedPendulum-v5", "rarl"): 0.2,
-    ("InvertedPendulum-v5", "annealing"): 0.5,
+    ("InvertedPendulum-v5", "annealing"): 0.2,  # 0.5 won there, but fails on most seeds
     ("InvertedDoublePendulum-v5", "rarl"): 0.2,
     ("InvertedDoublePendulum-v5", "annealing"): 0.4,
 }
