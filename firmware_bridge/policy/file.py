@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import onnxruntime
 
 FORMAT = 1
+ADAPTS, _LONGEST_ADAPTING_S = "adapts_s", 60
 REJECTED = "rejected"  # the folder of an export that did not pass, and the mark in its metadata
 NEGATE_YAW = np.array([1, 1, -1], np.float32)
 RATE_INPUTS = ("setpoint_dps", "gyro_dps")
@@ -65,6 +66,7 @@ class PolicyFile:
     session: Session  # ONNX Runtime on one CPU thread; threads may share it
     trained_for: Envelope = field(default_factory=dict)
     exported_for: Envelope = field(default_factory=dict)
+    adapts_s: float = 0.0  # of calm flight, in which it finds its gains
 
     @property
     def rejected(self) -> bool:
@@ -110,9 +112,22 @@ def open_policy(
     inputs = _input_widths(path, session, own_task, signature)
     outputs = _output_widths(path, session, own_task, signature, inputs)
     digest = hashlib.sha256(model).hexdigest()
-    stated = _loop_hz(path, metadata), _yaw_reversed(path, metadata)
-    envelopes = (read_envelope(path, metadata, key) for key in (TRAINED_FOR, EXPORTED_FOR))
-    return PolicyFile(path, model, digest, own_task, *stated, inputs, outputs, session, *envelopes)
+    stated = _number(path, metadata, "loop_hz", 8000), _yaw_reversed(path, metadata)
+    trained, exported = (read_envelope(path, metadata, key) for key in (TRAINED_FOR, EXPORTED_FOR))
+    adapts_s = _number(path, metadata, ADAPTS, _LONGEST_ADAPTING_S) or 0.0
+    return PolicyFile(
+        path,
+        model,
+        digest,
+        own_task,
+        *stated,
+        inputs,
+        outputs,
+        session,
+        trained,
+        exported,
+        adapts_s,
+    )
 
 
 def cpu_session(model: bytes) -> Session:
@@ -204,16 +219,18 @@ def _output_widths(
     return {name: widths[name] for name in (*wanted, *widths)}
 
 
-def _loop_hz(path: Path, metadata: dict[str, str]) -> float | None:
-    if "loop_hz" not in metadata:
+def _number(path: Path, metadata: dict[str, str], key: str, most: float) -> float | None:
+    if key not in metadata:
         return None
     try:
-        loop_hz = float(metadata["loop_hz"])
+        number = float(metadata[key])
     except ValueError:
-        loop_hz = math.nan
-    if not 0 < loop_hz <= 8000:
-        raise InputError(f"{path}: its loop_hz, '{metadata['loop_hz']}', is not a rate up to 8000")
-    return loop_hz
+        number = math.nan
+    if not 0 < number <= most:
+        raise InputError(
+            f"{path}: its {key}, '{metadata[key]}', is not a number above 0 and up to {most:g}"
+        )
+    return number
 
 
 def _yaw_reversed(path: Path, metadata: dict[str, str]) -> bool:

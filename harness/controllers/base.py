@@ -44,6 +44,7 @@ class Controller(ABC):
     """Flies a batch of aircraft, each by itself."""
 
     state: Floats32 | None = None  # what it remembers, [N, ...], if that can be seen
+    adapts_s = 0.0  # of calm flight that it needs to find its gains, before margins are measured
 
     def __init__(self, loop_hz: float) -> None:
         self.loop_hz = loop_hz

@@ -100,7 +100,7 @@ class OnnxController(Controller):
         super().__init__(loop_hz)
         self._inputs = [name for name in policy.inputs if name != "state"]
         self._output, self._state_size = next(iter(policy.outputs)), policy.inputs["state"]
-        self._run = run or policy.run
+        self._run, self.adapts_s = run or policy.run, policy.adapts_s
 
     def reset(self, observed: Observed) -> None:
         self.state = np.zeros((len(observed[self._inputs[0]]), self._state_size), np.float32)

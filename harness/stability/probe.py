@@ -54,6 +54,7 @@ class HoverLoop(Protocol):
 
     rate_dps: Floats32  # [N, axes], updated in place; for the height, the climb in cm/s
     setpoint_dps: Floats32
+    adapts_s: float  # that the controller needs to find its gains
 
     def command(self, tick: int) -> Floats32: ...
 
@@ -123,6 +124,14 @@ class Probe(ABC):
         kept = np.empty((window, 3, half, axes), np.float32)
         sent = np.empty((len(flown), 4), np.float32)
         with np.errstate(all="ignore"):  # an unstable loop may overflow
+            # It adapts to the added delay, which an aircraft has all along. The added gain comes
+            # suddenly, as it does with the throttle, or the controller would cancel and hide it.
+            lead, same = round(loop.adapts_s * self._loop_hz), np.ones_like(gain)
+            for tick in range(lead):
+                np.copyto(sent, loop.command(0))
+                if len(gain):
+                    _add_gain_and_delay(sent, trim, same, delay_ticks, past, tick)
+                loop.step(sent)
             for tick, row in enumerate(range(-first, window)):
                 if self._stop.is_set():
                     raise KeyboardInterrupt
@@ -132,7 +141,7 @@ class Probe(ABC):
                 if len(gain):
                     if self.is_free and tick == 0:
                         trim = sent.mean(1)
-                    _add_gain_and_delay(sent, trim, gain, delay_ticks, past, tick)
+                    _add_gain_and_delay(sent, trim, gain, delay_ticks, past, lead + tick)
                 _inject(sent, patterns, self._waves[tick])
                 loop.step(sent)
 

@@ -17,7 +17,7 @@ class GraphController(Controller):
 
     def __init__(self, policy: PolicyFile, loop_hz: float, code: LinkedCode) -> None:
         super().__init__(loop_hz)
-        self._policy, self._code = policy, code
+        self._policy, self._code, self.adapts_s = policy, code, policy.adapts_s
         self._widths = {name: width for name, width in policy.inputs.items() if name != "state"}
         self.has_extras = len(policy.outputs) > 2
 

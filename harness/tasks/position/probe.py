@@ -53,6 +53,8 @@ class PositionProbe(Probe):
 
 
 class _Hovering:
+    adapts_s = 0.0  # it has already settled when a trial begins
+
     def __init__(self, world: PositionWorld, controller: Controller) -> None:
         self._world, self._controller = world, controller
         self.rate_dps = np.zeros((len(world.episodes), len(FREE_AXES)), np.float32)

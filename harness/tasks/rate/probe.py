@@ -45,6 +45,7 @@ class _HeldStill:
         sticks = curve.nearest_sticks(asked_dps[:, None] * np.ones(3))
         self._asked_dps, self._asked_us = curve.setpoint_dps(sticks), (STICK_US * sticks).round()
         controller.reset(self._inputs)
+        self.adapts_s: float = getattr(controller, "adapts_s", 0)
 
     def command(self, tick: int) -> Floats32:
         inputs = self._inputs
