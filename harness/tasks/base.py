@@ -61,7 +61,8 @@ class Task:
     schema: type[Scenario]
     metrics: tuple[Metric, ...]  # the first is the headline
     tuning: TuningGoals | None = None  # needs the keys `latency_ms` and `payload.mass_g`
-    export_scenario: str | None = None  # the shipped one that checks an export, if none is named
+    # An export is checked in the first of these that it was trained for, or else in the last.
+    export_scenarios: tuple[str, ...] = ()
     export_metrics: tuple[str, ...] = ()  # which an export may not worsen; by default the headline
     key_conditions: tuple[str, ...] = ()  # keys that a report shows even at their defaults
     plant: str | None = None  # the kind, from `rigs.plants`, that a rig may supply to `fly`

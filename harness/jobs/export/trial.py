@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from firmware_bridge.policy.envelope import outside
 from firmware_bridge.policy.file import PolicyFile, Runner
 from harness.controllers.base import load_controller
 from harness.controllers.onnx import OnnxController
@@ -23,9 +24,14 @@ LOSS = 0.05
 def default_scenario(policy: PolicyFile, sets: Sequence[str]) -> Scenario:
     """Where a policy's export is flown, unless another scenario is named."""
     task = TASKS.get(policy.task)
-    if task is None or task.export_scenario is None:
+    if task is None or not task.export_scenarios:
         raise InputError(f"{policy.path}: say where to fly this {policy.task} policy: --scenario")
-    name = Located(task.export_scenario)
+
+    def suits(name: Located) -> bool:
+        return not outside(policy.trained_for, task.interface(load_scenario(name)).aircraft())
+
+    *special, usual = map(Located, task.export_scenarios)
+    name = next(filter(suits, special if policy.trained_for else ()), usual)
     # An earlier export stays for the propellers that it was made for.
     if policy.yaw_reversed and task.interface(load_scenario(name)).yaw_reversed is False:
         sets = ["airframe.yaw_reversed=true", *sets]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class DeliveryTask(Task):
     schema = DeliveryScenario
     metrics = METRICS
-    export_scenario = "delivery"
+    export_scenarios = ("delivery",)
     export_metrics = ("completion_pct", "completion_steps")
     plant = VELOCITIES
 

@@ -33,7 +33,7 @@ class PositionTask(Task):
     schema = PositionScenario
     metrics = METRICS + FREE_MARGIN_METRICS
     tuning = TuningGoals("position_rms_m", "m", "motor_activity", _steady(0))
-    export_scenario = "position_learned"
+    export_scenarios = ("position_learned",)
     export_metrics = ("position_rms_m", "motor_activity")
     window_metrics = ("position_rms_m", "estimate_rms_m", "position_max_m")
     plant = FLIGHT

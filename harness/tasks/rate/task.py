@@ -36,7 +36,7 @@ class RateTask(Task):
     tuning = TuningGoals(
         "mae_dps", "deg/s", "motor_activity", Invariant("oscillates", "oscillation_dps", 10)
     )
-    export_scenario = "payload_163g"
+    export_scenarios = ("many_quads", "payload_163g")
     export_metrics = ("mae_dps", "motor_activity")
     key_conditions = ("maneuver", "latency_ms")
     plant = MOTORS

@@ -10,8 +10,10 @@ import harness
 from firmware_bridge.policy.file import cpu_session, open_policy
 from firmware_bridge.runtimes import tensorrt as runtime_tensorrt
 from harness.controllers.compiler import c_compiler
+from harness.core.shipped import locate
 from harness.jobs.export import precision
 from harness.jobs.export.c.host import CompiledC
+from harness.jobs.export.trial import default_scenario
 from tests.firmware_bridge import graphs
 
 SHORT = ("--set", "episodes=32", "--set", "maneuver.duration_s=3", "--set", "gates=[]")
@@ -25,6 +27,13 @@ def export(cli, tmp_path):
         return result
 
     return run
+
+
+@pytest.mark.parametrize(
+    ("policy", "scenario"), [("raearl_general", "many_quads"), ("raearl_nf1", "payload_163g")]
+)
+def test_an_export_is_checked_on_aircraft_that_it_was_trained_for(policy, scenario):
+    assert default_scenario(open_policy(locate("policy", policy)), []).name == scenario
 
 
 def test_a_training_scenario_with_late_faults_can_check_an_export(export):
