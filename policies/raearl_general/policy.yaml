@@ -5,13 +5,14 @@ seed: 0
 recipe:
   algorithm: backprop
   seed: 0
-  steps: 240000000
-  learning_rate: 0.007
+  steps: 30000000
+  learning_rate: 0.002
+  start_from: raearl_general
   device: cpu
   envs: 384
   activity_ratio: 1.0
-  activity_per_s: 4.4
-  adaptive: true
+  activity_per_s: 4.7
+  adaptive: false
 trained_for:
   roll_authority_dps2:
   - 33300.0
@@ -20,8 +21,8 @@ trained_for:
   - 26000.0
   - 188000.0
   yaw_authority_dps2:
-  - 1990.0
-  - 39300.0
+  - 1720.0
+  - 62400.0
   rotor_lag_ms:
   - 10.0
   - 98.1
@@ -30,11 +31,11 @@ trained_for:
   - 5.94
 scenario: train_general
 cost:
-  steps: 240021504
-  cpu_s: 336.9
+  steps: 30007296
+  cpu_s: 64.9
 versions:
   quad-harness: 0.1.0
   torch: 2.13.0+cpu
-command: harness train train_general --algorithm backprop --steps 2.4e8 --recipe adaptive=true
-  --recipe activity_per_s=4.4 --recipe activity_ratio=1 --recipe learning_rate=0.007
-  --set episodes=32
+command: harness train train_general --algorithm backprop --steps 3e7 --init raearl_general
+  --recipe activity_per_s=4.7 --recipe activity_ratio=1 --recipe learning_rate=0.002
+  --set episodes=1

@@ -13,11 +13,15 @@ from harness.core.compiled import LANES
 from harness.scenario.draw import Episodes, draw
 from harness.tasks.rate.loop.fused import fly_betaflight
 from harness.tasks.rate.scenario import RateScenario
-from harness.tasks.rate.training.environment import ACTIVITY_COST_DPS, RateEnvironment
+from harness.tasks.rate.training.environment import (
+    ACTIVITY_COST_DPS,
+    HALF_REWARD_DPS,
+    RateEnvironment,
+)
 
 LEAST_ACTIVITY = 1.0  # full scales a second; without gyro noise, the defaults barely move
 USUAL_ACTIVITY = 4.0  # about theirs on NF1
-PRICE_RANGE = (0.005, 1.0)  # deg/s of error for one full scale a second of motor activity
+PRICE_RANGE = (0.005, 1.0)  # typical errors for one full scale a second of motor activity
 PUSHED_ALLOWANCE = 2  # an episode with an adversary may use this many budgets
 STEEPNESS = 6  # an episode's price grows with this power of its share of the budget
 
@@ -51,7 +55,7 @@ class ActivityBudget(nn.Module):
     """Prices motor activity so that it settles at `ratio` times a reference.
 
     The price is a Lagrange multiplier. With `per_s`, that is the reference for the batch's mean,
-    and each episode pays for the logarithm of its activity. Otherwise each episode has its own,
+    and each episode pays for the square root of its activity. Otherwise each episode has its own,
     from Betaflight's defaults, and pays more as it runs over, so that calm episodes cannot pay for
     noisy ones.
     """
@@ -75,7 +79,7 @@ class ActivityBudget(nn.Module):
 
     def prices(self, env: RateEnvironment) -> Tensor:
         recent = self.recent(env)
-        excess = np.exp((-1 if self.per_s else STEEPNESS) * (recent - np.median(recent)))
+        excess = np.exp((-0.5 if self.per_s else STEEPNESS) * (recent - np.median(recent)))
         scale = np.sqrt(np.median(self._allowed) / self._allowed)
         return torch.from_numpy(excess.clip(0.5, 40) * scale).float() * self.log_price.exp()
 
@@ -95,4 +99,5 @@ class FixedActivityPrice(ActivityBudget):
 
     def prices(self, env: RateEnvironment) -> Tensor:
         self.recent(env)
-        return self.log_price.fill_(math.log(ACTIVITY_COST_DPS)).exp()
+        # The loss counts in typical errors, and under pushes those halve the reward.
+        return self.log_price.fill_(math.log(ACTIVITY_COST_DPS / HALF_REWARD_DPS)).exp()

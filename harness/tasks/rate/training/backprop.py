@@ -16,13 +16,20 @@ from harness.learn.session import TrainingSession
 from harness.learn.soap import Soap
 from harness.tasks.rate.training.activity import ActivityBudget
 from harness.tasks.rate.training.exercises import WINDOW_S, Exercise
-from harness.tasks.rate.training.features import BeforeTick, FeatureEnv, FeatureEnvState, Flown
+from harness.tasks.rate.training.features import (
+    GRADIENT_LIMIT,
+    BeforeTick,
+    FeatureEnv,
+    FeatureEnvState,
+    Flown,
+)
 from harness.tasks.rate.training.filters import FEATURES, ROTORS, STATE
 from harness.tasks.rate.training.handling import (
     LoopModel,
     margin_shortfall,
     overshoot_excess,
     unasked_lift,
+    undershoot_excess,
 )
 from harness.tasks.rate.training.policy import FoldedWeights, linear_gains
 from harness.tasks.rate.training.recipes import BackpropRecipe
@@ -32,13 +39,27 @@ SMOOTH_DPS, SMOOTH_ACTIVITY = 0.1, 0.3  # below these, an absolute value is roun
 WARM_UP_UPDATES = 20
 REFINING_RATE = 1e-3  # between the updates of reinforcement learning
 # Each in typical errors, for a shortfall of 1: a full scale of command, a whole margin or step.
-RECOVERY_COST, MARGIN_COST, EXERCISE_MARGIN_COST, OVERSHOOT_COST = 1, 0.7, 2, 14
-LIFT_COST = 30
+RECOVERY_COST, MARGIN_COST, EXERCISE_MARGIN_COST, OVERSHOOT_COST = 1, 0.7, 2, 130
+# Up to these a cost grows as a square, since the rules are about the worst aircraft and step.
+GRAVE_MARGIN_SHORTFALL, GRAVE_OVERSHOOT = 0.4, 0.14
+GRAVE_MARGIN_WEIGHT = 10
+LIFT_COST, UNDERSHOOT_COST = 30, 12
+AT_REST = 0.3  # a jump that begins with more than this share of it as error is no step from rest
+# The whole cost of overshoot would keep a new policy from learning to track. So it starts at this
+# share, and rises between these shares of the training.
+FIRST_STRICTNESS, STRICTER_BETWEEN = 0.12, (0.35, 0.7)
 SAMPLES = 6  # of the gains in a window
 FULL_WEIGHT_STEP_DPS = 8  # the error after a larger step counts in proportion to that step
 HOVER_WEIGHT = 0.3
 LINEAR_DPS = 100  # with a larger error the motors saturate, and margins mean little
 FORGETTING_SHARE = 0.01  # of the exercises, whose estimator starts again in each window
+
+
+def _huber(excess: Tensor, grave: float) -> Tensor:
+    """A cost whose slope rises from 0 to 1 as `excess` reaches `grave`."""
+    return nn.functional.smooth_l1_loss(
+        excess, torch.zeros_like(excess), reduction="none", beta=grave
+    )
 
 
 class _Flights(TypedDict):
@@ -51,8 +72,9 @@ class _Flights(TypedDict):
 class PlantGradient:
     """Improves an environment's policy, one window of flight at a time."""
 
-    def __init__(self, env: FeatureEnv, budget: ActivityBudget) -> None:
+    def __init__(self, env: FeatureEnv, budget: ActivityBudget, strictness: float = 1) -> None:
         self.env = env
+        self.strictness = strictness  # the share of the costs of steps that is charged
         self.network = env.policy.network
         self.budget = budget
         self.optimiser = Soap(self.network.parameters())
@@ -94,7 +116,8 @@ class PlantGradient:
         pushed: int = 0,
     ) -> dict[str, float]:
         """`pusher` acts on the last `pushed` episodes. Returns figures of the others."""
-        env = self.env
+        env, strictness = self.env, self.strictness
+        env.gradient_limit = strictness * GRADIENT_LIMIT
         if env.base.steps_left < self.ticks:
             env.restart()
         weights, first = self.network.weights(), env.base.steps_flown == 0
@@ -104,6 +127,7 @@ class PlantGradient:
         jumps = len(env.base.exercises)
         env.state[:jumps, STATE:][torch.rand(jumps) < FORGETTING_SHARE] = 0
         last_motors, throttle = env.motors.cpu().clone(), env.throttle.cpu().clone()
+        first_error_dps = torch.tensor(env.base.world.error_dps[:jumps])
         seen: list[Tensor] = []
         flown = env.fly(self.ticks, weights, self._before_tick(seen, pusher, strength, pushed))
         if not flown.error_dps[-1].isfinite().all():
@@ -114,10 +138,11 @@ class PlantGradient:
         activity = flown.motors.diff(dim=0, prepend=before) * env.base.loop_hz
         errors = (flown.error_dps.square() + SMOOTH_DPS**2).sqrt().mean(0).mean(1)
         activities = (activity.square() + SMOOTH_ACTIVITY**2).sqrt().mean(0).mean(1)
-        step_dps = self._steps(flown)
+        step_dps = self._steps(flown, first_error_dps)
+        undershoot = undershoot_excess(flown.error_dps[:, :jumps], step_dps)
         overshoot = overshoot_excess(flown.error_dps[:, :jumps], step_dps)
         margins = self._margin_shortfall(torch.stack(seen), weights, flown)
-        margin_costs = margins + 3 * margins * margins.clamp(max=0.5)
+        margin_costs = margins + GRAVE_MARGIN_WEIGHT * _huber(margins, GRAVE_MARGIN_SHORTFALL)
         lift = unasked_lift(flown.motors, throttle.maximum(env.throttle.cpu())[:, 0])
         recovery = shortfall(*lost_states(env.policy.filters, seen[-1]), weights)
         loss = (
@@ -126,7 +151,8 @@ class PlantGradient:
             + EXERCISE_MARGIN_COST * margin_costs[:jumps].sum()
             + LIFT_COST * lift.sum()
             # Of logarithms, because a wrong gain times a huge error would swamp all else.
-            + OVERSHOOT_COST * overshoot.log1p().sum()
+            + strictness * OVERSHOOT_COST * _huber(overshoot.log1p(), GRAVE_OVERSHOOT).sum()
+            + strictness * UNDERSHOOT_COST * undershoot.log1p().sum()
             + RECOVERY_COST * recovery.log1p().sum()
         )
         self.optimiser.zero_grad()
@@ -154,6 +180,8 @@ class PlantGradient:
         env = self.env
         push = np.zeros((env.envs, env.push_size), np.float32)
         strengths = strength * (np.arange(env.envs) >= env.envs - pushed)[:, None]
+        # A push after a jump of the sticks would pass for overshoot.
+        strengths[np.flatnonzero(env.base.exercises == Exercise.JUMP)] = 0
 
         def before_tick(tick: int, observed: Callable[[], Tensor]) -> None:
             if tick % -(-self.ticks // SAMPLES) == 0:
@@ -165,14 +193,15 @@ class PlantGradient:
 
         return before_tick
 
-    def _steps(self, flown: Flown) -> Tensor:
+    def _steps(self, flown: Flown, first_error_dps: Tensor) -> Tensor:
         """At each tick of the episodes whose sticks jump, the last step of each, or else 0."""
         jumping = torch.from_numpy(self.env.base.exercises == Exercise.JUMP)
         last = self._step_dps[: len(jumping)]
         changes = flown.setpoint_dps[:, : len(jumping)].diff(dim=0) * jumping[:, None]
         # A window holds one jump at most, and the axes that it leaves alone have no step.
         jumped = changes.ne(0).any(2, keepdim=True).cumsum(0) > 0
-        steps = torch.where(jumped, changes.sum(0), last)
+        sizes = changes.sum(0)
+        steps = torch.where(jumped, sizes * (first_error_dps.abs() < AT_REST * sizes.abs()), last)
         last[:] = steps[-1]
         return steps
 
@@ -184,6 +213,7 @@ class PlantGradient:
         scale = usual.clamp(typical / 2, typical * 10)
         jumping, weights = exercises == Exercise.JUMP, torch.ones(len(usual))
         step_dps = self._step_dps[:count].abs().amax(1).clamp(min=FULL_WEIGHT_STEP_DPS)
+        step_dps = step_dps.maximum(3 * errors[:count].detach())  # where it was not from rest
         scale[:count][jumping] = typical
         weights[:count] = torch.where(exercises == Exercise.HOVER, HOVER_WEIGHT, 1)
         weights[:count][jumping] = (FULL_WEIGHT_STEP_DPS / step_dps[jumping]) ** 0.7
@@ -214,4 +244,7 @@ def warm_start(session: TrainingSession, gradient: PlantGradient, recipe: Backpr
     for update in session.phase("warm start", updates, gradient.keep):
         cosine = 0.51 + 0.49 * math.cos(math.pi * update / updates)
         rate = recipe.learning_rate * min((update + 1) / WARM_UP_UPDATES, cosine)
+        first = 1 if recipe.start_from else FIRST_STRICTNESS
+        gradient.strictness = float(np.interp(update / updates, STRICTER_BETWEEN, (first, 1)))
         session.log(gradient.steps, **gradient.update(rate))
+    gradient.strictness = 1

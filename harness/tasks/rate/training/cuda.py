@@ -16,7 +16,6 @@ from harness.tasks.rate.loop.cuda import CudaWorld
 from harness.tasks.rate.loop.world import Row, rows_of
 from harness.tasks.rate.training.adjoint import GradientTape, step_back
 from harness.tasks.rate.training.features import (
-    GRADIENT_LIMIT,
     BeforeTick,
     FeatureEnv,
     FeatureEnvState,
@@ -54,7 +53,7 @@ class CudaFeatureEnv(FeatureEnv):
         return super().state_dict()
 
     def fly(self, ticks: int, weights: FoldedWeights, before_tick: BeforeTick) -> Flown:
-        tape = _CudaGradientTape(self, ticks, GRADIENT_LIMIT)
+        tape = _CudaGradientTape(self, ticks, self.gradient_limit)
         return self.fly_in_torch(tape, ticks, weights, before_tick)
 
 

@@ -27,6 +27,7 @@ from harness.tasks.rate.envelope import envelope
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.training.activity import FixedActivityPrice
 from harness.tasks.rate.training.backprop import (
+    FIRST_STRICTNESS,
     REFINING_RATE,
     WARM_UP_UPDATES,
     PlantGradient,
@@ -69,7 +70,8 @@ def train_dual(session: TrainingSession, recipe: RateDualRecipe) -> TrainingResu
     if not loaded:
         robust.load_state_dict(nominal.state_dict())
     env = new_env(robust, session.seed("robust", "gradient"), recipe.envs)
-    pushed = PlantGradient(env, FixedActivityPrice(1))
+    # Steps in calm air are the nominal policy's to fly.
+    pushed = PlantGradient(env, FixedActivityPrice(1), FIRST_STRICTNESS)
     _share_feedback_probes(nominal.network, pushed)
     _robust_warm_start(session, pushed, profile, recipe.dual.robust_steps)
     ensemble = recipe.adversary if budget else None

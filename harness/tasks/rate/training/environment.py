@@ -52,7 +52,7 @@ class RateEnvironment:
     """The episodes are never those that `run` scores. All of a batch end together.
 
     Without `randomise`, each range is held at its median. `varied` adds slow radio links
-    and exercises. `target` and `blend` say how an adversary's push acts.
+    and exercises, which may be `harsh`. `target` and `blend` say how an adversary's push acts.
     """
 
     def __init__(
@@ -63,6 +63,7 @@ class RateEnvironment:
         *,
         randomise: bool = True,
         varied: bool = False,
+        harsh: bool = False,
         plant: MotorPlant | None = None,
         target: Target = "both",
         blend: bool = False,
@@ -70,6 +71,7 @@ class RateEnvironment:
         self.scenario, self.envs, self.plant = as_policies_see(scenario), envs, plant
         self.loop_hz = scenario.loop_hz or DEFAULT_LOOP_HZ
         self._varied, self._target, self._blend = varied, target, blend
+        self._harsh = harsh
         self._random = np.random.default_rng(seed)
         self._fixed = {} if randomise else middle_of_ranges(scenario)
         self.restart()
@@ -80,7 +82,7 @@ class RateEnvironment:
         indices = self._random.integers(2**53, size=self.envs)
         self.episodes = draw(self.scenario, indices, training=True, overrides=self._fixed)
         if self._varied:
-            self.episodes = with_varied_conditions(self.episodes)
+            self.episodes = with_varied_conditions(self.episodes, self._harsh)
         self.world, self._step = start_world(
             self.episodes, self.loop_hz, self.plant, adversary=True
         )

@@ -18,10 +18,13 @@ from harness.tasks.rate.sticks.plan import StickPlan
 
 SLOW_LINK_SHARE = 0.15
 WINDOW_S = 0.096  # gradients reach this far back
-JUMPS, JUMP_DPS, LONGEST_DART_S = 14, (8, 800), 0.2
+JUMPS, JUMP_DPS, LONGEST_DART_S = 16, (8, 800), 0.2
+SLOW_JUMP_DPS = 400  # a jump of this size peaks after more than a window
 ROUGH_DPS2, ROUGH_HZ = (5, 3000), (0.5, 30)
-STILL_SHARE = 0.8  # of the episodes that jump have no turbulence, which would pass for overshoot
 NOISELESS_SHARE = 0.5
+# An estimator hears any delay, so its network must know what to do with all that a margin allows.
+LATE_MS = 12
+SHAKEN_DPS = 120  # RMS; one public log's unfiltered gyro has about 100
 _NOISES = (
     "noise.gyro_dps",
     "faults.vibration.gyro_dps",
@@ -40,15 +43,18 @@ class Exercise(IntEnum):
 def exercises(episodes: Episodes) -> Ints:
     """That of each of the first episodes. The others fly the scenario's own sticks."""
     count = len(episodes) // LANES // 3 * LANES
-    return np.digitize(uniform(episodes.key[:count], "exercise"), [0.55, 0.65])
+    return np.digitize(uniform(episodes.key[:count], "exercise"), [0.62, 0.7])
 
 
 def _log_uniform(draws: Floats, ends: tuple[float, float]) -> Floats:
     return np.asarray(ends[0] * (ends[1] / ends[0]) ** draws)
 
 
-def with_varied_conditions(episodes: Episodes) -> Episodes:
-    """A few episodes get a radio with down to a quarter of the frames, and exercises their air."""
+def with_varied_conditions(episodes: Episodes, harsh: bool = False) -> Episodes:
+    """A few episodes get a radio with down to a quarter of the frames, and exercises their air.
+
+    With `harsh`, some hovers are also far later, or shake far more, than the scenario's aircraft.
+    """
     key, exercise = episodes.key, np.full(len(episodes), -1)
     first = exercises(episodes)
     exercise[: len(first)] = first
@@ -57,11 +63,12 @@ def with_varied_conditions(episodes: Episodes) -> Episodes:
     changes = {"link_hz": episodes.value("link_hz") * share}
 
     def change(path: str, where: Bools, values: Floats | float) -> None:
-        changed = np.where(where[:, None], values, episodes.vector(path))
+        so_far = replace(episodes, drawn=episodes.drawn | changes)
+        changed = np.where(where[:, None], values, so_far.vector(path))
         changes.update({f"{path}.{axis}": changed[:, axis] for axis in range(3)})
 
     hovers = exercise == Exercise.HOVER
-    still = (exercise == Exercise.JUMP) & (uniform(key, "still") < STILL_SHARE)
+    still = exercise == Exercise.JUMP  # since turbulence would pass for overshoot
     axes = np.stack([uniform(key, f"rough {stick}") for stick in _STICKS], 1)
     rough_dps2 = _log_uniform(axes**0.6, ROUGH_DPS2) * [1, 1, 0.5] * hovers[:, None]
     change("airframe.turbulence.accel_dps2", hovers | still, rough_dps2)
@@ -69,7 +76,13 @@ def with_varied_conditions(episodes: Episodes) -> Episodes:
     change("airframe.turbulence.corner_hz", hovers, rough_hz)
     for path in _NOISES:
         change(path, (hovers | still) & (uniform(key, "noiseless") < NOISELESS_SHARE), 0)
-    changes["noise.motor_pct"] = episodes.value("noise.motor_pct") * ~still
+    for path in ("noise.motor_pct", "faults.wind.gust_mps"):
+        changes[path] = episodes.value(path) * ~still
+    if harsh:
+        which = hovers * (2.5 * uniform(key, "harsh") - 1.5)
+        changes["latency_ms"] = episodes.value("latency_ms") + LATE_MS * which.clip(0)
+        shaken_dps = SHAKEN_DPS * uniform(key, "shaken")[:, None] * axes
+        change("faults.vibration.gyro_dps", which < -1, shaken_dps)
     wash = "airframe.turbulence.wash_pct"
     changes[wash] = episodes.value(wash) * ~hovers
     return replace(episodes, drawn=episodes.drawn | changes)
@@ -86,11 +99,16 @@ def add_exercises(batch: Batch) -> Ints:
         uniform(key, "hovers") < 0.7, np.nan, 0.05 + 0.45 * uniform(key, "throttle")
     )
     darts, drawn = exercise == Exercise.DART, dict(episodes.drawn)
+    # An episode's jumps are alike in size, so what is left of one does not swamp the next.
+    boldness = 1.4 * uniform(key, "boldness") ** 1.3 - 0.15
+    slow = (_log_uniform(boldness, JUMP_DPS) / SLOW_JUMP_DPS).clip(max=1)
+    mixes = uniform(key, "mixes") * (1 - 0.6 * slow)
     for jump in range(JUMPS):
         path = f"maneuver.moves.{jump}"
         at_s = duration_s * (jump + 0.6 + 0.3 * uniform(key, f"{path} at")) / JUMPS
-        # Early in a window, so that the gradient sees what a jump leads to.
-        drawn[f"{path}.at_s"] = at_s // WINDOW_S * WINDOW_S + 0.002
+        # The gradient must see a peak and what led to it: a quick jump's start, or the braking.
+        early = 0.7 * slow * uniform(key, f"{path} early")
+        drawn[f"{path}.at_s"] = (at_s // WINDOW_S - early) * WINDOW_S + 0.002
         drawn[f"{path}.over_s"] = darts * LONGEST_DART_S * uniform(key, f"{path} over")
         drawn[f"{path}.throttle"] = throttle
         if jump % 2:
@@ -99,9 +117,8 @@ def add_exercises(batch: Batch) -> Ints:
             np.stack([uniform(key, f"{path} {what} {stick}") for stick in _STICKS], 1)
             for what in ("axis", "sign", "size", "also")
         )
-        moves = (axis == axis.max(1, keepdims=True)) | (also < 0.5 * uniform(key, "mixes")[:, None])
-        # Some episodes have only small jumps, which tell little about the aircraft.
-        size = (size * 1.35 - 0.1).clip(0, 1) * (3 * uniform(key, "boldness")).clip(max=1)[:, None]
+        moves = (axis == axis.max(1, keepdims=True)) | (also < mixes[:, None])
+        size = (boldness[:, None] + 0.3 * (size - 0.5)).clip(0, 1)
         size_dps = np.sign(sign - 0.5) * _log_uniform(size, JUMP_DPS) * moves
         size_dps[exercise == Exercise.HOVER] = 0
         sticks = episodes.scenario.rates.curve.nearest_sticks(size_dps)

@@ -32,7 +32,8 @@ from harness.tasks.rate.training.policy import (
 )
 
 PUSH_HOLD_S = 0.008
-GRADIENT_LIMIT = 0.5  # on a body rate; a lasting error of one sign on one axis gives a third
+# On a body rate. A lasting error on one axis gives a third, and a small step's overshoot far more.
+GRADIENT_LIMIT = 4.0
 
 # Called before each tick with its number, and with a function that gives what the policy observes.
 BeforeTick = Callable[[int, Callable[[], Tensor]], None]
@@ -64,6 +65,7 @@ class FeatureEnv:
     action_size = 3
     push_size = 7  # four motors, then three body torques
     best_reward = 1.0
+    gradient_limit = GRADIENT_LIMIT
 
     def __init__(self, base: RateEnvironment, policy: RatePolicy) -> None:
         self.base, self.policy, self.envs = base, policy, base.envs
@@ -188,7 +190,7 @@ class _CompiledWindow(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         matrices = _matrices(env.policy, FoldedWeights(*weights))
         record, world = env.record(ticks, matrices), env.base.world
-        tape = GradientTape(env.base, ticks, GRADIENT_LIMIT)
+        tape = GradientTape(env.base, ticks, env.gradient_limit)
         context.parts = matrices, record, tape
         record.inputs[0, :STATE], record.memory[:] = np.split(env.state.numpy().T, [STATE])
         errors = np.empty((ticks, env.envs, 3), np.float32)

@@ -15,7 +15,8 @@ from harness.sim.clock import physics_hz
 from harness.tasks.rate.training.filters import FEATURES, IDLE, MIX, STATE, design_filters
 
 # Training aims beyond 6 dB, 35° and 30 %, since a loss only makes a shortfall rare.
-GAIN_MARGIN_DB, PHASE_MARGIN_DEG, OVERSHOOT = 7.0, 41.0, 0.16
+GAIN_MARGIN_DB, PHASE_MARGIN_DEG, OVERSHOOT = 7.5, 44.0, 0.14
+REACHED = 0.95  # of a step, in the windows after that of its jump
 FREE_LIFT = 0.01  # of full scale
 _ROUNDNESS = 1.5  # of the region kept clear on a Nichols chart: 1 is a diamond, and 2 an ellipse
 _LOWEST_HZ, _HIGHEST_HZ, _FREQUENCIES = 0.4, 450, 52
@@ -92,9 +93,10 @@ def _plant_responses(episodes: Episodes, hz: Floats, loop_hz: float) -> tuple[Ar
     def rotor(key: str) -> Floats:
         return episodes.value(f"airframe.rotor.{key}")[:, None]
 
-    # A range of latency is itself a margin, so its upper half asks for no more.
+    # Latency above the scenario's median is itself a margin, and asks for no more.
     span = ranges(episodes.scenario).get("latency_ms")
-    latency_ms = episodes.value("latency_ms").clip(max=span.at(0.5) if span else np.inf)[:, None]
+    usual_ms = span.at(0.5) if span else episodes.scenario.latency_ms
+    latency_ms = episodes.value("latency_ms").clip(max=usual_ms)[:, None]
     dt = 1 / physics_hz(loop_hz)
     delay_s = dt * np.floor((latency_ms + rotor("delay_ms")) / 1000 / dt + 0.5)
     s = 2j * np.pi * hz
@@ -121,6 +123,16 @@ def overshoot_excess(error_dps: Tensor, step_dps: Tensor) -> Tensor:
     """
     per_step = torch.where(step_dps == 0, 0, step_dps.reciprocal())
     return ((-error_dps * per_step).amax(0) - OVERSHOOT).relu()
+
+
+def undershoot_excess(error_dps: Tensor, step_dps: Tensor) -> Tensor:
+    """Likewise, how far the peak is under `REACHED`, where the step is older than the window.
+
+    Without this, never arriving would be a cheap way not to overshoot.
+    """
+    per_step = torch.where(step_dps == 0, 0, step_dps.reciprocal())
+    older = (step_dps == step_dps[0]).all(0)
+    return ((error_dps * per_step).amin(0) - (1 - REACHED)).relu() * older
 
 
 def unasked_lift(motors: Tensor, throttle: Tensor) -> Tensor:

@@ -15,9 +15,11 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from firmware_bridge.policy.file import ADAPTS
 from harness.learn.checkpoint import read_tensors
 from harness.learn.policy_folder import load_weights, to_onnx, weights_file
 from harness.tasks.rate.training.estimator import (
+    ADAPTS_S,
     ESTIMATES,
     FOR_NETWORK,
     MEMORY,
@@ -255,7 +257,10 @@ class RatePolicy(nn.Module):
     def to_onnx(self) -> onnx.ModelProto:
         frozen = copy.deepcopy(self)
         frozen.add_module("network", self.network.frozen())
-        return rate_graph(frozen, self.state_size, self.loop_hz)
+        graph = rate_graph(frozen, self.state_size, self.loop_hz)
+        if self.estimator is not None:
+            graph.metadata_props.add(key=ADAPTS, value=str(ADAPTS_S))
+        return graph
 
 
 def load_policy(reference: str, loop_hz: float) -> RatePolicy:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 ENVS, WARM_START_STEPS = 384, 80_000_000
 WARM_START_RATE, FINE_TUNING_RATE = 1e-2, 1.5e-3
 FINE_TUNING_STEPS = 4_000_000
-GENERAL, TWIN_STEPS, TWIN_RATE = "raearl_general", 25_000_000, 4e-3
+GENERAL, TWIN_STEPS, TWIN_RATE = "raearl_general", 28_000_000, 4e-3
 
 
 def _is_twin(scenario: Scenario) -> bool:
@@ -166,12 +166,12 @@ RECIPES = (
     *(
         RateDualRecipe(
             algorithm=name,
-            warm_start_steps=8_000_000,
+            warm_start_steps=30_000_000,
             steps=400_000,
             learning_rate=1e-5,
             adversary=Adversaries(count=1, target="both"),
             dual=RateDualStages(
-                robust_steps=4_000_000,
+                robust_steps=12_000_000,
                 logged_steps=1_200_000,
                 detector_updates=1200,
                 gate_generations=2,

@@ -80,7 +80,9 @@ def _warm_started(session: TrainingSession, recipe: BackpropRecipe) -> PlantGrad
         from harness.tasks.rate.training.cuda import CudaFeatureEnv
 
         on_device = CudaFeatureEnv
-    base = RateEnvironment(scenario, recipe.envs, seed, varied=True, plant=session.plant)
+    base = RateEnvironment(
+        scenario, recipe.envs, seed, varied=True, harsh=policy.network.adaptive, plant=session.plant
+    )
     gradient = PlantGradient(on_device(base, policy), activity_budget(scenario, recipe))
     warm_start(session, gradient, recipe)
     return gradient

@@ -107,6 +107,19 @@ def test_the_estimator_finds_out_which_aircraft_it_has():
     assert np.median(found / response) == pytest.approx(1, rel=0.3)
 
 
+def test_its_measured_gain_margin_is_that_of_its_settled_gains():
+    """Given time to adapt to the added gain, it would seem to have twice as many decibels."""
+    sets = {"airframe": "five_inch", "latency_ms": 1, "maneuver.duration_s": 5, "episodes": 1}
+    scenario = harness.load(HOVER, sets | {"controllers": {"p": {"policy": "raearl_general"}}})
+    margin_db = harness.margins(scenario).flights["p"].metrics["gain_margin_db"][0]
+    env, network = flown("raearl_general", scenario, 1, 45)
+    observed = torch.from_numpy(env.observe())
+    gains = sum(linear_gains(observed, network.weights()))
+    loop, inner = LoopModel(env.base.episodes, 1000).response(observed[:, ROTORS].numpy(), gains)
+    inside, outside = (10 ** ((margin_db + more_db) / 20) * loop for more_db in (-3, 3))
+    assert margin_shortfall(inside, inner).max() < 1 < margin_shortfall(outside, inner).max()
+
+
 def test_after_a_wait_on_the_ground_it_takes_off_without_oscillating():
     """The ground holds it still, as if it were the weakest of aircraft."""
     scenario = harness.load(HOVER, {"airframe": "five_inch", "noise.gyro_dps": 1})
