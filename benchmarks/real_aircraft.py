@@ -3,12 +3,17 @@
     python -m benchmarks.real_aircraft LOG_OR_TWIN... [--policy POLICY] [--fine-tune] [--handling]
 
 A twin is a folder from `harness log fit`; a log is fitted first, and skipped if its twin is not
-valid. Each takes a few CPU-seconds, or some minutes with --fine-tune.
+valid. Each takes a few CPU-seconds, or some minutes with --fine-tune. With --keep FOLDER, the
+twins, policies and tunes that it makes stay there, and the next run uses those that are finished.
 """
 
 import argparse
+import json
+import shutil
 import tempfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,16 +27,27 @@ from harness.scenario.load import changed
 from harness.tasks.rate.scenario import Rates
 
 STEPS = {"kind": "steps", "sizes_dps": [10, 50, 200, 600]}
-HANDLING_EPISODES = 4
+HANDLING_EPISODES, ALLOWED_OVERSHOOT_PCT = 8, 30
 Row = dict[str, float]
 
 
-def twins(sources: list[Path], scratch: Path) -> Iterator[tuple[str, Scenario]]:
-    for number, source in enumerate(sources):
-        folder = source if source.is_dir() else harness.fit(source, out=scratch / str(number))[1]
+def made(job: Callable[..., object], folder: Path) -> Path:
+    """The output folder of a job, which is run unless it has finished there."""
+    result = folder / "result.json"
+    if not result.exists() or json.loads(result.read_bytes())["verdict"] == "error":
+        shutil.rmtree(folder, ignore_errors=True)
+        job(out=folder)
+    return folder
+
+
+def twins(sources: list[Path], work: Path) -> Iterator[tuple[str, Scenario, Path]]:
+    """Each valid twin, with a folder for what is made from it."""
+    for source in sources:
+        own = work / f"{source.stem}-{zlib.crc32(bytes(source.resolve())):08x}"
+        folder = source if source.is_dir() else made(partial(harness.fit, source), own / "twin")
         scenario = harness.load(folder / "scenario.yaml")
         if scenario.airframe.validated:
-            yield source.stem, scenario
+            yield source.stem, scenario, own
         else:
             print(f"| {source.stem}: no valid twin |")
 
@@ -56,26 +72,36 @@ def handling(scenario: Scenario, policy: str) -> Row:
     alone = {"controllers": {"policy": {"policy": policy}}, "episodes": HANDLING_EPISODES}
     margins = harness.margins(changed(scenario, alone))
     still = {"maneuver": STEPS, "rates": plain(Rates()), "airframe.turbulence.accel_dps2": 0}
-    steps = harness.run(changed(scenario, alone | still))
+    defaults = {"controllers.defaults": {"betaflight": "defaults"}}
+    steps = harness.run(changed(changed(scenario, alone | still), defaults))
+    overshoot_pct = metric(steps, "policy", "overshoot_pct")
+    allowed_pct = np.fmax(metric(steps, "defaults", "overshoot_pct"), ALLOWED_OVERSHOOT_PCT)
     return {
         "Gain margin, dB": metric(margins, "policy", "gain_margin_db").min(),
         "Phase margin, deg": metric(margins, "policy", "phase_margin_deg").min(),
-        "Overshoot, %": metric(steps, "policy", "overshoot_pct").max(),
+        "Overshoot, %": overshoot_pct.max(),
+        "Overshoot ÷ that allowed": (overshoot_pct / allowed_pct).max(),
     }
 
 
-def measure(scenario: Scenario, options: argparse.Namespace, scratch: Path) -> Row:
+def measure(scenario: Scenario, options: argparse.Namespace, folder: Path) -> Row:
     policy = options.policy
     rivals = {"flown": scenario.controllers["flown"], "policy": {"policy": policy}}
     if options.fine_tune:
-        policy = str(harness.train(scenario, init=policy, out=scratch / "policy")[1])
-        tune = harness.tune(scenario, out=scratch / "tune")[1]
-        rivals |= {"fine": {"policy": policy}, "tuned": {"betaflight": str(tune / "tune.txt")}}
+        train = partial(harness.train, scenario, init=policy)
+        policy = str(made(train, folder / f"from-{Path(policy).name}"))
+        tune = made(partial(harness.tune, scenario), folder / "tune") / "tune.txt"
+        if not tune.exists():
+            print("`harness tune` found no tune that keeps its rules, so the flown one stands in.")
+        # At the loop rate of the tune that flew, for which it was found.
+        tuned = {"betaflight": str(tune), "loop_hz": rivals["flown"].loop_hz}
+        rivals |= {"fine": {"policy": policy}, "tuned": tuned if tune.exists() else rivals["flown"]}
     record = harness.run(changed(scenario, {"controllers": rivals, "episodes": options.episodes}))
     row = {"Flown, deg/s": metric(record, "flown", "mae_dps").mean()}
     row |= versus(record, "policy", "Policy")
     if options.fine_tune:
         row |= versus(record, "fine", "Fine-tuned")
+        row |= versus(record, "tuned", "`harness tune`")
         errors = [metric(record, name, "mae_dps").mean() for name in ("tuned", "fine")]
         row["Fine-tuned: times lower than `harness tune`"] = errors[0] / errors[1]
         card = yaml.safe_load(Path(policy, "policy.yaml").read_text(encoding="utf-8"))
@@ -90,6 +116,7 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=16)
     parser.add_argument("--fine-tune", action="store_true", help="Also train and tune on each.")
     parser.add_argument("--handling", action="store_true", help="Add margins and overshoot.")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER")
     options = parser.parse_args()
 
     def show(name: str, cells: list[str]) -> None:
@@ -97,8 +124,8 @@ def main() -> None:
 
     rows: list[list[float]] = []
     with tempfile.TemporaryDirectory() as scratch:
-        for name, scenario in twins(options.sources, Path(scratch)):
-            row = measure(scenario, options, Path(scratch, f"twin-{len(rows)}"))
+        for name, scenario, folder in twins(options.sources, options.keep or Path(scratch)):
+            row = measure(scenario, options, folder)
             if not rows:
                 show("Twin", list(row))
                 show("---", ["---"] * len(row))
