@@ -5,24 +5,24 @@ seed: 0
 recipe:
   algorithm: backprop
   seed: 0
-  steps: 30000000
+  steps: 90000000
   learning_rate: 0.002
-  start_from: raearl_general
+  start_from: /tmp/outside/pol/g3
   device: cpu
-  envs: 384
+  envs: 768
   activity_ratio: 1.0
-  activity_per_s: 4.7
+  activity_per_s: 4.1
   adaptive: false
 trained_for:
   roll_authority_dps2:
-  - 33300.0
-  - 205000.0
+  - 31800.0
+  - 221000.0
   pitch_authority_dps2:
-  - 26000.0
-  - 188000.0
+  - 24300.0
+  - 200000.0
   yaw_authority_dps2:
-  - 1720.0
-  - 62400.0
+  - 1770.0
+  - 59200.0
   rotor_lag_ms:
   - 10.0
   - 98.1
@@ -31,11 +31,11 @@ trained_for:
   - 5.94
 scenario: train_general
 cost:
-  steps: 30007296
-  cpu_s: 64.9
+  steps: 90021888
+  cpu_s: 167.7
 versions:
-  quad-harness: 0.1.0
+  quad-harness: 0.2.0
   torch: 2.13.0+cpu
-command: harness train train_general --algorithm backprop --steps 3e7 --init raearl_general
-  --recipe activity_per_s=4.7 --recipe activity_ratio=1 --recipe learning_rate=0.002
-  --set episodes=1
+command: harness train train_general --algorithm backprop --steps 9e7 --init /tmp/outside/pol/g3
+  --recipe activity_per_s=4.1 --recipe activity_ratio=1 --recipe learning_rate=0.002
+  --recipe envs=768 --set episodes=1

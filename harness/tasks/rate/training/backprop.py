@@ -39,7 +39,7 @@ SMOOTH_DPS, SMOOTH_ACTIVITY = 0.1, 0.3  # below these, an absolute value is roun
 WARM_UP_UPDATES = 20
 REFINING_RATE = 1e-3  # between the updates of reinforcement learning
 # Each in typical errors, for a shortfall of 1: a full scale of command, a whole margin or step.
-RECOVERY_COST, MARGIN_COST, EXERCISE_MARGIN_COST, OVERSHOOT_COST = 1, 0.7, 2, 130
+RECOVERY_COST, MARGIN_COST, EXERCISE_MARGIN_COST, OVERSHOOT_COST = 1, 0.7, 4, 130
 # Up to these a cost grows as a square, since the rules are about the worst aircraft and step.
 GRAVE_MARGIN_SHORTFALL, GRAVE_OVERSHOOT = 0.4, 0.14
 GRAVE_MARGIN_WEIGHT = 10
@@ -49,7 +49,7 @@ AT_REST = 0.3  # a jump that begins with more than this share of it as error is 
 # share, and rises between these shares of the training.
 FIRST_STRICTNESS, STRICTER_BETWEEN = 0.12, (0.35, 0.7)
 SAMPLES = 6  # of the gains in a window
-FULL_WEIGHT_STEP_DPS = 8  # the error after a larger step counts in proportion to that step
+FULL_WEIGHT_DPS = 1.2  # a larger error after a jump counts for less, or the rise would decide all
 HOVER_WEIGHT = 0.3
 LINEAR_DPS = 100  # with a larger error the motors saturate, and margins mean little
 FORGETTING_SHARE = 0.01  # of the exercises, whose estimator starts again in each window
@@ -212,11 +212,10 @@ class PlantGradient:
         typical = usual[count:].median()
         scale = usual.clamp(typical / 2, typical * 10)
         jumping, weights = exercises == Exercise.JUMP, torch.ones(len(usual))
-        step_dps = self._step_dps[:count].abs().amax(1).clamp(min=FULL_WEIGHT_STEP_DPS)
-        step_dps = step_dps.maximum(3 * errors[:count].detach())  # where it was not from rest
+        size_dps = errors[:count].detach().clamp(min=FULL_WEIGHT_DPS)
         scale[:count][jumping] = typical
         weights[:count] = torch.where(exercises == Exercise.HOVER, HOVER_WEIGHT, 1)
-        weights[:count][jumping] = (FULL_WEIGHT_STEP_DPS / step_dps[jumping]) ** 0.7
+        weights[:count][jumping] = (FULL_WEIGHT_DPS / size_dps[jumping]) ** 0.7
         usual.lerp_(errors.detach().minimum(4 * usual), 0.05)
         return weights * (errors / scale + activity_costs)
 

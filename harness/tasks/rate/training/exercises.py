@@ -20,6 +20,8 @@ SLOW_LINK_SHARE = 0.15
 WINDOW_S = 0.096  # gradients reach this far back
 JUMPS, JUMP_DPS, LONGEST_DART_S = 16, (8, 800), 0.2
 SLOW_JUMP_DPS = 400  # a jump of this size peaks after more than a window
+# These episodes hold the sticks for several jumps, or a slow droop would be a way not to overshoot.
+HOLDING_SHARE, HELD_JUMPS = 0.3, 4
 ROUGH_DPS2, ROUGH_HZ = (5, 3000), (0.5, 30)
 NOISELESS_SHARE = 0.5
 # An estimator hears any delay, so its network must know what to do with all that a margin allows.
@@ -103,6 +105,8 @@ def add_exercises(batch: Batch) -> Ints:
     boldness = 1.4 * uniform(key, "boldness") ** 1.3 - 0.15
     slow = (_log_uniform(boldness, JUMP_DPS) / SLOW_JUMP_DPS).clip(max=1)
     mixes = uniform(key, "mixes") * (1 - 0.6 * slow)
+    held = np.where(uniform(key, "holds") < HOLDING_SHARE, HELD_JUMPS, 1)[:, None]
+    sticks = np.zeros((len(key), 3))
     for jump in range(JUMPS):
         path = f"maneuver.moves.{jump}"
         at_s = duration_s * (jump + 0.6 + 0.3 * uniform(key, f"{path} at")) / JUMPS
@@ -111,8 +115,6 @@ def add_exercises(batch: Batch) -> Ints:
         drawn[f"{path}.at_s"] = (at_s // WINDOW_S - early) * WINDOW_S + 0.002
         drawn[f"{path}.over_s"] = darts * LONGEST_DART_S * uniform(key, f"{path} over")
         drawn[f"{path}.throttle"] = throttle
-        if jump % 2:
-            continue  # back to the centre
         axis, sign, size, also = (
             np.stack([uniform(key, f"{path} {what} {stick}") for stick in _STICKS], 1)
             for what in ("axis", "sign", "size", "also")
@@ -121,7 +123,9 @@ def add_exercises(batch: Batch) -> Ints:
         size = (boldness[:, None] + 0.3 * (size - 0.5)).clip(0, 1)
         size_dps = np.sign(sign - 0.5) * _log_uniform(size, JUMP_DPS) * moves
         size_dps[exercise == Exercise.HOVER] = 0
-        sticks = episodes.scenario.rates.curve.nearest_sticks(size_dps)
+        away = jump // held % 2 == 0  # every other move is back to the centre
+        moved = episodes.scenario.rates.curve.nearest_sticks(size_dps * away)
+        sticks = np.where(jump % held == 0, moved, sticks)
         drawn |= {f"{path}.{name}": each for name, each in zip(_STICKS, sticks.T, strict=True)}
     maneuver = Maneuver.model_validate({"kind": "moves", "moves": [{"at_s": 0}] * JUMPS})
     scenario = episodes.scenario.model_copy(update={"maneuver": maneuver})
