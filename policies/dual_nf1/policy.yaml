@@ -27,7 +27,7 @@ recipe:
     robust_steps: 12000000
 detector:
   parameters: 52818
-  held_out_auroc: 0.9755
+  held_out_auroc: 0.9764
 trained_for:
   roll_authority_dps2:
   - 75100.0
@@ -47,7 +47,7 @@ trained_for:
 scenario: train_dual_nf1
 cost:
   steps: 49301504
-  cpu_s: 268.5
+  cpu_s: 265.5
 versions:
   quad-harness: 0.2.0
   torch: 2.13.0+cpu

@@ -5,13 +5,13 @@ seed: 0
 recipe:
   algorithm: backprop
   seed: 0
-  steps: 90000000
-  learning_rate: 0.002
-  start_from: /tmp/outside/pol/g3
+  steps: 60000000
+  learning_rate: 0.0012
+  start_from: raearl_general
   device: cpu
   envs: 768
   activity_ratio: 1.0
-  activity_per_s: 4.1
+  activity_per_s: 4.3
   adaptive: false
 trained_for:
   roll_authority_dps2:
@@ -31,11 +31,11 @@ trained_for:
   - 5.94
 scenario: train_general
 cost:
-  steps: 90021888
-  cpu_s: 167.7
+  steps: 60014592
+  cpu_s: 119.8
 versions:
   quad-harness: 0.2.0
   torch: 2.13.0+cpu
-command: harness train train_general --algorithm backprop --steps 9e7 --init /tmp/outside/pol/g3
-  --recipe activity_per_s=4.1 --recipe activity_ratio=1 --recipe learning_rate=0.002
+command: harness train train_general --algorithm backprop --steps 6e7 --init raearl_general
+  --recipe activity_per_s=4.3 --recipe activity_ratio=1 --recipe learning_rate=0.0012
   --recipe envs=768 --set episodes=1

@@ -39,7 +39,7 @@ SMOOTH_DPS, SMOOTH_ACTIVITY = 0.1, 0.3  # below these, an absolute value is roun
 WARM_UP_UPDATES = 20
 REFINING_RATE = 1e-3  # between the updates of reinforcement learning
 # Each in typical errors, for a shortfall of 1: a full scale of command, a whole margin or step.
-RECOVERY_COST, MARGIN_COST, EXERCISE_MARGIN_COST, OVERSHOOT_COST = 1, 0.7, 4, 130
+RECOVERY_COST, MARGIN_COST, EXERCISE_MARGIN_COST, OVERSHOOT_COST = 1, 0.7, 4, 170
 # Up to these a cost grows as a square, since the rules are about the worst aircraft and step.
 GRAVE_MARGIN_SHORTFALL, GRAVE_OVERSHOOT = 0.4, 0.14
 GRAVE_MARGIN_WEIGHT = 10

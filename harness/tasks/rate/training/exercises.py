@@ -26,7 +26,10 @@ ROUGH_DPS2, ROUGH_HZ = (5, 3000), (0.5, 30)
 NOISELESS_SHARE = 0.5
 # An estimator hears any delay, so its network must know what to do with all that a margin allows.
 LATE_MS = 12
-SHAKEN_DPS = 120  # RMS; one public log's unfiltered gyro has about 100
+SHAKEN_DPS = 150  # RMS; one public log's unfiltered gyro has about 100
+# These hovers end with the throttle cut. If the gyro shakes, flickering commands can then keep the
+# rotors turning, and so keep it shaking.
+CUTTING_SHARE = 0.25
 _NOISES = (
     "noise.gyro_dps",
     "faults.vibration.gyro_dps",
@@ -81,10 +84,10 @@ def with_varied_conditions(episodes: Episodes, harsh: bool = False) -> Episodes:
     for path in ("noise.motor_pct", "faults.wind.gust_mps"):
         changes[path] = episodes.value(path) * ~still
     if harsh:
-        which = hovers * (2.5 * uniform(key, "harsh") - 1.5)
-        changes["latency_ms"] = episodes.value("latency_ms") + LATE_MS * which.clip(0)
-        shaken_dps = SHAKEN_DPS * uniform(key, "shaken")[:, None] * axes
-        change("faults.vibration.gyro_dps", which < -1, shaken_dps)
+        late = hovers * (2.5 * uniform(key, "harsh") - 1.5).clip(0)
+        changes["latency_ms"] = episodes.value("latency_ms") + LATE_MS * late
+        shaken = hovers & (uniform(key, "harsh") < CUTTING_SHARE)
+        change("faults.vibration.gyro_dps", shaken, SHAKEN_DPS * axes**2)
     wash = "airframe.turbulence.wash_pct"
     changes[wash] = episodes.value(wash) * ~hovers
     return replace(episodes, drawn=episodes.drawn | changes)
@@ -105,6 +108,7 @@ def add_exercises(batch: Batch) -> Ints:
     boldness = 1.4 * uniform(key, "boldness") ** 1.3 - 0.15
     slow = (_log_uniform(boldness, JUMP_DPS) / SLOW_JUMP_DPS).clip(max=1)
     mixes = uniform(key, "mixes") * (1 - 0.6 * slow)
+    cuts = (exercise == Exercise.HOVER) & (uniform(key, "harsh") < CUTTING_SHARE)
     held = np.where(uniform(key, "holds") < HOLDING_SHARE, HELD_JUMPS, 1)[:, None]
     sticks = np.zeros((len(key), 3))
     for jump in range(JUMPS):
@@ -114,7 +118,7 @@ def add_exercises(batch: Batch) -> Ints:
         early = 0.7 * slow * uniform(key, f"{path} early")
         drawn[f"{path}.at_s"] = (at_s // WINDOW_S - early) * WINDOW_S + 0.002
         drawn[f"{path}.over_s"] = darts * LONGEST_DART_S * uniform(key, f"{path} over")
-        drawn[f"{path}.throttle"] = throttle
+        drawn[f"{path}.throttle"] = np.where(cuts & (jump >= JUMPS // 2), 0, throttle)
         axis, sign, size, also = (
             np.stack([uniform(key, f"{path} {what} {stick}") for stick in _STICKS], 1)
             for what in ("axis", "sign", "size", "also")
