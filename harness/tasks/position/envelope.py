@@ -3,9 +3,9 @@
 from firmware_bridge.policy.envelope import Envelope
 from harness.scenario.draw import draw
 from harness.sim.aircraft import loaded_mass, thrust_to_weight
+from harness.sim.envelope import DRAWS, spans
 from harness.tasks.position.scenario import PositionScenario
 from harness.tasks.position.training.family import on_any_aircraft
-from harness.tasks.rate.envelope import DRAWS, spans
 
 
 def position_envelope(scenario: PositionScenario, any_aircraft: bool = False) -> Envelope:

@@ -11,10 +11,10 @@ from harness.controllers.cascade import SETPOINT, CascadeInterface
 from harness.core.arrays import Floats32
 from harness.core.betaflight import Tune
 from harness.core.position_inputs import INPUTS, OPTIONAL_INPUTS, WIDTHS
+from harness.sim.envelope import envelope
 from harness.tasks import TASKS
 from harness.tasks.position.envelope import position_envelope
 from harness.tasks.position.scenario import PositionScenario
-from harness.tasks.rate.envelope import envelope
 
 BASELINES = ("geometric", "indi")
 

@@ -8,7 +8,7 @@ from harness.controllers.betaflight.kind import AcroInterface
 from harness.core.arrays import Floats32
 from harness.core.inputs import SENSOR_WIDTHS
 from harness.scenario.airframe import Airframe
-from harness.tasks.rate.envelope import envelope
+from harness.sim.envelope import envelope
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.tunes import tune_notes
 

@@ -23,7 +23,7 @@ from harness.learn.recipes import Adversaries
 from harness.learn.rollout import Actor, TwoPlayerEnv
 from harness.learn.session import TrainingSession
 from harness.scenario.load import changed
-from harness.tasks.rate.envelope import envelope
+from harness.sim.envelope import envelope
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.training.activity import FixedActivityPrice
 from harness.tasks.rate.training.backprop import (

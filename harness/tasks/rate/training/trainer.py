@@ -22,7 +22,7 @@ from harness.learn.rollout import Actor, TwoPlayerEnv
 from harness.learn.session import TrainingSession
 from harness.scenario.draw import draw
 from harness.sim.aircraft import hover_throttle
-from harness.tasks.rate.envelope import envelope
+from harness.sim.envelope import envelope
 from harness.tasks.rate.loop.world import RateWorld
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.training.activity import ActivityBudget, activity_of_tune
