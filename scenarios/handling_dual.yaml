@@ -15,4 +15,4 @@ controllers:
 gates:
   - {controller: dual, metric: gain_margin_db, min: 6, stat: worst}
   - {controller: dual, metric: phase_margin_deg, min: 35, stat: worst}
-  - {controller: dual, metric: overshoot_pct, relative_to: betaflight, max: 1, always_allow: 30}
+  - {controller: dual, metric: overshoot_pct, relative_to: betaflight, max: 1, always_allow: 30, stat: worst}

@@ -128,6 +128,8 @@ class Probe(ABC):
             # suddenly, as it does with the throttle, or the controller would cancel and hide it.
             lead, same = round(loop.adapts_s * self._loop_hz), np.ones_like(gain)
             for tick in range(lead):
+                if self._stop.is_set():
+                    raise KeyboardInterrupt
                 np.copyto(sent, loop.command(0))
                 if len(gain):
                     _add_gain_and_delay(sent, trim, same, delay_ticks, past, tick)

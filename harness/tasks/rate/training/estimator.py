@@ -28,7 +28,7 @@ HEARD, HALF_SURE, KEPT = 4, 6, 8
 # On the ground nothing is heard. That must be forgotten soon, or it would pass for a weak aircraft.
 MEMORY_S, UNHEARD_MEMORY_S = 12, 1
 SUM_LIMIT = 1e5
-ADAPTS_S = 3  # in calm air, the gains have settled by then
+ADAPTS_S = 15  # in calm air; the gains still rise until the memory is full
 HOVER = 0.25  # the command at which `effectiveness` is 1
 
 # The rows of the memory come in threes, one for each axis. A stage of a band-pass has two: its
