@@ -39,7 +39,8 @@ def both(cases, inputs):
     size = wanted.shape[1]
     widths = {"x": WIDTH, "state": size}, {"out": WIDTH, "next_state": size}
     code = LinkedCode(compile_graph(model, *widths, this_processor()))
-    controller = GraphController(SimpleNamespace(inputs=widths[0], outputs=widths[1]), 1, code)
+    policy = SimpleNamespace(inputs=widths[0], outputs=widths[1], adapts_s=0)
+    controller = GraphController(policy, 1, code)
     controller.reset({"x": inputs})
     controller.step({"x": inputs})
     return controller.states(), wanted

@@ -38,5 +38,5 @@ def steps_of(script):
 
 
 def stated_status(command):
-    """0, unless the command ends with a comment such as `# exit 1`."""
-    return int(found[1]) if (found := re.search(r"# exit (\d)\s*$", command)) else 0
+    """0, unless the command has a comment such as `# exit 1`."""
+    return int(found[1]) if (found := re.search(r"# exit (\d)\b", command)) else 0

@@ -75,7 +75,7 @@ def test_a_limit_set_too_low_fails(cli):
     ("options", "sets", "message"),
     [
         ({"loop_hz": None}, [], "has no `loop_hz`"),
-        ({"loop_hz": "fast"}, [], "is not a rate"),
+        ({"loop_hz": "fast"}, [], "loop_hz, 'fast', is not a number"),
         ({"loop_hz": 500}, ["--set", "controllers.raearl.loop_hz=1000"], "made for 500 Hz"),
         ({"width": 3}, [], "needs the float32 output 'motors'"),
         ({"inputs": {"observation": 3, "state": 1}}, [], "has the inputs setpoint_dps"),

@@ -13,7 +13,7 @@ from harness.scenario.load import load_scenario
 from harness.scenario.training import RecipeOverrides
 
 # Episodes so short that some end, and others are under way, at each interruption.
-RATE = ("train_dual_nf1", ["maneuver.duration_s=0.21", "settle_s=0"])
+RATE = ("train_dual_nf1", ["maneuver.duration_s=0.21", "settle_s=0", "payload={}", "faults={}"])
 PENDULUM = ("mujoco_pendulum", ["max_steps=20", "success={}", "gates=[]"])
 DELIVERY = ("delivery", [])
 WARM = {"envs": 4, "warm_start_steps": 700, "plant_updates": 1}

@@ -42,7 +42,7 @@ def test_a_drone_acts_on_nothing_but_its_own_observations(controller):
     for drone in range(2):
         seen, done = (trace.signals[name][:-1, drone] for name in ("observation", "action"))
         controller.reset({"observation": seen[:1]})
-        alone = [controller.step({"observation": observation[None]})[0] for observation in seen]
+        alone = [controller.step({"observation": each[None]})[0].copy() for each in seen]
         assert np.array(alone) == pytest.approx(done, abs=2e-3)
 
 

@@ -109,10 +109,10 @@ def test_the_estimator_finds_out_which_aircraft_it_has():
 
 def test_its_measured_gain_margin_is_that_of_its_settled_gains():
     """Given time to adapt to the added gain, it would seem to have twice as many decibels."""
-    sets = {"airframe": "five_inch", "latency_ms": 1, "maneuver.duration_s": 5, "episodes": 1}
+    sets = {"airframe": "five_inch", "latency_ms": 1, "maneuver.duration_s": 17, "episodes": 1}
     scenario = harness.load(HOVER, sets | {"controllers": {"p": {"policy": "raearl_general"}}})
     margin_db = harness.margins(scenario).flights["p"].metrics["gain_margin_db"][0]
-    env, network = flown("raearl_general", scenario, 1, 45)
+    env, network = flown("raearl_general", scenario, 1, 170)
     observed = torch.from_numpy(env.observe())
     gains = sum(linear_gains(observed, network.weights()))
     loop, inner = LoopModel(env.base.episodes, 1000).response(observed[:, ROTORS].numpy(), gains)
