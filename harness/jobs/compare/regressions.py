@@ -1,5 +1,6 @@
 """What fails in a second result and did not in the first. No statistical test excuses these."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -50,7 +51,8 @@ def _newly_failed(old: Record, new: Record, matched: Mapping[str, str]) -> Itera
         before = verdicts.get(gate_name(gate))
         if gate.verdict == "fail" != before:
             was = "passed" if before else "was not judged"
-            yield f"The gate {gate_name(gate)} {was} before, and fails now: {gate.reason}."
+            at = f" at {gate.value:.3g}" if math.isfinite(gate.value) else ""
+            yield f"The gate {gate_name(gate)} {was} before, and fails now{at}: {gate.reason}."
 
 
 def _renamed(gate: GateResult, matched: Mapping[str, str]) -> GateResult:

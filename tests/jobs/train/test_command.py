@@ -85,7 +85,7 @@ def test_the_warm_start_beats_its_own_beginning_and_the_defaults(cli, small):
         flags = "--algorithm", "backprop", "--recipe", "envs=64", "--steps", steps, "--json"
         return json.loads(cli("train", small, "--set", "episodes=64", *flags).stdout)
 
-    before, after = trained(0), trained("4e5")
+    before, after = trained(0), trained("8e5")
     assert mae(after) < min(0.5 * mae(before), mae(after, "betaflight"))
 
 

@@ -46,8 +46,8 @@ GRAVE_MARGIN_WEIGHT = 10
 LIFT_COST, UNDERSHOOT_COST = 30, 12
 AT_REST = 0.3  # a jump that begins with more than this share of it as error is no step from rest
 # The whole cost of overshoot would keep a new policy from learning to track. So it starts at this
-# share, and rises between these shares of the training, or of this many updates if that is more.
-FIRST_STRICTNESS, STRICTER_BETWEEN, LEAST_UPDATES = 0.12, (0.35, 0.7), 1000
+# share, and rises between these shares of the training.
+FIRST_STRICTNESS, STRICTER_BETWEEN = 0.12, (0.35, 0.7)
 SAMPLES = 6  # of the gains in a window
 FULL_WEIGHT_DPS = 1.2  # a larger error after a jump counts for less, or the rise would decide all
 HOVER_WEIGHT = 0.3
@@ -244,7 +244,6 @@ def warm_start(session: TrainingSession, gradient: PlantGradient, recipe: Backpr
         cosine = 0.51 + 0.49 * math.cos(math.pi * update / updates)
         rate = recipe.learning_rate * min((update + 1) / WARM_UP_UPDATES, cosine)
         first = 1 if recipe.start_from else FIRST_STRICTNESS
-        done = update / max(updates, LEAST_UPDATES)
-        gradient.strictness = float(np.interp(done, STRICTER_BETWEEN, (first, 1)))
+        gradient.strictness = float(np.interp(update / updates, STRICTER_BETWEEN, (first, 1)))
         session.log(gradient.steps, **gradient.update(rate))
     gradient.strictness = 1

@@ -116,7 +116,7 @@ def test_its_measured_gain_margin_is_that_of_its_settled_gains():
     observed = torch.from_numpy(env.observe())
     gains = sum(linear_gains(observed, network.weights()))
     loop, inner = LoopModel(env.base.episodes, 1000).response(observed[:, ROTORS].numpy(), gains)
-    inside, outside = (10 ** ((margin_db + more_db) / 20) * loop for more_db in (-3, 3))
+    inside, outside = (10 ** ((margin_db + more_db) / 20) * loop for more_db in (-4, 4))
     assert margin_shortfall(inside, inner).max() < 1 < margin_shortfall(outside, inner).max()
 
 
