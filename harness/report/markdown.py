@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from harness.judge.record import Record
 from harness.report.blocks import Block, Code, Table, Text, printable
-from harness.report.sections import collect
+from harness.report.sections import answer, collect
 
 # An underscore inside a word is no emphasis, and metric names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?!\d)|(?<=\d)[.)](?= )")
@@ -14,7 +14,10 @@ _LINK = re.compile(r"(@|:(?=//)|(?<=www)\.)", re.IGNORECASE)
 
 
 def render_markdown(record: Record) -> str:
-    parts = [f"## {record.verdict.upper()}: {_escape(record.name)}", _escape(record.headline)]
+    # Without a verdict, the headline alone does not say what was found.
+    found = answer(record) if record.verdict == "ungated" else []
+    opening = " ".join(dict.fromkeys([*found, record.headline]))
+    parts = [f"## {record.verdict.upper()}: {_escape(record.name)}", _escape(opening)]
     for section in collect(record, "summary"):
         parts += [f"### {_escape(section.title)}", *map(_block, section.blocks)]
     return "\n\n".join(part for part in parts if part) + "\n"

@@ -52,8 +52,9 @@ def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text | Co
         count = f"{failure.failing:,} of {failure.episodes:,} {failure.what}"
         blocks.append(Text(f"{subject}: {count}.", "fail", spelled=f"{spelled}: {count}."))
         if not failure.failing and "interval crosses" in record.gates[failure.gates[0]].reason:
+            blocks.append(Text("No episode is to blame, but there are too few to prove the gate."))
             more = f"--set episodes={4 * failure.episodes}"
-            blocks.append(Code(more, lead="No episode is to blame. To narrow the interval, add:"))
+            blocks.append(Code(more, lead="To narrow the interval, add:"))
             continue
         blocks.append(_worst(failure, worst))
         if record.parameters and failure.episodes > 1:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 ENVS, WARM_START_STEPS = 384, 80_000_000
 WARM_START_RATE, FINE_TUNING_RATE = 1e-2, 1.5e-3
 FINE_TUNING_STEPS = 4_000_000
-GENERAL, TWIN_STEPS, TWIN_RATE = "raearl_general", 26_000_000, 4e-3
+GENERAL, TWIN_STEPS, TWIN_RATE = "raearl_general", 22_000_000, 4e-3
 
 
 def _is_twin(scenario: Scenario) -> bool:
