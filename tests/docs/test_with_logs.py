@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.jobs.tune import handling, job, search
+from harness.jobs.tune import job, search
 from tests.docs.pages import console_commands
 from tests.logs import flights
 from tests.logs.encoder import write_log
@@ -44,8 +44,6 @@ def write_readers_files():
 def test_the_commands_run(cli, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setattr(search, "FINAL_BLOCKS", 1)
-    monkeypatch.setattr(search, "POPULATION", 6)
-    monkeypatch.setattr(handling, "EPISODES", 8)
     monkeypatch.setattr(job, "JUDGED_EPISODES", 128)
     write_readers_files()
     for page in PAGES:
