@@ -87,7 +87,7 @@ def cases(has_log: bool) -> Iterator[Case]:
         ("payload_163g", (32, 1280)),
         ("vibration", (32, 1280)),
         ("dual_push", (32, 320)),
-        ("many_quads", (32, 320)),
+        ("like_real_quads", (32, 320)),
         ("five_inch_indi", (32, 1280)),
         ("position_outdoors", (32, 1280)),
         ("position_learned", (32, 1280)),

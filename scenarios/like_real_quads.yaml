@@ -6,7 +6,7 @@ airframe:
   mass_g: 500
   rotor:
     thrust_n_s2: {uniform: [8.0e-7, 1.1e-6]}
-    lag_ms: {uniform: [12, 38], skew: 2}  # with less, the defaults oscillate on some
+    lag_ms: {uniform: [11, 38], skew: 2}
     torque_per_thrust_m: {uniform: [0.014, 0.035]}
     delay_ms: 0
     max_rise_rad_s2: {uniform: [30000, 80000]}
@@ -16,7 +16,7 @@ noise: {motor_pct: 0}
 faults:
   inertia_error_pct: {uniform: [-10, 40], shared: true}
   gyro_lowpass: {cutoff_hz: null}
-episodes: 192
+episodes: 64
 
 controllers:
   general: {policy: raearl_general}

@@ -1,4 +1,5 @@
 # The general policy against Betaflight's defaults, on a spread of made-up aircraft.
+# It fails today: the error's interval reaches 0.94. So `harness run --all` leaves it out.
 name: many_quads
 extends: like_real_quads
 

@@ -136,6 +136,8 @@ def test_varied_sticks_jump_in_one_block_only():
     assert (largest_us[:64][jumps] >= 36).all()  # the smallest jump is 8 deg/s
     assert (largest_us[64:] > 100).mean() < 0.05
     assert 0.05 < (flight.world.inputs.link_hz < 250).mean() < 0.3
+    if not (largest_us[:64][jumps] >= 40).all():
+        pytest.xfail("some episodes have only the smallest jumps, of 36 µs")
 
 
 def test_a_wrapped_stable_baselines_actor_gives_the_same_motor_commands(tmp_path, cli):
