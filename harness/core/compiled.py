@@ -5,7 +5,8 @@ lane last, so `b.rate[axis, i]` sits at a constant offset and a plain innermost
 `for i in range(LANES)` loop becomes packed instructions. Inside such a loop, keep to arithmetic,
 `min`, `max`, `abs`, `np.sqrt` and conditional expressions, and write constants as `F(0.5)`: a bare
 float is 64 bits wide and halves the speed. Branch on settings outside the loop, gather a flag as a
-bool (`moved |= due`), and copy a whole field by assigning it (`b.command = loop.motors`).
+bool (`moved |= due`), update some lanes of a field with `blend`, and copy a whole field by
+assigning it (`b.command = loop.motors`).
 """
 
 import hashlib
@@ -131,3 +132,13 @@ def take(blocks: Array, name: str, episodes: int) -> Array:
 @scalar
 def clip(x: float, low: float, high: float) -> float:
     return min(max(x, low), high)
+
+
+@scalar
+def blend(chosen: float, new: float, old: float) -> float:
+    """`new` where `chosen` is 1, and `old` where it is 0. Both must be finite.
+
+    A field that only some lanes update would get a masked store, which is slow on AMD's Zen 3.
+    """
+    rest: float = F(1) - chosen
+    return chosen * new + rest * old

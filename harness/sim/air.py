@@ -9,7 +9,7 @@ from harness.scenario.draw import Episodes, standard_normal
 from harness.sim.body import to_body
 from harness.sim.clock import Stream
 from harness.sim.faults import active
-from harness.sim.random import normal, salt
+from harness.sim.random import draw_normals
 
 _DRYDEN = int(Stream.DRYDEN)
 _FOOT_M = 0.3048
@@ -56,11 +56,12 @@ def blow_dryden(b: Block) -> None:
         x, y, z = b.air[0, i], b.air[1, i], b.air[2, i]
         b.passing_mps[i] = max(np.sqrt(x * x + y * y + z * z), F(_LEAST_AIRSPEED_MPS))
     for a in range(3):
-        salted, of_once, of_twice = salt(_DRYDEN + a, b.ms), _MIX[a, 0], _MIX[a, 1]
+        draw_normals(b, _DRYDEN + a, b.ms)
+        of_once, of_twice = _MIX[a, 0], _MIX[a, 1]
         for i in range(LANES):
             step = min(F(0.001) * b.passing_mps[i] * b.dryden_per_m[a, i], F(1))
             once, twice = b.dryden_state[0, a, i], b.dryden_state[1, a, i]
-            kick = np.sqrt(F(2) * step) * normal(b.key[i], salted)
+            kick = np.sqrt(F(2) * step) * b.drawn[i]
             b.dryden_state[0, a, i] = once - step * once + kick
             b.dryden_state[1, a, i] = twice + step * (once - twice)
             b.dryden_gust[a, i] = b.dryden_rms[a, i] * (of_once * once + of_twice * twice)

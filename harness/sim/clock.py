@@ -12,6 +12,8 @@ NEVER_MS = 2**31 - 1
 
 LAYOUT: Layout = {
     "key": per_lane(dtype=np.uint32),
+    "quantile": per_lane(dtype=np.uint32),
+    "drawn": per_lane(),  # by the last `draw_normals`
     # Shared by a block's episodes
     "tick": np.int64,
     "tick_hz": np.float64,

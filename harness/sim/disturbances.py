@@ -10,7 +10,7 @@ from harness.sim import aircraft
 from harness.sim.body import put_mass, to_body
 from harness.sim.clock import NEVER_MS, Stream, whole_ms
 from harness.sim.faults import active
-from harness.sim.random import normal, salt
+from harness.sim.random import draw_normals
 from harness.sim.rotor_effects import follow_wash
 
 GUST, TURBULENCE, PUSH = range(3)
@@ -140,9 +140,9 @@ def disturb(b: Block) -> None:
 
     for kind in range(3):
         for a in range(3 if b.has_coloured[kind] else 0):
-            salted = salt(_STREAMS[kind] + a, ms)
+            draw_normals(b, _STREAMS[kind] + a, ms)
             for i in range(LANES):
-                kick = b.coloured_kick[kind, a, i] * normal(b.key[i], salted)
+                kick = b.coloured_kick[kind, a, i] * b.drawn[i]
                 b.coloured[kind, a, i] = b.coloured[kind, a, i] * b.coloured_keep[kind, a, i] + kick
 
     if b.has_wash:

@@ -10,7 +10,7 @@ from harness.sim.aircraft import hover_speed
 from harness.sim.body import DPS_PER_RAD_S
 from harness.sim.clock import Stream
 from harness.sim.faults import active
-from harness.sim.random import normal, salt, uniform
+from harness.sim.random import draw_normals, salt, uniform
 from harness.sim.rotor_effects import shake_frame
 
 _GYRO, _DROPOUT = int(Stream.GYRO), int(Stream.GYRO_DROPOUT)
@@ -53,11 +53,13 @@ def sample_gyro(b: Block) -> None:
     ms = b.ms
     microsecond = np.int64(b.t * 1e6)  # so that loops at different rates share the draws they can
     for a in range(3):
-        salted = salt(_GYRO + a, microsecond)
+        draw_normals(b, _GYRO + a, microsecond)
         for i in range(LANES):
-            bias = b.gyro_bias_rate_dps[a, i] * active(b.gyro_bias_ms, i, ms)
-            error = b.gyro_noise[a, i] * normal(b.key[i], salted) + bias
-            b.gyro_dps[a, i] = b.rate[a, i] * DPS_PER_RAD_S + error
+            b.gyro_dps[a, i] = b.rate[a, i] * DPS_PER_RAD_S + b.gyro_noise[a, i] * b.drawn[i]
+
+    for a in range(3 if b.has_gyro_bias else 0):
+        for i in range(LANES):
+            b.gyro_dps[a, i] += b.gyro_bias_rate_dps[a, i] * active(b.gyro_bias_ms, i, ms)
 
     for a in range(3 if b.has_gyro_scale else 0):
         for i in range(LANES):

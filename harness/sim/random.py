@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.core.arrays import Array, Floats32
-from harness.core.compiled import F, kernel, scalar
+from harness.core.compiled import LANES, Block, F, kernel, scalar, stage
 
 U32: Any = np.uint32
 
@@ -41,9 +41,24 @@ def uniform(key: int, salted: int) -> float:
 
 
 @scalar
+def _quantile(key: int, salted: int) -> int:
+    return _mix(U32(key ^ salted)) >> 20
+
+
+@scalar
 def normal(key: int, salted: int) -> float:
-    draw: float = _NORMAL[_mix(U32(key ^ salted)) >> U32(20)]
+    draw: float = _NORMAL[_quantile(key, salted)]
     return draw
+
+
+@stage
+def draw_normals(b: Block, stream: int, counter: int) -> None:
+    """Fill `drawn` as `normal` would. In one loop with the look-up, the hash is not vectorised."""
+    salted = salt(stream, counter)
+    for i in range(LANES):
+        b.quantile[i] = _quantile(b.key[i], salted)
+    for i in range(LANES):
+        b.drawn[i] = _NORMAL[b.quantile[i]]
 
 
 @kernel

@@ -11,7 +11,7 @@ from harness.core.constants import WASH_MEMORY_MS
 from harness.scenario.draw import Episodes
 from harness.sim.aircraft import hover_speed
 from harness.sim.clock import Stream
-from harness.sim.random import normal, salt
+from harness.sim.random import draw_normals
 
 _FRAME = int(Stream.FRAME)
 _RESONANCE_Q = 3.0  # its frequency over its width
@@ -91,13 +91,16 @@ def follow_wash(b: Block) -> None:
 def shake_frame(b: Block) -> None:
     """Set `frame_noise_dps` for this millisecond, so that it is the same at any loop rate."""
     for a in range(3):
-        white, kick = salt(_FRAME + a, b.ms), salt(_FRAME + 3 + a, b.ms)
+        draw_normals(b, _FRAME + 3 + a, b.ms)
         for i in range(LANES):
             last, before = b.resonance[0, a, i], b.resonance[1, a, i]
             now = b.resonance_keep[0, i] * last + b.resonance_keep[1, i] * before
-            now += b.resonance_kick[a, i] * normal(b.key[i], kick)
+            now += b.resonance_kick[a, i] * b.drawn[i]
             b.resonance[0, a, i], b.resonance[1, a, i] = now, last
-            at_hover = now - before + b.broadband[a, i] * normal(b.key[i], white)
+            b.frame_noise_dps[a, i] = now - before
+        draw_normals(b, _FRAME + a, b.ms)
+        for i in range(LANES):
+            at_hover = b.frame_noise_dps[a, i] + b.broadband[a, i] * b.drawn[i]
             b.frame_noise_dps[a, i] = at_hover * np.sqrt(_load(b, i))
 
 

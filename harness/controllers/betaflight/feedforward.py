@@ -7,7 +7,7 @@ argument their loops are not vectorised.
 
 from harness.controllers.betaflight.block import FEEDFORWARD, SETPOINT
 from harness.controllers.betaflight.rc import FASTEST_DPS, TINY
-from harness.core.compiled import LANES, Block, F, clip, scalar, stage
+from harness.core.compiled import LANES, Block, F, blend, clip, scalar, stage
 from harness.core.rates import STICK_US
 
 
@@ -16,6 +16,14 @@ def _within_rate_limit(value: float, setpoint: float, top: float, gain: float) -
     """Feedforward fades as it pushes the setpoint toward its top rate, unless `gain` is 0."""
     room = max(F(0), top - abs(setpoint)) * gain
     return clip(value, -room, room) if gain * value * setpoint > 0 else value
+
+
+@scalar
+def _keep_motion(b: Block, a: int, i: int, move: float, speed: float, acceleration: float) -> None:
+    new = b.pending[i]
+    b.last_move[a, i] = blend(new, move, b.last_move[a, i])
+    b.speed[a, i] = blend(new, speed, b.speed[a, i])
+    b.acceleration[a, i] = blend(new, acceleration, b.acceleration[a, i])
 
 
 @scalar
@@ -51,8 +59,7 @@ def _estimate_until_4_5(b: Block, a: int) -> None:
         still = max(F(0), F(1) - (move + last_move) * per_jitter)
         attenuation = F(1) - still * still if move < jitter else F(1)
         b.estimate[i], b.attenuation[i] = speed + acceleration * attenuation * boost, attenuation
-        if b.pending[i] > 0:
-            b.last_move[a, i], b.speed[a, i], b.acceleration[a, i] = move, speed, acceleration
+        _keep_motion(b, a, i, move, speed, acceleration)
 
 
 @scalar
@@ -83,9 +90,9 @@ def _estimate_since_2025(b: Block, a: int) -> None:
         slow += interval / (interval + hold_s) * (setpoint + F(TINY) - slow)
         value = _within_rate_limit(value, setpoint, top, limit_gain) + hold * (setpoint - slow)
         b.estimate[i], b.attenuation[i] = value, F(1)
-        if b.pending[i] > 0:
-            b.last_move[a, i], b.speed[a, i], b.acceleration[a, i] = move, speed, acceleration
-            b.repeated[a, i], b.slow_setpoint[a, i] = F(repeat), slow
+        _keep_motion(b, a, i, move, speed, acceleration)
+        b.repeated[a, i] = blend(b.pending[i], F(repeat), b.repeated[a, i])
+        b.slow_setpoint[a, i] = blend(b.pending[i], slow, b.slow_setpoint[a, i])
 
 
 @stage
@@ -113,10 +120,10 @@ def feed_forward(b: Block) -> None:
             h3 = b.feedforward_history[2, a, i]
             out = (w0 * value + w1 * h1 + w2 * h2 + w3 * h3) * b.attenuation[i]
             out = _within_rate_limit(out, setpoint, top, limit_gain)
-            if b.pending[i] > 0:
-                b.held[SETPOINT + a, i] = setpoint + F(TINY)
-                b.held[FEEDFORWARD + a, i] = out + F(TINY)
-                b.last_stick[a, i] = stick
-                b.feedforward_history[0, a, i] = value
-                b.feedforward_history[1, a, i] = h1
-                b.feedforward_history[2, a, i] = h2
+            new, held = b.pending[i], b.held
+            held[SETPOINT + a, i] = blend(new, setpoint + F(TINY), held[SETPOINT + a, i])
+            held[FEEDFORWARD + a, i] = blend(new, out + F(TINY), held[FEEDFORWARD + a, i])
+            b.last_stick[a, i] = blend(new, stick, b.last_stick[a, i])
+            b.feedforward_history[0, a, i] = blend(new, value, h1)
+            b.feedforward_history[1, a, i] = blend(new, h1, h2)
+            b.feedforward_history[2, a, i] = blend(new, h2, h3)

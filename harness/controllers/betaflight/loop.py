@@ -24,7 +24,7 @@ from harness.controllers.betaflight.rc import (
     read_frames,
     smooth,
 )
-from harness.core.compiled import LANES, Block, F, clip, scalar, unit
+from harness.core.compiled import LANES, Block, F, blend, clip, scalar, unit
 
 # The parts of a tick. With `pid_process_denom` above 1, a gyro sample may run neither or one.
 GYRO_FILTERS, PID = 1, 2
@@ -43,17 +43,19 @@ def throttle_channel(throttle: float, min_check: float) -> float:
 def step(b: Block, parts: int) -> None:
     """Read the block's inputs and write its `motors`. `parts` is usually `WHOLE_TICK`."""
     sample_dt, shortest = b.sample_dt, b.shortest_interval_s
+    frames = False
     for i in range(LANES):
-        frame, samples = b.frame[i], b.samples_since_frame[i] + F(1)
+        frame, samples = F(b.frame[i] > 0), b.samples_since_frame[i] + F(1)
         last, before = b.interval_s[0, i], b.interval_s[1, i]
         # Before the first frame the count is negative, and the link's nominal interval stands.
         interval = (
             clip(samples * sample_dt, shortest, F(LONGEST_INTERVAL_S)) if samples > 0 else last
         )
-        b.interval_s[0, i] = interval if frame > 0 else last
-        b.interval_s[1, i] = last if frame > 0 else before
+        b.interval_s[0, i] = blend(frame, interval, last)
+        b.interval_s[1, i] = blend(frame, last, before)
         b.samples_since_frame[i] = F(0) if frame > 0 else samples
         b.pending[i] = max(b.pending[i], frame)
+        frames |= b.pending[i] > 0
 
     # Without the second low-pass, the samples since the last tick are averaged.
     keep = F(b.gyro_lpf2.kind == 0 and b.samples > 0)
@@ -85,9 +87,6 @@ def step(b: Block, parts: int) -> None:
     if not parts & PID:
         return
 
-    frames = False
-    for i in range(LANES):
-        frames |= b.pending[i] > 0
     if frames:
         read_frames(b)
         feed_forward(b)

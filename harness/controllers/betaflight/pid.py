@@ -10,7 +10,7 @@ from harness.controllers.betaflight.block import (
     THROTTLE,
 )
 from harness.controllers.betaflight.rc import TINY
-from harness.core.compiled import LANES, Block, F, clip, scalar, stage
+from harness.core.compiled import LANES, Block, F, blend, clip, scalar, stage
 
 
 @scalar
@@ -44,7 +44,7 @@ def follow_throttle(b: Block) -> None:
         percent, current = np.rint(F(100) * t), b.cutoff_throttle[i]
         ticks = b.ticks_since_cutoff[i] + F(1)
         due = (percent != current) & (ticks >= wait)
-        b.cutoff_throttle[i] = percent if due else current
+        b.cutoff_throttle[i] = blend(F(due), percent, current)
         b.ticks_since_cutoff[i] = F(0) if due else ticks
         moved |= due
     if moved:

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.controllers.betaflight.block import THROTTLE
 from harness.controllers.betaflight.filters import CASCADE_CORRECTION
-from harness.core.compiled import LANES, Block, F, stage
+from harness.core.compiled import LANES, Block, F, blend, stage
 
 LOWEST_CHANNEL_US = 750
 LONGEST_INTERVAL_S = 65.5e-3
@@ -29,8 +29,8 @@ def read_frames(b: Block) -> None:
         within = min(channel, F(2000)) if channel > LOWEST_CHANNEL_US else F(LOWEST_CHANNEL_US)
         b.curve_row[i] = np.int32(within) - np.int32(LOWEST_CHANNEL_US)
     for i in range(LANES):
-        if b.pending[i] > 0:
-            b.held[THROTTLE, i] = b.throttle_curve[b.curve_row[i]]
+        curved = b.throttle_curve[np.uint32(b.curve_row[i])]
+        b.held[THROTTLE, i] = blend(b.pending[i], curved, b.held[THROTTLE, i])
     if b.since_2025:
         _follow_link_since_2025(b)
     else:
@@ -64,11 +64,11 @@ def _follow_link_since_2025(b: Block) -> None:
         outliers = outliers + side if valid & (not agrees) & (outliers * side >= 0) else F(0)
         agreeing = b.agreeing[i] + F(1) if agrees else F(0)
         estimate = estimate + F(0.1) * (hz - estimate) if agrees else estimate
-        if b.pending[i] > 0:
-            b.link_hz[i] = hz if abs(outliers) == 3 else estimate
-            b.outliers[i] = F(0) if abs(outliers) == 3 else outliers
-            b.tuned_hz[i] = estimate if agreeing == 3 else b.tuned_hz[i]
-            b.agreeing[i] = F(0) if agreeing == 3 else agreeing
+        new = b.pending[i]
+        b.link_hz[i] = blend(new, hz if abs(outliers) == 3 else estimate, b.link_hz[i])
+        b.outliers[i] = blend(new, F(0) if abs(outliers) == 3 else outliers, b.outliers[i])
+        b.tuned_hz[i] = blend(new * F(agreeing == 3), estimate, b.tuned_hz[i])
+        b.agreeing[i] = blend(new, F(0) if agreeing == 3 else agreeing, b.agreeing[i])
         b.speed_gain[i] = F(1) / (F(1) + smoothing_s * b.tuned_hz[i])
 
 

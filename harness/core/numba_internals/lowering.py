@@ -21,6 +21,10 @@ class _ShortLower(_Lower):  # type: ignore[misc]
         # LLVM's time grows much faster than a function's length, and a call costs a stage little.
         if self.flags.no_cpython_wrapper and not self.flags.forceinline:
             self.function.attributes.add("noinline")
+        # Told a block's size, LLVM reads both sides of a conditional expression without a mask.
+        for kind, argument in zip(self.fndesc.argtypes, self.fnargs, strict=True):
+            if isinstance(kind, types.Record):
+                argument.attributes.dereferenceable, argument.attributes.align = kind.size, 4
 
     def lower_expr(self, result: Any, expression: Any) -> ir.Value:
         if expression.op == "getattr" and isinstance(result, types.NestedArray):

@@ -145,12 +145,13 @@ def score(b: Block) -> None:
             b.sums[_ROW.slope, i] += slope * slope if on else F(0)
             b.fast_error[a, i] += abs(error - b.slow_error[a, i]) if on else F(0)
 
-    next_ms: Any = max(np.int32(ms + 1), np.int32(1000 * (b.t + 1 / b.tick_hz)))
+    next_ms: Any = np.int32(max(ms + 1, np.int32(1000 * (b.t + 1 / b.tick_hz))))
+    final_from: Any = np.int32(ms + FINAL_MS)
     ending = False
     for i in range(LANES):
         b.sums[_ROW.samples, i] += b.scored[i]
         largest = b.largest_error[i]
-        final = (b.scored[i] > F(0)) & (ms >= b.end_ms[i] - FINAL_MS)
+        final = (b.scored[i] > F(0)) & (final_from >= b.end_ms[i])
         b.sums[_ROW.final, i] += largest if final else F(0)
         b.sums[_ROW.final_samples, i] += F(final)
         flying = ms < b.end_ms[i]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness.core.arrays import Array, Floats32
-from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, scalar, stage
+from harness.core.compiled import LANES, Block, F, Layout, blend, clip, per_lane, put, scalar, stage
 from harness.core.rates import STICK_US
 from harness.scenario.draw import Episodes
 from harness.sim.clock import Stream
@@ -50,13 +50,6 @@ def set_up_radio(blocks: Array, episodes: Episodes) -> None:
 
 
 @scalar
-def _blend(chosen: float, new: float, old: float) -> float:
-    """`new` where `chosen` is 1. A conditional store would keep the loop from vectorising."""
-    rest: float = F(1) - chosen
-    return chosen * new + rest * old
-
-
-@scalar
 def _tick_at(frames: float, ticks_a_frame: float) -> np.int32:
     return np.int32(np.ceil(frames * ticks_a_frame - 1e-6))
 
@@ -69,9 +62,9 @@ def _deliver(b: Block) -> None:
         arrived = b.arrive_tick[i] <= tick
         chosen = F(arrived)
         for a in range(3):
-            b.sticks_us[a, i] = _blend(chosen, b.sent_us[a, i], b.sticks_us[a, i])
-            b.setpoint_dps[a, i] = _blend(chosen, b.sent_dps[a, i], b.setpoint_dps[a, i])
-        b.throttle[i] = _blend(chosen, b.sent_throttle[i], b.throttle[i])
+            b.sticks_us[a, i] = blend(chosen, b.sent_us[a, i], b.sticks_us[a, i])
+            b.setpoint_dps[a, i] = blend(chosen, b.sent_dps[a, i], b.setpoint_dps[a, i])
+        b.throttle[i] = blend(chosen, b.sent_throttle[i], b.throttle[i])
         b.frame[i] = max(b.frame[i], chosen)
         waiting = max(b.arrive_tick[i], np.int32(never * np.int32(arrived)))
         b.arrive_tick[i] = waiting
@@ -93,10 +86,10 @@ def run_radio(b: Block, recording: Floats32) -> None:
         due = F(b.send_tick[i] <= tick)
         for a in range(3):
             us = np.rint(clip(b.stick[a, i], F(-1), F(1)) * F(STICK_US))
-            b.sent_us[a, i] = _blend(due, us, b.sent_us[a, i])
+            b.sent_us[a, i] = blend(due, us, b.sent_us[a, i])
             b.curve_row[a, i] = np.int32(b.sent_us[a, i] + F(STICK_US))
         throttle = np.rint(clip(b.stick[3, i], F(0), F(1)) * F(1000)) / F(1000)
-        b.sent_throttle[i] = _blend(due, throttle, b.sent_throttle[i])
+        b.sent_throttle[i] = blend(due, throttle, b.sent_throttle[i])
         b.sent_tick[i] = b.send_tick[i]
     for a in range(3):
         for i in range(LANES):
