@@ -19,9 +19,9 @@ from harness.judge.failed_episodes import dangers
 from harness.judge.failures import Diagnosis, find_failures
 from harness.judge.gates import GateResult, Verdict, judge_gates, overall
 from harness.judge.losses import LossCounts, count_losses, losses_in_words
-from harness.judge.paths import made_relative
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Gate
+from harness.scenario.stored import made_relative
 from harness.tasks import DEFAULT_TASK, TASKS
 from harness.tasks.base import Task
 

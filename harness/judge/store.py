@@ -1,6 +1,5 @@
 """A record on disk: result.json, and NumPy archives of its episodes and traces."""
 
-import json
 import math
 import zipfile
 from collections import defaultdict
@@ -13,20 +12,18 @@ import numpy as np
 
 from harness.core.arrays import Array
 from harness.core.errors import InputError
-from harness.core.files import read_text, replacing, write_whole
+from harness.core.files import replacing, write_whole
 from harness.core.flights import Flights, Trace
 from harness.core.json_data import JsonObject, to_json
 from harness.core.metrics import Metric
 from harness.judge.gates import GateResult
 from harness.judge.older_records import upgrade_record
-from harness.judge.paths import make_absolute
 from harness.judge.record import FORMAT, Record, task_of
+from harness.scenario.stored import RESULT, make_absolute, read_result
 from harness.tasks import DEFAULT_TASK, TASKS
 
-RESULT = "result.json"
 EPISODES = "episodes.npz"
 TRACES = "traces.npz"
-RESULT_LIMIT_MB = 256
 
 Arrays = dict[tuple[str, ...], Array]
 
@@ -63,14 +60,7 @@ def read_record(path: Path | str, *, traces: bool = True) -> Record:
     """Read a record back from its folder or its result.json."""
     path = Path(path)
     file = path / RESULT if path.is_dir() else path
-    try:
-        data = json.loads(read_text(file, RESULT_LIMIT_MB))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{file}:{error.lineno}: not a result record: {error.msg}") from None
-    except RecursionError:
-        raise InputError(f"{file}: not a result record: nested too deeply") from None
-    if not isinstance(data, dict) or not isinstance(data.get("format"), int):
-        raise InputError(f"{file}: not the result record of one run")
+    data = read_result(file)
     if data.pop("format") > FORMAT:
         raise InputError(f"{file}: written in a newer format than {FORMAT}; update quad-harness")
     try:

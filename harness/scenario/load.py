@@ -25,6 +25,7 @@ from harness.scenario.migrate import (
     upgrade_scenario,
 )
 from harness.scenario.reading import Keys, blame, fold_case, parse_yaml, read_keys, validate
+from harness.scenario.stored import RESULT, stored_scenario
 from harness.tasks import DEFAULT_TASK, TASKS
 
 MAX_EXTENDS = 20
@@ -33,7 +34,7 @@ MAX_EXTENDS = 20
 def load_scenario(
     source: str | Path, sets: Iterable[str] = (), later: Iterable[str] = ()
 ) -> Scenario:
-    """A scenario file or shipped name, changed by each `PATH=VALUE` of `sets`.
+    """A scenario file, shipped name or result.json, changed by each `PATH=VALUE` of `sets`.
 
     `later` holds the paths that the caller will yet set, such as a sweep's axes.
     """
@@ -55,10 +56,14 @@ def from_data(
     data: Mapping[str, object], base: Path = Path(), later: Iterable[str] = ()
 ) -> Scenario:
     """A scenario from what a file would hold, such as the `scenario` of a record."""
+    return _as_meant(_from_data(data, base), later)
+
+
+def _from_data(data: Mapping[str, object], base: Path, lineage: tuple[Path, ...] = ()) -> Keys:
     keys = _as_keys(data)
     settled = _upgrade(keys)
     keys.setdefault("name", "scenario")
-    return _as_meant(_extended(keys, base, (), settled), later)
+    return _extended(keys, base, lineage, settled)
 
 
 def changed(scenario: AnyScenario, changes: Mapping[str, object]) -> AnyScenario:
@@ -127,6 +132,8 @@ def _as_meant(data: Keys, later: Iterable[str]) -> Scenario:
 
 
 def _read(path: Path, children: tuple[Path, ...]) -> Keys:
+    if path.name == RESULT:
+        return _from_data(stored_scenario(path), path.parent, (*children, path.resolve()))
     data = read_keys(path)
     _upgrade(data)
     data.setdefault("name", path.stem)

@@ -8,6 +8,7 @@ from harness.jobs.compare.job import CompareOptions, compare_records
 from harness.judge import store
 from harness.judge.record import Record, summarise_flights
 from harness.scenario.common import MIN_GATED_EPISODES
+from harness.scenario.stored import RESULT
 
 MAX_BYTES = 190_000  # clear of 200 kB
 
@@ -26,10 +27,10 @@ def write_baseline(record: Record, folder: Path) -> None:
         }
         small = replace(record, flights=flights, controllers=summaries, parameters={})
         # Without result.json, a baseline that was cut short cannot pass for a whole one.
-        (folder / store.RESULT).unlink(missing_ok=True)
+        (folder / RESULT).unlink(missing_ok=True)
         store.write_arrays(small, folder, compressed=True)
         store.write_result(small, folder)
-        size = sum((folder / name).stat().st_size for name in (store.RESULT, store.EPISODES))
+        size = sum((folder / name).stat().st_size for name in (RESULT, store.EPISODES))
         if size <= MAX_BYTES or episodes <= MIN_GATED_EPISODES:
             return
         episodes = max(int(0.9 * episodes * MAX_BYTES / size), MIN_GATED_EPISODES)

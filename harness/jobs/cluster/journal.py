@@ -15,10 +15,11 @@ from harness.core.flights import Flights
 from harness.core.json_data import plain
 from harness.jobs.cluster.pool import Pool
 from harness.judge.record import Record
-from harness.judge.store import RESULT, read_record
+from harness.judge.store import read_record
 from harness.rigs.base import make_rig
 from harness.scenario.common import Scenario
 from harness.scenario.draw import draw
+from harness.scenario.stored import RESULT
 
 _MARKER = Path("work", "job.json")
 

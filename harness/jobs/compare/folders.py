@@ -10,9 +10,10 @@ from harness.jobs.compare.job import CompareOptions, compare_records
 from harness.jobs.publish import publish
 from harness.judge.gates import Verdict
 from harness.judge.record import Record, build_record
-from harness.judge.store import RESULT, read_record
+from harness.judge.store import read_record
 from harness.report.overview import conclusion
 from harness.report.sections.compare import CompareDetails, SuiteRun
+from harness.scenario.stored import RESULT
 
 Result = Record | Path | str
 

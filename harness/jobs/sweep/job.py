@@ -24,11 +24,11 @@ from harness.jobs.sweep.cells import (
 from harness.jobs.sweep.grid import Axes, CellBatch, checked_axes, grid, plan_batches
 from harness.judge.gates import overall
 from harness.judge.record import Record, build_record
-from harness.judge.store import RESULT
 from harness.report.wording import gate_name, subject
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Scenario
 from harness.scenario.load import load_scenario, to_data
+from harness.scenario.stored import RESULT
 
 Progress = Callable[[int, int], None]
 

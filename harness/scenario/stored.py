@@ -1,6 +1,7 @@
-"""The paths in a stored scenario, which are relative to the record's folder so that it can move."""
+"""The scenario in a stored record. Its paths are relative to the folder, so that this can move."""
 
 import copy
+import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,9 +9,39 @@ from functools import reduce
 from operator import getitem
 from pathlib import Path
 
+from harness.core.errors import InputError
+from harness.core.files import read_text
 from harness.core.json_data import JsonObject
 
+RESULT = "result.json"
+_RESULT_LIMIT_MB = 256
 _FREE_TEXT = ("name", "description")
+
+
+def read_result(file: Path) -> JsonObject:
+    """The content of a result.json."""
+    try:
+        data = json.loads(read_text(file, _RESULT_LIMIT_MB))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{file}:{error.lineno}: not a result record: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{file}: not a result record: nested too deeply") from None
+    if not isinstance(data, dict) or not isinstance(data.get("format"), int):
+        raise InputError(f"{file}: not the result record of one run")
+    return data
+
+
+def stored_scenario(file: Path) -> JsonObject:
+    """What a result.json says was flown, with its paths absolute again."""
+    data = read_result(file)
+    scenario = data.get("scenario")
+    if not isinstance(scenario, dict) or "controllers" not in scenario:
+        raise InputError(f"{file}: this record holds no scenario to fly")
+    try:
+        make_absolute(scenario, data.get("relative_paths", ()), file.parent)
+    except (LookupError, TypeError) as error:
+        raise InputError(f"{file}: the record is damaged: {error}") from None
+    return scenario
 
 
 def made_relative(scenario: JsonObject, folder: Path) -> tuple[JsonObject, list[list[str]]]:
