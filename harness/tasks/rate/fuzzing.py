@@ -6,11 +6,10 @@ from dataclasses import replace
 from harness.scenario.draw import lookup
 from harness.scenario.fields import Uniform, bounds
 from harness.tasks.base import InputSearch, Invariant
-from harness.tasks.rate.metrics import STEP_METRICS, sized_step_metrics
+from harness.tasks.rate.metrics import OSCILLATION_DPS, STEP_METRICS, sized_step_metrics
 from harness.tasks.rate.scenario import RateScenario
 from harness.tasks.rate.sticks.maneuver import Move
 
-OSCILLATION_DPS = 30.0
 UNSETTLED_DPS = 10.0
 
 _MOVES = 5

@@ -6,6 +6,8 @@ from dataclasses import replace
 from harness.core.metrics import Metric
 from harness.scenario.margins import AXES, of_axis
 
+OSCILLATION_DPS = 30.0  # an `oscillation_dps` beyond which a flight is said to oscillate
+
 # Means over the scored time. Each needs only its line here and its term in loop/score.py: in
 # `score` for the first group, and in `score_commands` for the second.
 RATE_MEANS = (

@@ -121,6 +121,15 @@ def test_saturating_in_a_full_reversal_is_no_loss(airframe, stick):
     assert flights.metrics["p99_dps"][0] > 500 and not flights.diverged[0]
 
 
+def test_an_oscillation_that_trips_the_throttle_guard_is_named_as_the_cause():
+    scenario = course()
+    world = RateWorld(draw(scenario), 1000)
+    for ms in range(world.steps):
+        push = PUSH["roll" if (ms + 12) // 25 % 2 else "left"]
+        world.step(np.array([push], np.float32) * 0.6 + 0.3)
+    assert world.flights().cause(0) == "it oscillated and did not follow the throttle"
+
+
 def test_a_stopped_motor_is_a_loss():
     motor = {"thrust_loss_pct": 100, "start_s": 2}
     assert flown(small(faults__motor=motor)).diverged.all()

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from harness.core.arrays import Array, Floats
 from harness.core.compiled import LANES, Block, F, Layout, clip, per_lane, put, scalar, stage, take
 from harness.core.flights import FINAL_MS, Flights, unsaturated
-from harness.core.loss import CAUSES, NOT_FINITE, REVIEW_MS, follow, lose, review_turns
+from harness.core.loss import CAUSES, NOT_FINITE, REVIEW_MS, THROTTLE, follow, lose, review_turns
 from harness.sim.body import DPS_PER_RAD_S
 from harness.sim.clock import whole_ms
 from harness.tasks.rate.loop.lift_guard import review_lift
@@ -24,7 +24,7 @@ from harness.tasks.rate.loop.throttle_guard import (
     set_up_throttle_guard,
     sum_commands,
 )
-from harness.tasks.rate.metrics import COMMAND_MEANS, METRICS, RATE_MEANS
+from harness.tasks.rate.metrics import COMMAND_MEANS, METRICS, OSCILLATION_DPS, RATE_MEANS
 from harness.tasks.rate.sticks.plan import StickPlan
 
 _SLOW_HZ = 4  # error below this is tracking; above it, oscillation
@@ -227,6 +227,9 @@ def read_scores(blocks: Array, episodes: int) -> Flights:
     metrics["oscillation_dps"][too_short] = np.nan
     in_order = {metric.name: metrics[metric.name] for metric in METRICS if metric.name in metrics}
     flights = Flights(in_order, np.zeros(episodes, bool))
+    # An oscillation that saturates the motors trips the throttle's guard before its own.
+    shaken = (field("cause") == THROTTLE) & (metrics["oscillation_dps"] > OSCILLATION_DPS)
+    flights.lose(shaken, "it oscillated and did not follow the throttle")
     for number, cause in enumerate(CAUSES, 1):
         flights.lose(field("cause") == number, cause)
     return flights
