@@ -13,6 +13,7 @@ from harness.judge.losses import count_losses, losses_in_words
 from harness.scenario.common import Gate
 
 Verdict = Literal["pass", "fail", "error", "ungated"]
+OVER, UNDER = "over the limit", "under the limit"  # the reasons that add nothing to the numbers
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class GateResult:
     def measured(self) -> str:
         """As a gate's: `metric` names the window too, if there is one."""
         return self.metric
+
+    @property
+    def is_unproven(self) -> bool:
+        """Whether its value is inside the limit, but not the whole of its interval."""
+        allows = self.stated().allows
+        return allows(self.value) and not all(map(allows, self.ci95))
 
     def to_data(self) -> JsonObject:
         """Its entry in result.json, which has `always_allow` only if the gate does."""
@@ -119,7 +126,7 @@ def _divergence(flights: Mapping[str, Flights], names: list[str]) -> str:
 
 def _crossing(found: Estimate, gate: Gate) -> str:
     if not gate.allows(found.interval.value):
-        return "under the limit" if gate.max is None else "over the limit"
+        return UNDER if gate.max is None else OVER
     if not (gate.allows(found.interval.low) and gate.allows(found.interval.high)):
         return "the interval crosses the limit; more episodes would narrow it"
     return ""

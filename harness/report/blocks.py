@@ -44,7 +44,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Code:
-    """Text to copy, as it is laid out. A page folds it under `title`, or puts `lead` first."""
+    """Text to copy, as it is laid out. `lead` comes first; a page folds it under `title`."""
 
     text: str
     title: str = ""
@@ -65,6 +65,7 @@ class Tabs:
     pages: Mapping[str, Sequence["Block"]]
 
 
+Step: TypeAlias = Text | Code  # what to do next: advice, or a command with its reason as `lead`
 Block: TypeAlias = Text | Table | Code | Plot | PlotRow | Tabs
 
 

@@ -78,6 +78,7 @@ class HeatMap:
     bad: float
     log: bool = False
     failed: Sequence[Sequence[int]] = ()  # the positions [x, y] of the cells that get a cross
+    lost: Sequence[Sequence[int]] = ()  # those of them that say so, in place of a value
 
 
 Series: TypeAlias = Line | Scatter | Band | Bars | HeatMap

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from harness.judge.record import Record
 from harness.report.blocks import printable
 from harness.report.packing import ChartData
-from harness.report.sections import answer, collect
+from harness.report.sections import answer, collect, next_steps
 
 _TEMPLATES = Path(__file__).with_name("page")
 
@@ -20,6 +20,7 @@ def render_html(record: Record, files: Sequence[str] = ()) -> str:
     return _template("report.html").render(
         record=record,
         answer=answer(record),
+        steps=next_steps(record),
         sections=collect(record, "summary") + collect(record, "figures"),
         files=files,
         add_plot=charts.add,

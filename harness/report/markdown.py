@@ -4,21 +4,22 @@ import re
 from collections.abc import Iterable
 
 from harness.judge.record import Record
-from harness.report.blocks import Block, Code, Table, Text, printable
-from harness.report.sections import answer, collect
+from harness.report.blocks import Block, Code, ReportSection, Table, Text, printable
+from harness.report.sections import answer, collect, next_steps
 
 # An underscore inside a word is no emphasis, and metric names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?!\d)|(?<=\d)[.)](?= )")
 # GitHub links addresses and notifies @names even when they are escaped, but not across a joiner.
 _LINK = re.compile(r"(@|:(?=//)|(?<=www)\.)", re.IGNORECASE)
+# Messages put a command between backticks. Any other backtick may be part of a user's name.
+_TYPED = re.compile(r"(?<!`)(`harness [a-z0-9 -]+`)(?!`)")
 
 
 def render_markdown(record: Record) -> str:
-    # Without a verdict, the headline alone does not say what was found.
-    found = answer(record) if record.verdict == "ungated" else []
-    opening = " ".join(dict.fromkeys([*found, record.headline]))
+    opening = " ".join(dict.fromkeys([*answer(record), record.headline]))
     parts = [f"## {record.verdict.upper()}: {_escape(record.name)}", _escape(opening)]
-    for section in collect(record, "summary"):
+    steps = ReportSection("What next", next_steps(record))
+    for section in collect(record, "summary") + [steps] * bool(steps.blocks):
         parts += [f"### {_escape(section.title)}", *map(_block, section.blocks)]
     return "\n\n".join(part for part in parts if part) + "\n"
 
@@ -31,7 +32,9 @@ def _block(block: Block) -> str:
         return "\n".join([*head, *(_row(map(_text, row)) for row in block.cells())])
     if isinstance(block, Code):
         fence = "```" + max(re.findall("`+", block.text), key=len, default="")
-        return f"{fence}\n{printable(block.text).rstrip()}\n{fence}"
+        return (
+            f"{_escape(block.lead)}\n\n{fence}\n{printable(block.text).rstrip()}\n{fence}".lstrip()
+        )
     return ""
 
 
@@ -47,6 +50,11 @@ def _text(text: Text) -> str:
 
 
 def _escape(text: str) -> str:
-    text = _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    parts = _TYPED.split(" ".join(printable(text).split()))
+    return "".join(part if odd % 2 else _escape_prose(part) for odd, part in enumerate(parts))
+
+
+def _escape_prose(text: str) -> str:
+    text = _MARKUP.sub(r"\\\g<0>", text)
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _LINK.sub("\\1\u2060", text)

@@ -6,7 +6,7 @@ from harness.judge.gates import Verdict, overall
 from harness.judge.record import Record
 from harness.report import wording
 from harness.report.blocks import Block, ReportSection, Table, Text, number
-from harness.report.sections.failures import explanation
+from harness.report.sections.failures import explanation, remedies
 
 
 def overview(records: Sequence[Record]) -> ReportSection:
@@ -24,7 +24,7 @@ def overview(records: Sequence[Record]) -> ReportSection:
         if record.verdict in ("fail", "error"):
             lines = failed + [record.headline] * (not failed or wording.has_losses(record))
             problems += [Text(f"{record.name}: {line}", record.verdict) for line in lines]
-            problems += explanation(record, record.failures)
+            problems += [*explanation(record, record.failures), *remedies(record, record.failures)]
     blocks: list[Block] = [Table(["Verdict", "Scenario", "Gates", "Metric", *names], rows)]
     return ReportSection("Summary", [*blocks, *problems])
 

@@ -13,7 +13,7 @@ from harness.judge.gates import Verdict
 from harness.judge.record import Record
 from harness.report.blocks import Code, ReportSection, Table, Text, one_line, printable
 from harness.report.overview import conclusion, overview
-from harness.report.sections import collect
+from harness.report.sections import answer, collect, next_steps
 
 _STYLES = {
     "": "",
@@ -32,7 +32,12 @@ def print_records(records: Sequence[Record]) -> None:
     width = None if sys.stdout.isatty() else _LOG_WIDTH
     console = rich.console.Console(width=width, highlight=False)
     if len(records) == 1:
-        sections = collect(records[0], "summary")
+        found = [Text(each) for each in answer(records[0]) if each != records[0].headline]
+        ending = (
+            ReportSection("In short", found),
+            ReportSection("What next", next_steps(records[0])),
+        )
+        sections = collect(records[0], "summary") + [each for each in ending if each.blocks]
         verdict, headline = records[0].verdict, f"{records[0].name}: {records[0].headline}"
     else:
         sections = [overview(records)]
@@ -66,6 +71,8 @@ def _print_section(console: rich.console.Console, section: ReportSection) -> Non
         elif isinstance(block, Text):
             console.print(_text(block), soft_wrap=True)
         elif isinstance(block, Code):
+            if block.lead:
+                console.print(_text(Text(block.lead)), soft_wrap=True)
             console.print(rich.text.Text(printable(block.text)), soft_wrap=True)
     console.print()
 

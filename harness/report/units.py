@@ -31,7 +31,16 @@ _ABBREVIATIONS = {
     "gps": "GPS",
     "p99": "99th percentile",
 }
-_RATES = {"gyro_hz": "gyro sample rate", "loop_hz": "loop rate", "link_hz": "radio frame rate"}
+_WHOLE_KEYS = {  # whose parts say too little, or say it in the wrong order
+    "gyro_hz": "gyro sample rate",
+    "loop_hz": "loop rate",
+    "link_hz": "radio frame rate",
+    "rms_dps": "RMS error",
+    "p99_dps": "99th percentile of the error",
+    "position_rms_m": "RMS position error",
+    "noise.gyro_dps": "gyro noise",
+    "noise.motor_pct": "motor noise",
+}
 _TURNS, _SIDES = ("roll", "pitch", "yaw"), ("forward", "left", "up")
 _ITEMS = {  # of the keys that hold a list, by their last part
     **dict.fromkeys(("inertia_kg_m2", "inertia_error_pct", "error_pct", "torque_nm"), _TURNS),
@@ -41,6 +50,7 @@ _ITEMS = {  # of the keys that hold a list, by their last part
     "height_m": ("left", "right"),
 }
 _PARAMETER = re.compile(r"controllers\.([^.]+)\.(?:params|set)\.(.+)")
+_MOVE = re.compile(r"maneuver\.moves\.(\d+)\.(.+)")
 _KEY = re.compile(r"\b[a-z][a-z0-9]*(?:[._][a-z0-9]+)+")
 
 
@@ -48,13 +58,15 @@ def in_words(text: str) -> str:
     """The text with each key in it spelled out, as "payload mass" for `payload.mass_g`."""
 
     def spell(key: re.Match[str]) -> str:
-        if key[0] in _RATES:  # which say nothing without their unit
-            return _RATES[key[0]]
+        if key[0] in _WHOLE_KEYS:
+            return _WHOLE_KEYS[key[0]]
         stem, index = key[0], ""
         if match := _ENDING.fullmatch(stem):
             stem, index = match[1], match[3] and _item(f"{match[1]}_{match[2]}", match[3][1:])
         if match := _PARAMETER.fullmatch(stem):
             stem = f"{possessive(match[1])} {match[2]}"
+        if match := _MOVE.fullmatch(stem):
+            stem = f"stick move {match[1]}'s {'duration' if match[2] == 'over' else match[2]}"
         parts = re.split("[._]", stem.removeprefix("faults."))
         return " ".join(_ABBREVIATIONS.get(word, word) for word in parts) + index
 
@@ -64,6 +76,11 @@ def in_words(text: str) -> str:
 def _item(key: str, index: str) -> str:
     names = {str(at): name for at, name in enumerate(_ITEMS.get(key.rpartition(".")[2], ()))}
     return f" ({names[index]})" if index in names else f"[{index}]"
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves "dB" and "RMS" as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def possessive(name: str) -> str:

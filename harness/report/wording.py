@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness.judge.gates import GateResult
+from harness.judge.gates import OVER, UNDER, GateResult
 from harness.judge.record import Record
-from harness.report.blocks import Text, interval, number
+from harness.report.blocks import Code, Text, interval, number
 from harness.report.units import in_words, possessive, unit_of
 from harness.scenario.common import Gate
+from harness.scenario.stored import RESULT
 
 
 def quantity(gate: Gate | GateResult) -> str:
@@ -49,7 +50,7 @@ def without_signs(limit: str) -> str:
 
 def further_reason(reason: str) -> str:
     """The end of a sentence that has given a gate's value and limit, if those do not say it all."""
-    return "" if reason in ("over the limit", "under the limit") else f": {reason}"
+    return "" if reason in (OVER, UNDER) else f": {reason}"
 
 
 def listed(items: Iterable[str]) -> str:
@@ -94,10 +95,19 @@ def outcome(gate: GateResult) -> str:
 
 def command(*words: object) -> str:
     """A `harness` command to be typed in the working directory, with its paths relative to that."""
-    return shlex.join(["harness", *(_typed(w) if isinstance(w, Path) else str(w) for w in words)])
+    return shlex.join(["harness", *(typed(w) if isinstance(w, Path) else str(w) for w in words)])
 
 
-def _typed(path: Path) -> str:
+def again(record: Record, lead: str, job: str, *options: object) -> list[Code]:
+    """A step that gives the record's own scenario to a job; none if the record is not stored."""
+    if record.folder is None:
+        return []
+    if (rig := record.provenance.get("rig", "builtin")) != "builtin" and job == "run":
+        options = (*options, "--rig", rig)
+    return [Code(command(job, record.folder / RESULT, *options), lead=lead)]
+
+
+def typed(path: Path) -> str:
     if path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
     return f"./{path}" if str(path).startswith("-") else str(path)

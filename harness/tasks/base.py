@@ -201,6 +201,10 @@ class Task:
         """What the fuzzer checks besides the gates and the rule for a lost episode."""
         return ()
 
+    def oscillating(self, record: Record, controller: str) -> int:
+        """In how many of a record's episodes a controller oscillated, lost or not."""
+        return 0
+
     def input_search(self, scenario: Scenario) -> InputSearch | None:
         """Other commands for the fuzzer to try, if the task has any."""
         return None

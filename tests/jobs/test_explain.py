@@ -45,7 +45,9 @@ def outputs(terminal, folder):
         terminal,
         (folder / "summary.md").read_text("utf-8").replace("\\", ""),
         "\n".join(f.text for f in ElementTree.parse(folder / "junit.xml").iter("failure")),
-        html.unescape(re.sub("<[^>]*>", "\n", page[page.index("<main>") : page.index("</main>")])),
+        html.unescape(
+            re.sub("<[^>]*>", "\n", page[page.index("</small>") : page.index("</main>")])
+        ),
     ]
 
 
@@ -70,7 +72,8 @@ def test_a_planted_cause_is_named(cli, path):
     run = harness.read_record("my run's")
     assert [suspect.path for suspect in run.failures[0].suspects] == [path]
 
-    (command,) = commands(texts)
+    command, sweep = sorted(commands(texts))
+    assert shlex.split(sweep)[1:4] == ["sweep", "my run's/result.json", "--over"]
     again = cli(*shlex.split(command)[1:], "--json")
     assert again.returncode == 0
     details, measured = json.loads(again.stdout)["details"], run.flights["pid"].metrics[metric]

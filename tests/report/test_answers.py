@@ -1,12 +1,14 @@
 """The sentences with which a page opens."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from harness.report.html import render_html
-from harness.report.sections import answer, collect
-from harness.report.sections.fuzz import by_flight, shown
+from harness.report.sections import answer, collect, next_steps
+from harness.report.sections.fuzz import shown
 from harness.report.units import in_words, label
 from tests.judge.flights import errors, flights, gate, record, trace
 from tests.report.browser import plots_of
@@ -48,6 +50,37 @@ def test_a_controller_that_lost_an_aircraft_is_never_best():
     assert lost.startswith("a lost the") and ranking.startswith("b's mean absolute error is")
 
 
+@pytest.mark.parametrize(
+    ("metrics", "unmeasured", "said"),
+    [
+        ({"oscillation_dps": np.r_[80.0, np.ones(127)]}, {}, "oscillates in 1 of 128 episodes"),
+        ({"oscillation_dps": np.full(128, 15.0)}, {}, "oscillates in 128 of 128 episodes"),
+        ({}, {"it does not come to rest": 2}, "may oscillate: it has no margins in 2 of 128"),
+        ({"phase_margin_deg": np.full(128, 9.0)}, {}, "is near to oscillating, with a phase"),
+    ],
+)
+@pytest.mark.parametrize("rivals", ["", "b"])
+def test_a_controller_that_oscillates_is_not_recommended(metrics, unmeasured, said, rivals):
+    flown = {"a": flights(errors(), facts={"margins": {"unmeasured": unmeasured}})}
+    flown["a"].metrics |= metrics
+    first = answer(record(flown | {name: flights(9 * errors()) for name in rivals}))[0]
+    assert f", but it {said}" in first and "best" not in first
+
+
+def test_a_controller_that_fails_a_gate_is_not_called_best():
+    flown = {"a": flights(errors()), "b": flights(9 * errors())}
+    assert answer(record(flown, [gate(max=0.1)]))[-1].startswith("a leads, but it fails a gate.")
+
+
+def test_a_wide_interval_is_known_by_its_numbers_and_not_by_its_words(tmp_path):
+    values = np.r_[np.zeros(4), np.ones(28)]
+    result = record({"a": flights(values)}, [gate(min=0.87)])
+    reworded = replace(result, gates=[replace(result.gates[0], reason="x")], folder=tmp_path)
+    assert next_steps(reworded)[-1].text.endswith("result.json --set episodes=128")
+    over = record({"a": flights(values)}, [gate(min=0.9)]).stored_in(tmp_path)
+    assert [step.text.split()[1] for step in next_steps(over)] == ["explain"]
+
+
 def test_a_failed_run_opens_with_the_gate_and_its_cause():
     drawn = {"payload.mass_g": 100 * errors()}
     first, cause, *_ = answer(record({"a": flights(errors())}, [gate(max=1)], parameters=drawn))
@@ -81,16 +114,9 @@ def test_controllers_share_an_episodes_chart_and_a_missing_curve_is_explained():
     assert "Unfiltered gyro: not recorded for a and b." in said
 
 
-def test_one_flight_that_crosses_two_limits_is_one_failure():
-    one = {"controller": "a", "episode": 4, "sticks": "searched", "parameters": {}, "cause": "x"}
-    assert len(by_flight([one, one | {"cause": "y"}, one | {"episode": 5}])) == 2
-
-
-def test_a_fuzzers_flight_is_shown_once_and_named_in_words():
-    one = {"controller": "a", "episode": 4, "sticks": "searched", "parameters": {}}
-    causes = {"1-a-mae_dps_over_2": "mae_dps over 2", "2-a-oscillates": "oscillates"}
-    found = [one | {"file": f"failures/{k}.yaml", "cause": cause} for k, cause in causes.items()]
-    fuzzed = record({name: flights(errors()) for name in causes}, details={"failures": found})
+def test_a_fuzzers_flight_is_named_in_words():
+    found = [{"controller": "a", "file": "failures/1-a-over.yaml", "cause": "mae_dps over 2"}]
+    fuzzed = record({"1-a-over": flights(errors())}, details={"failures": found})
     assert list(shown(fuzzed).flights) == ["1: a, mean absolute error over 2"]
 
 

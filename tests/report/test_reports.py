@@ -88,6 +88,13 @@ def test_names_stay_text_in_markdown(awkward):
     assert "[red]|*é*[a](b)" in rendered
 
 
+def test_markdown_opens_with_the_answer_and_shows_what_is_typed_as_code():
+    flown = {"a": flights(errors()), "b": flights(9 * errors())}
+    text = render_markdown(record(flown, [gate(max=9)], headline="Use `harness run`, not `b`."))
+    rendered = MarkdownIt("js-default", {"html": True}).render(text)
+    assert "<p>a is best" in rendered and "<code>harness run</code>, not `b`" in rendered
+
+
 def test_junit_has_a_test_for_each_gate(awkward):
     suite = ElementTree.fromstring(render_junit(awkward))[0]
     # The third is for b, which no gate judges, and which lost an aircraft.

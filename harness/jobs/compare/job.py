@@ -16,7 +16,7 @@ from harness.judge.gates import Verdict
 from harness.judge.losses import losses_in_words
 from harness.judge.record import Record, build_record
 from harness.report.sections.compare import CompareDetails, InputChange
-from harness.report.wording import gate_name
+from harness.report.wording import gate_name, typed
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import MIN_GATED_EPISODES
 
@@ -110,6 +110,8 @@ def compare_records(old: Record, new: Record, options: CompareOptions) -> Record
         "tolerance_pct": options.tolerance_pct,
         "changes": [asdict(change) for change in changes],
         "new_failures": failures,
+        "second": typed(new.folder) if new.folder and new.kind == "run" else None,
+        "most_worsened": _most_worsened(flights, changes, new) if paired else None,
         "notes": list(_notes(old, new, matched, paired or episodes == 1, episodes)),
     }
     alike = details["paired"] and not conditions  # so the second's draws hold for both
@@ -147,6 +149,22 @@ def _one_trace_each(old: Flights, new: Flights, record: Record, paired: bool) ->
         replace(each, traces=[t for t in each.traces if t.episode == chosen][:1])
         for each in (old, new)
     ]
+
+
+def _most_worsened(
+    flights: Mapping[str, tuple[Flights, Flights]], changes: list[Change], new: Record
+) -> int | None:
+    """The episode that was newly lost, or in which the first metric to get worse did so most."""
+    for change in (each for each in changes if each.outcome == "worse"):
+        before, after = flights[change.controller]
+        rise = np.zeros(len(after.diverged))
+        if change.metric in before.metrics.keys() & after.metrics.keys():
+            sign = new.catalogue.describe(change.metric).sign
+            with np.errstate(invalid="ignore"):
+                rise = sign * (after.metrics[change.metric] - before.metrics[change.metric])
+        rise = np.where(after.diverged & ~before.diverged, np.inf, np.nan_to_num(rise))
+        return new.first_episode + int(rise.argmax())
+    return None
 
 
 def _conclude(changes: list[Change], tolerance_pct: float) -> tuple[Verdict, str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from harness.judge.gates import GateResult, judge_gate
 from harness.judge.record import Record
-from harness.report.wording import gate_name
+from harness.report.wording import further_reason, gate_name, limit_in_words, subject_in_words, unit
 
 
 def new_failures(old: Record, new: Record, matched: Mapping[str, str], *, alike: bool) -> list[str]:
@@ -19,8 +19,8 @@ def new_failures(old: Record, new: Record, matched: Mapping[str, str], *, alike:
         again = judge_gate(new.flights, gate.stated(), new.catalogue)
         if again.verdict != "pass":
             found.append(
-                f"The second run drops or changes the gate {gate_name(gate)}, "
-                f"and would fail it: {again.reason}."
+                f"{_named(gate)} is dropped or changed in the second run, which would fail it: "
+                f"{again.reason}."
             )
     if not found and new.verdict == "fail" != old.verdict:
         found.append(f"The second result fails, and the first did not. {new.headline}")
@@ -51,8 +51,13 @@ def _newly_failed(old: Record, new: Record, matched: Mapping[str, str]) -> Itera
         before = verdicts.get(gate_name(gate))
         if gate.verdict == "fail" != before:
             was = "passed" if before else "was not judged"
-            at = f" at {gate.value:.3g}" if math.isfinite(gate.value) else ""
-            yield f"The gate {gate_name(gate)} {was} before, and fails now{at}: {gate.reason}."
+            value = f"{gate.value:.3g} {unit(gate)}".strip()
+            at = f" at {value}" if math.isfinite(gate.value) else ""
+            yield f"{_named(gate)} {was} before, and fails now{at}{further_reason(gate.reason)}."
+
+
+def _named(gate: GateResult) -> str:
+    return f"The gate on {subject_in_words(gate)} ({limit_in_words(gate)})"
 
 
 def _renamed(gate: GateResult, matched: Mapping[str, str]) -> GateResult:

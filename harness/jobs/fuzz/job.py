@@ -1,10 +1,11 @@
 """`fuzz`: from a scenario to failing scenarios and a record."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
 
+from harness.core.arrays import Floats
 from harness.core.errors import InputError, suggest
 from harness.core.files import file_name, write_whole
 from harness.core.flights import Flights
@@ -16,10 +17,9 @@ from harness.jobs.fuzz.search import Finding, Target, search, shrink_all
 from harness.jobs.fuzz.space import Points, Space
 from harness.jobs.publish import publish
 from harness.jobs.run import prepare, provenance
-from harness.judge.gates import Verdict, judge_gate
+from harness.judge.gates import GateResult, Verdict, judge_gate
 from harness.judge.intervals import percentage_interval
 from harness.judge.record import Record, build_record
-from harness.report.sections.fuzz import by_flight
 from harness.report.wording import gate_name
 from harness.rigs.base import make_rig
 from harness.scenario.common import Gate, Scenario
@@ -31,17 +31,23 @@ DEFAULT_BUDGET = 10_000
 MIN_BUDGET, MAX_BUDGET = 100, 10_000_000
 
 
-class Failure(TypedDict):
-    """A shrunk failure, as the record holds it."""
+class Crossing(TypedDict):
+    """A limit that a flight is beyond."""
 
-    file: str
-    controller: str
     cause: str
-    lost_because: str
     metric: str
     value: float
     limit: float | None
     relative_to: str | None  # the controller to whose value `value` and `limit` are ratios
+
+
+class Failure(Crossing):
+    """A shrunk flight that fails, as the record holds it."""
+
+    file: str
+    controller: str
+    lost_because: str
+    also: list[Crossing]  # further limits, whose search ended at this same flight
     episode: int
     sticks: str
     parameters: dict[str, dict[str, float]]  # `value` and `nominal` of those that it needs
@@ -88,9 +94,10 @@ def fuzz(
         findings = shrink_all(targets, fly)
 
     failures, flights = [], {}
-    for number, finding in enumerate(findings, 1):
-        name = file_name(f"{number}-{finding.target.controller[:24]}-{finding.check.cause}")
-        failure, flights[name] = _write_failure(finding, journal.folder, name)
+    for number, alike in enumerate(_by_flight(map(_confirmed, findings)), 1):
+        first = alike[0].finding
+        name = file_name(f"{number}-{first.target.controller[:24]}-{first.check.cause}")
+        failure, flights[name] = _write_failure(alike, journal.folder, name)
         failures.append(failure)
     rates = {
         target.controller: _failure_rate(target)
@@ -103,7 +110,7 @@ def fuzz(
         for g in scenario.gates
         if gate_check(scenario, g).cause not in causes.get(g.controller, ())
     ]
-    verdict, headline = _conclude(scenario, len(by_flight(failures)), searched, rates, unjudged)
+    verdict, headline = _conclude(scenario, len(failures), searched, rates, unjudged)
     record = build_record(
         scenario.name,
         "fuzz",
@@ -161,50 +168,102 @@ class _BatchRunner:
         return [flown[name] for name in pieces]
 
 
-def _write_failure(finding: Finding, folder: Path, name: str) -> tuple[Failure, Flights]:
-    target, check, controller = finding.target, finding.check, finding.target.controller
-    space = target.space
-    # Alone, a network rounds differently than in a batch, so confirm it the way `run` flies it.
+@dataclass(frozen=True)
+class _Confirmed:
+    """A finding, flown the way `run` flies it."""
+
+    finding: Finding
+    values: Floats
+    flights: Flights
+    result: GateResult
+
+
+def _confirmed(finding: Finding) -> _Confirmed:
+    """Alone, a network rounds differently than in a batch, so the simplest point may not fail."""
+    check = finding.check
     for values in reversed(finding.trail):
-        away = {
-            path: {"value": value, "nominal": nominal}
-            for path, value, nominal in zip(space.paths, values, space.nominal, strict=True)
-            if value != nominal
-        }
-        needs = ", ".join(
-            f"{p} = {v['value']:g} (nominal {v['nominal']:g})" for p, v in away.items()
-        )
-        changes = {
-            "name": name,
-            "description": f"{controller}: {check.cause}. Needs {needs or 'only this episode'}.",
-            "controllers": {each: space.scenario.controllers[each] for each in check.controllers},
-            "gates": [] if check.cause == DIVERGES else [check.gate],
-        }
-        scenario = space.one_episode(values, finding.index, changes)
+        scenario = _alone([finding], values, {})
         with make_rig(scenario) as rig:
             flown = {each: rig.fly(draw(scenario), each) for each in check.controllers}
         result = judge_gate(flown, check.gate, scenario.catalogue())
         if result.verdict == "fail":
             break
+    return _Confirmed(finding, values, flown[finding.target.controller], result)
+
+
+def _alone(findings: Sequence[Finding], values: Floats, labels: Mapping[str, str]) -> Scenario:
+    """The one episode that these findings share, with the gates that it fails."""
+    space, checks = findings[0].target.space, [each.check for each in findings]
+    names = (name for check in checks for name in check.controllers)
+    changes = {
+        **labels,
+        "controllers": {name: space.scenario.controllers[name] for name in names},
+        "gates": [check.gate for check in checks if check.cause != DIVERGES],
+    }
+    return space.one_episode(values, findings[0].index, changes)
+
+
+def _by_flight(confirmed: Iterable[_Confirmed]) -> list[list[_Confirmed]]:
+    """One flight may cross several limits, and is still one failure.
+
+    Where one episode fails in one way at several points, the one that changes least stands for all.
+    """
+    ways: dict[object, list[_Confirmed]] = {}
+    for each in confirmed:
+        found = each.finding
+        way = id(found.target), found.index, found.check.cause, each.flights.cause(0)
+        ways.setdefault(way, []).append(each)
+    flights: dict[object, list[_Confirmed]] = {}
+    for points in ways.values():
+        each = min(points, key=lambda point: len(_away(point)))
+        flight = id(each.finding.target), each.finding.index, each.values.tobytes()
+        flights.setdefault(flight, []).append(each)
+    return list(flights.values())
+
+
+def _away(point: _Confirmed) -> dict[str, dict[str, float]]:
+    space = point.finding.target.space
+    return {
+        path: {"value": value, "nominal": nominal}
+        for path, value, nominal in zip(space.paths, point.values, space.nominal, strict=True)
+        if value != nominal
+    }
+
+
+def _write_failure(alike: list[_Confirmed], folder: Path, name: str) -> tuple[Failure, Flights]:
+    first, findings = alike[0], [each.finding for each in alike]
+    target, away = first.finding.target, _away(first)
+    needs = ", ".join(f"{p} = {v['value']:g} (nominal {v['nominal']:g})" for p, v in away.items())
+    causes = "; ".join(each.check.cause for each in findings)
+    about = f"{target.controller}: {causes}. Needs {needs or 'only this episode'}."
     file = Path("failures", f"{name}.yaml")
     (folder / file.parent).mkdir(exist_ok=True)
+    scenario = _alone(findings, first.values, {"name": name, "description": about})
     write_whole(folder / file, to_yaml(scenario))
     failure: Failure = {
         "file": file.as_posix(),
-        "controller": controller,
-        "cause": check.cause,
-        "lost_because": flown[controller].cause(0),
-        "metric": check.gate.measured,
-        "value": result.value,
-        "limit": check.gate.min if check.gate.max is None else check.gate.max,
-        "relative_to": check.gate.relative_to,
-        "episode": finding.index,
+        "controller": target.controller,
+        **_crossing(first),
+        "lost_because": first.flights.cause(0),
+        "also": [_crossing(each) for each in alike[1:]],
+        "episode": first.finding.index,
         "sticks": "the scenario's" if target.as_written else "searched",
         "parameters": away,
-        "failing_flights": target.failures[check.cause],
-        "repeats_alone": result.verdict == "fail",
+        "failing_flights": target.failures[first.finding.check.cause],
+        "repeats_alone": all(each.result.verdict == "fail" for each in alike),
     }
-    return failure, replace(flown[controller], facts={})
+    return failure, replace(first.flights, facts={})
+
+
+def _crossing(point: _Confirmed) -> Crossing:
+    check = point.finding.check
+    return Crossing(
+        cause=check.cause,
+        metric=check.gate.measured,
+        value=point.result.value,
+        limit=check.gate.min if check.gate.max is None else check.gate.max,
+        relative_to=check.gate.relative_to,
+    )
 
 
 def _failure_rate(target: Target) -> FailureRate:

@@ -13,6 +13,7 @@ from harness.logs.airborne import find_airborne
 from harness.logs.metrics import LOG_METRICS
 from harness.logs.read import pick_log, read_log
 from harness.logs.score import Score, lost_pct, score_log
+from harness.report.wording import typed
 from harness.scenario.common import Gate
 
 MOST_LOST_PCT = 5  # of a log that a gate uses
@@ -80,7 +81,7 @@ def score_record(
         "log" if len(judged) == 1 else f"log {score.summary['index']}": score for score in judged
     }
     applied = _for_each_flight(gates, list(named))
-    details: dict[str, object] = {"file": scored.path.name}
+    details: dict[str, object] = {"file": scored.path.name, "path": typed(scored.path)}
     top_level: dict[str, object] = {
         "flights": [score.summary for score in scored.scores],
         "skipped": scored.skipped,

@@ -40,9 +40,9 @@ class Chart {
       const named = series.filter(each => each.name === name);
       const first = named.find(each => each.type === "Line") ?? named[0];
       if (first.type === "HeatMap") {
-        legend.append(format(first.good, 3));
+        legend.append(`${name}: ${format(first.good, 3)}`);
         make(legend, "i", {className: "heat"}).style.background = `linear-gradient(90deg, ${[0, 0.5, 1].map(heatColour)})`;
-        legend.append(`${format(first.bad, 3)}  ${name}`);
+        legend.append(format(first.bad, 3));
         continue;
       }
       const button = make(legend, "button", {title: "Hide or show"});
@@ -129,7 +129,7 @@ class Chart {
   }
 
   // The scales of each panel, for the present size and zoom.
-  layOut(width, height) {
+  layOut(width, height, left = Y_TICKS_PX * this.plot.x.visible) {
     const {plot, zoom} = this, panelPx = (height - X_AXIS_PX * plot.x.visible) / plot.panels.length;
     const shown = panel => panel.series.filter(each => !this.hidden.has(each.name));
     const bounds = (panel, key, axis, within) => {
@@ -145,8 +145,6 @@ class Chart {
     const flush = plot.panels[0].series[0]?.type === "HeatMap";
     const xRange = zoom?.x ?? plot.x.range ?? extent(plot.panels.flatMap(p => bounds(p, "x", plot.x)), plot.x.log);
     const xMargin = zoom || plot.x.range || flush || (this.alongX && plot.panels.length > 1) ? 0 : 0.03;
-    const tickPx = ([, text]) => Math.min(this.pen.measureText(text).width + 10, width / 3);
-    const left = plot.x.visible ? Math.max(Y_TICKS_PX, ...plot.panels[0].y.ticks.map(tickPx)) : 0;
     return plot.panels.map((panel, row) => {
       const x = new Scale(plot.x, xRange, left, width - RIGHT_PX, xMargin), fixed = zoom?.y ?? panel.y.range;
       const yRange = fixed ?? extent(bounds(panel, "y", panel.y, x.range), panel.y.log);
@@ -167,6 +165,8 @@ class Chart {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `12px ${style.fontFamily}`;
     this.views = this.layOut(width, height);
+    const tickPx = Math.max(...this.views.flatMap(({y}) => y.ticks(32).map(([, text]) => pen.measureText(text).width + 8)));
+    if (this.plot.x.visible && tickPx > Y_TICKS_PX) this.views = this.layOut(width, height, Math.min(tickPx, width / 3));
     for (const panel of this.views) {
       const view = {...panel, pen, colour, labels, frame: this.frame}, {x, y} = view;
       if (x.axis.visible) this.drawAxes(view, panel === this.views.at(-1));

@@ -126,7 +126,7 @@ const MARKS = {
 
   HeatMap(series, {pen, x, y}) {
     const across = cellEdges(series.x, x).map(at => x.px(at)), up = cellEdges(series.y, y).map(at => y.px(at));
-    const warp = series.log ? Math.log : Number, failed = new Set(series.failed.map(String));
+    const warp = series.log ? Math.log : Number, [failed, lost] = [series.failed, series.lost].map(cells => new Set(cells.map(String)));
     Object.assign(pen, {strokeStyle: HEAT_INK, lineWidth: 1.5});
     series.values.forEach((column, i) => column.forEach((value, j) => {
       const [width, height] = [across[i + 1] - across[i], up[j + 1] - up[j]];
@@ -135,7 +135,7 @@ const MARKS = {
       pen.fillStyle = Number.isNaN(value) ? "#b9c0ca" : heatColour(share);
       pen.fillRect(across[i], up[j], width + 0.5, height - 0.5);
       const crossed = failed.has(`${i},${j}`), number = Number.isNaN(value) ? "" : format(value, 3);
-      const text = crossed ? `${number} fails` : number;
+      const text = lost.has(`${i},${j}`) ? "lost" : crossed ? `${number} fails` : number;
       if (pen.measureText(text).width + 4 < Math.abs(width) && Math.abs(height) > 14) {
         write(pen, text, px, py, HEAT_INK);
       } else if (crossed) {

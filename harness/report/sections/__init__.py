@@ -2,7 +2,8 @@
 
 A module here has any of these functions:
 
-- `answer(record)`: the sentences with which the page opens, in place of the record's headline;
+- `answer(record)`: the sentences that say what was found, in place of the record's headline;
+- `next_steps(record)`: what to do now, with commands that can be typed as they stand;
 - `summary(record)`: sections of tables and text for the terminal, Markdown and the page's top;
 - `figures(record)`: the rest of the HTML page;
 - `shown(record)`: the record with its flights named as every section should name them.
@@ -13,11 +14,12 @@ methods `summary` and `figures`.
 
 import importlib
 import pkgutil
+from functools import cache
 from types import ModuleType
 from typing import Literal
 
 from harness.judge.record import Record
-from harness.report.blocks import ReportSection
+from harness.report.blocks import ReportSection, Step
 
 _LEADING = ("compare", "explain", "fit")  # kinds whose own sections matter more than the scores
 
@@ -43,6 +45,13 @@ def answer(record: Record) -> list[str]:
     return list(own[0].answer(record)) if own and record.error is None else [record.headline]
 
 
+def next_steps(record: Record) -> list[Step]:
+    """What to do about the answer. Every format shows these beside it."""
+    own = [module for module in _modules(record.kind) if hasattr(module, "next_steps")]
+    return list(own[0].next_steps(record)) if own and record.error is None else []
+
+
+@cache
 def _modules(*names: str) -> list[ModuleType]:
     present = {module.name for module in pkgutil.iter_modules(__path__)}
     return [importlib.import_module(f"{__name__}.{name}") for name in names if name in present]

@@ -2,14 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TypedDict, cast
 
 from harness.core.json_data import JsonObject
 from harness.judge.gates import Verdict
 from harness.judge.record import Record
-from harness.report.blocks import Block, ReportSection, Table, Tabs, Text, Tone, interval, number
+from harness.report.blocks import (
+    Block,
+    Code,
+    ReportSection,
+    Step,
+    Table,
+    Tabs,
+    Text,
+    Tone,
+    interval,
+    number,
+)
+from harness.report.sections.flaws import instability
 from harness.report.sections.flights import plot_episode
 from harness.report.units import amount, in_words, key_cell, possessive, unit_of
+from harness.report.wording import command
+from harness.scenario.stored import RESULT
 
 _TONES: dict[str, Tone] = {"worse": "fail", "better": "pass", "tolerated": "", "same": "muted"}
 
@@ -30,6 +45,8 @@ class CompareDetails(TypedDict):
     tolerance_pct: float
     changes: list[JsonObject]  # the fields of a `Change`
     new_failures: list[str]
+    second: str | None  # its folder, if it is a stored run
+    most_worsened: int | None  # an episode
     notes: list[str]
 
 
@@ -52,9 +69,33 @@ def answer(record: Record) -> Iterator[str]:
             metric, (first, second) = each["metric"], record.details["sides"]
             before, after = (amount(each[side], metric) for side in ("before", "after"))
             subject = f"{possessive(each['controller'])} {in_words(metric)}"
-            yield f"{subject} is {outcome}: {after} ({second}), against {before} ({first})."
+            mean = " on average" * (record.details["episodes"] > 1)
+            flown = record.details.get("matched", {}).get(each["controller"], each["controller"])
+            flown = f"{flown.rpartition(' to ')[2]} ({second})"
+            but = instability(record, flown) if flown in record.controllers else ""
+            yield (
+                f"{subject} is {outcome}{mean}: {after} ({second}), against {before} ({first})"
+                + (f", but it {but}." if but and outcome == "better" else ".")
+            )
     if not broke:
         yield record.headline
+
+
+def next_steps(record: Record) -> Iterator[Step]:
+    runs = record.details.get("runs", [{"verdict": record.verdict, "details": record.details}])
+    compared = [run["details"] for run in runs if run["verdict"] == record.verdict]
+    for details in [each for each in compared if each and each.get("second")][:1]:
+        second, episode = Path(details["second"]), details["most_worsened"]
+        if record.verdict == "pass":
+            lead = "Keep the second as the baseline. To search it for failures that means hide:"
+            yield Code(command("fuzz", second / RESULT), lead=lead)
+        elif details["new_failures"] or episode is None:
+            yield Code(command("explain", second), lead="To see the second's worst episode:")
+        else:
+            lead = "To see the episode that worsened most:"
+            yield Code(command("explain", second, "--episode", episode), lead=lead)
+        if record.verdict == "fail" and episode is not None and not details["new_failures"]:
+            yield Text("If the change is meant, keep the second as the baseline.")
 
 
 def summary(record: Record) -> Iterator[ReportSection]:
@@ -158,5 +199,8 @@ def _table(details: CompareDetails, changes: list[JsonObject]) -> Table:
                 share,
             ]
         )
-    header = ["Change", "Controller", "Metric", *details["sides"], "Difference", "Relative"]
+    several = details["episodes"] > 1
+    sides = [f"Mean, {side}" if several else side for side in details["sides"]]
+    difference_title = "Difference" + " (95 % interval)" * several
+    header = ["Change", "Controller", "Metric", *sides, difference_title, "Relative"]
     return Table(header, rows)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harness.judge.record import Record
 from harness.report.blocks import Block, ReportSection, Table, Text, words
-from harness.report.units import in_words, unit_of
+from harness.report.units import capitalised, in_words, unit_of
 from harness.scenario.common import Scenario
 from harness.scenario.fields import defaults_of
 
@@ -17,7 +17,7 @@ def figures(record: Record) -> Iterator[ReportSection]:
     swept = record.details.get("axes", {})
     rows = [
         [
-            in_words(key).capitalize(),
+            capitalised(in_words(key)),
             _spelled(key, value if key in always else _not_default(value, defaults.get(key)))
             or "none",
         ]
@@ -35,12 +35,13 @@ def figures(record: Record) -> Iterator[ReportSection]:
 def _spelled(key: str, value: object) -> str:
     """As in "wind (speed 2 to 6 m/s, heading 90 deg)"."""
     if not isinstance(value, dict) or "uniform" in value:
-        return f"{words(value)} {unit_of(key)}".strip()
+        return value if isinstance(value, str) else f"{words(value)} {unit_of(key)}".strip()
     parts = []
     for name, item in value.items():
         if text := _spelled(name, item):
             nested = isinstance(item, dict) and "uniform" not in item
-            parts.append(f"{in_words(name)} ({text})" if nested else f"{in_words(name)} {text}")
+            aside = nested or (isinstance(item, str) and " " in item)
+            parts.append(f"{in_words(name)} ({text})" if aside else f"{in_words(name)} {text}")
     return ", ".join(parts)
 
 

@@ -5,10 +5,11 @@ from typing import TypedDict, cast
 
 from harness.judge.gates import Verdict
 from harness.judge.record import Record
-from harness.report.blocks import ReportSection, Table, Text, interval, number
+from harness.report.blocks import ReportSection, Step, Table, Text, interval, number
 from harness.report.sections.compare import InputChange, input_changes
+from harness.report.sections.run import ranking, sweep_step
 from harness.report.units import amount, in_words, key_cell, possessive, unit_of
-from harness.report.wording import without_signs
+from harness.report.wording import again, without_signs
 
 
 class DrawnValue(TypedDict):
@@ -46,7 +47,17 @@ def answer(record: Record) -> Iterator[str]:
     for drawn in [each for each in details["drawn"] if each["suspect"]][:1]:
         value = f"{in_words(drawn['path'])} is {amount(drawn['value'], drawn['path'])}"
         yield f"Its {value}, and {drawn['suspect']} values go with failing."
-    yield record.headline
+    findings = [ranking(record), record.headline]
+    yield from filter(None, findings[:: -1 if record.verdict == "fail" else 1])
+
+
+def next_steps(record: Record) -> Iterator[Step]:
+    details = cast(ExplainDetails, record.details)
+    suspects = [each for each in details["drawn"] if each["suspect"]]
+    for each in suspects[:1] if record.scenario["gates"] else ():
+        yield from sweep_step(record, each["path"], each["among"] or [0])
+    lead = "To try a fix on this episode alone, edit the controller's file or add --set to:"
+    yield from again(record, lead, "run")
 
 
 def _subject(gate: GatedValue) -> str:

@@ -21,6 +21,13 @@ def answer(record: Record) -> Iterator[str]:
     yield record.headline
 
 
+def next_steps(record: Record) -> Iterator[Text]:
+    if record.verdict == "pass":
+        yield Text("It has flown only in simulation. Check the drone with `harness bench`.")
+    else:
+        yield Text("Fly the policy itself on this scenario. If it passes, export it as fp32.")
+
+
 def _changes(record: Record) -> str:
     return " and ".join(
         f"{gate.metric} by {100 * (gate.value - 1):+.2f} %"

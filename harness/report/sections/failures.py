@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from harness.judge.failures import Diagnosis
 from harness.judge.record import Record
 from harness.report import wording
-from harness.report.blocks import Code, ReportSection, Text, number, one_line
+from harness.report.blocks import Code, ReportSection, Step, Text, number, one_line
 from harness.report.units import amount, in_words, possessive
 
 _MOST_DRAWN = 16  # values in a line; `explain` shows them all
@@ -36,8 +37,28 @@ def summary(record: Record) -> Iterator[ReportSection]:
     yield ReportSection("Why it failed", explanation(record, record.failures))
 
 
-def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text | Code]:
-    blocks: list[Text | Code] = []
+def remedies(record: Record, failures: Iterable[Diagnosis]) -> list[Code]:
+    """How to look further into these failures, each command once."""
+    found: list[Code] = []
+    for failure in failures:
+        unproven = _is_unproven(record, failure)
+        if record.folder is not None and (failure.failing or not unproven):
+            again = wording.command("explain", record.folder, "--episode", failure.worst_episode)
+            lead = f"To see what happened in episode {failure.worst_episode}, the worst:"
+            found.append(Code(again, lead=lead))
+        if unproven:
+            more = f"episodes={4 * record.controllers[failure.controller]['episodes']}"
+            found += wording.again(record, "To narrow the interval:", "run", "--set", more)
+    return list(dict.fromkeys(found))
+
+
+def _is_unproven(record: Record, failure: Diagnosis) -> bool:
+    return failure.of_limit and record.gates[failure.gates[0]].is_unproven
+
+
+def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text]:
+    blocks: list[Text] = []
+    described: set[int] = set()
     for failure in failures:
         subject = spelled = failure.controller
         worst = "" if math.isnan(failure.worst_value) else number(failure.worst_value)
@@ -51,33 +72,31 @@ def explanation(record: Record, failures: Iterable[Diagnosis]) -> list[Text | Co
             worst = worst and f"{worst} {unit}".strip()
         count = f"{failure.failing:,} of {failure.episodes:,} {failure.what}"
         blocks.append(Text(f"{subject}: {count}.", "fail", spelled=f"{spelled}: {count}."))
-        if not failure.failing and "interval crosses" in record.gates[failure.gates[0]].reason:
+        if not failure.failing and _is_unproven(record, failure):
             blocks.append(Text("No episode is to blame, but there are too few to prove the gate."))
-            more = f"--set episodes={4 * failure.episodes}"
-            blocks.append(Code(more, lead="To narrow the interval, add:"))
             continue
-        blocks.append(_worst(failure, worst))
+        repeated = failure.worst_episode in described
+        blocks.append(_worst(replace(failure, drawn={}) if repeated else failure, worst))
+        described.add(failure.worst_episode)
         if record.parameters and failure.episodes > 1:
             blocks.append(Text(_suspects(failure), spelled=in_words(_suspects(failure))))
-        if record.folder is not None:
-            again = wording.command("explain", record.folder, "--episode", failure.worst_episode)
-            blocks.append(Code(again, lead="To see what happened in that episode:"))
     return blocks
 
 
 def of_gate(record: Record, position: int) -> str:
     """A gate's outcome, and then why it failed, as plain lines."""
-    failures = (failure for failure in record.failures if position in failure.gates)
-    return _lines(wording.outcome(record.gates[position]), explanation(record, failures))
+    failures = [failure for failure in record.failures if position in failure.gates]
+    return _lines(wording.outcome(record.gates[position]), record, failures)
 
 
 def of_record(record: Record) -> str:
     """Likewise for the headline, and the failures that no gate carries."""
-    failures = (failure for failure in record.failures if not failure.gates)
-    return _lines(record.headline, explanation(record, failures))
+    failures = [failure for failure in record.failures if not failure.gates]
+    return _lines(record.headline, record, failures)
 
 
-def _lines(first: str, blocks: Iterable[Text | Code]) -> str:
+def _lines(first: str, record: Record, failures: list[Diagnosis]) -> str:
+    blocks: list[Step] = [*explanation(record, failures), *remedies(record, failures)]
     return "\n".join(map(one_line, [first, *(block.text for block in blocks)]))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.core.json_data import JsonObject
 from harness.judge.record import Record
-from harness.report.blocks import Block, Code, ReportSection, Table, Text, interval, number
+from harness.report.blocks import Block, Code, ReportSection, Step, Table, Text, interval, number
 from harness.report.wording import command
 
 _WORDS = {
@@ -19,21 +19,21 @@ _WORDS = {
 }
 _COLUMNS = {"roll": "Roll", "pitch": "Pitch", "yaw": "Yaw", "": "All"}
 _UNITS = {"motor activity": "1/s"}
-_NEXT = (
-    "The first command searches for a better Betaflight tune on this twin. The second trains a "
-    "policy for it, starting from the shipped one."
-)
+
+
+def next_steps(record: Record) -> Iterator[Step]:
+    if step := record.details["next_step"]:
+        yield Text(step)
+        return
+    scenario = (record.folder or Path()) / record.details["scenario_file"]
+    lead = "To search for a better Betaflight tune (for lines to paste, add --from YOUR_DIFF_ALL):"
+    yield Code(command("tune", scenario), lead=lead)
+    yield Code(command("train", scenario), lead="To train a policy for it, from the shipped one:")
 
 
 def summary(record: Record) -> Iterator[ReportSection]:
     yield _checks(record)
     details = record.details
-    scenario = (record.folder or Path()) / details["scenario_file"]
-    commands = f"{command('tune', scenario)}\n{command('train', scenario)}"
-    paste = Text("For lines to paste, give `tune` the aircraft's `diff all` with --from.", "muted")
-    step = details["next_step"]
-    yield ReportSection("Next", [Text(step)] if step else [Text(_NEXT), Code(commands), paste])
-
     rows = [
         [
             _WORDS[name] + (f", with {details['lag_from']}" if name == "motor_lag_ms" else ""),

@@ -19,6 +19,12 @@ def figures(record: Record) -> Iterator[ReportSection]:
         return
     pages = dict(_one_by_one(record) if record.kind in _UNRELATED else _by_episode(record))
     blocks = [Tabs(pages)] if len(pages) > 1 else next(iter(pages.values()), [])
+    untraced = [name for name, flights in record.flights.items() if not flights.traces]
+    if record.kind == "log" and pages and untraced:
+        blocks = [
+            *blocks,
+            Text(f"Not scored, and so not drawn: {listed(untraced)}.", "muted"),
+        ]
     title = "Flights" if len(pages) != 1 else f"Flights, {next(iter(pages))}"
     yield ReportSection("Gyro over time" if record.kind == "bench" else title, blocks)
 

@@ -1,16 +1,17 @@
 """The logs of a scored file, and how two flights compare."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from harness.core.json_data import JsonObject
 from harness.core.response import spectrum
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, PlotRow, ReportSection, Table, Text, number
+from harness.report.blocks import Block, Code, PlotRow, ReportSection, Step, Table, Text, number
 from harness.report.charts import Axis, Dash
 from harness.report.sections import failures
 from harness.report.units import amount
-from harness.report.wording import listed
+from harness.report.wording import command, listed
 
 _RATE_MISMATCH = 1.2
 _GYROS: tuple[tuple[str, str, Dash], ...] = (
@@ -37,8 +38,14 @@ def answer(record: Record) -> Iterator[str]:
         yield f"While airborne, the rates missed the setpoint by a mean of {listed(errors)}."
     if record.verdict != "fail":
         yield record.headline
+
+
+def next_steps(record: Record) -> Iterator[Step]:
     if record.verdict == "ungated":
-        yield "To judge it, give a limit such as `--max mae_dps=3`, or a second log to compare."
+        yield Text("To judge it, add a limit such as --max mae_dps=3, or a second log to compare.")
+    if path := record.details.get("path"):
+        lead = "To fit a twin to this flight, on which a better tune can be searched for:"
+        yield Code(command("log", "fit", Path(path)), lead=lead)
 
 
 def summary(record: Record) -> Iterator[ReportSection]:

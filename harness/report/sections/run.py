@@ -1,22 +1,29 @@
-"""The answer of a run: what failed and why, and which controller is best by how much."""
+"""The answer of a run: what failed and why, which controller is best by how much, and what next."""
 
+import json
 from collections.abc import Iterator
+
+import numpy as np
 
 from harness.judge.gates import judge_gate
 from harness.judge.record import Record
+from harness.report.blocks import Code, Step
 from harness.report.sections import failures
+from harness.report.sections.flaws import instability
 from harness.report.sections.scores import is_clearly_best
 from harness.report.units import amount, in_words, possessive
-from harness.report.wording import listed
+from harness.report.wording import again, command, listed
 from harness.scenario.common import Gate
+from harness.scenario.margins import HasMargins
 
 _GAIN, _PHASE = "gain_margin_db", "phase_margin_deg"
+_SWEPT_VALUES = 5
 
 
 def answer(record: Record) -> Iterator[str]:
     yield from failures.answer(record)
     alone_and_told = len(record.controllers) == 1 and any(g.verdict == "fail" for g in record.gates)
-    findings = [_margins(record), "" if alone_and_told else _ranking(record)]
+    findings = [_margins(record), "" if alone_and_told else ranking(record)]
     order = (
         [record.headline, *findings] if record.verdict == "fail" else [*findings, record.headline]
     )
@@ -30,6 +37,55 @@ def answer(record: Record) -> Iterator[str]:
         )
 
 
+def next_steps(record: Record) -> Iterator[Step]:
+    if record.verdict == "fail":
+        yield from failures.remedies(record, record.failures)
+        for path in [each.path for failure in record.failures for each in failure.suspects][:1]:
+            yield from sweep_step(record, path, record.parameters[path].tolist())
+    elif record.provenance.get("rig") != "builtin":  # the only one on which the other jobs fly
+        if record.folder is not None:
+            yield Code(command("explain", record.folder), lead="To see the worst episode:")
+    else:
+        if record.verdict == "ungated" and (example := _example_gate(record)):
+            yield Code(example, lead="To have it judged, give the scenario a gate, such as:")
+        yield from further_checks(record)
+
+
+def further_checks(record: Record) -> Iterator[Code]:
+    """What flights that went well leave open."""
+    if issubclass(record.task.schema, HasMargins) and not _margins(record):
+        yield from again(
+            record, "To measure how near each controller is to oscillating:", "margins"
+        )
+    yield from again(record, "To search further episodes for one that fails:", "fuzz")
+
+
+def sweep_step(record: Record, path: str, drawn: list[float]) -> list[Code]:
+    """A sweep over the span of the values that were drawn, on the simulator that can do one."""
+    if record.provenance.get("rig") != "builtin":
+        return []
+    for digits in range(2, 7):
+        spaced = np.linspace(min(drawn), max(drawn), _SWEPT_VALUES)
+        values = dict.fromkeys(f"{float(f'{each:.{digits}g}'):g}" for each in spaced)
+        if len(values) == _SWEPT_VALUES:
+            lead = f"To find at what {in_words(path)} the gates stop holding:"
+            return again(record, lead, "sweep", "--over", f"{path}={','.join(values)}")
+    return []
+
+
+def _example_gate(record: Record) -> str:
+    """One that holds the first controller to a little beyond what it did here."""
+    metric = record.catalogue.describe(record.headline_metric())
+    for name, each in record.controllers.items():
+        if mean := each["metrics"].get(metric.name, {}).get("mean"):
+            side = "max" if metric.sign > 0 else "min"
+            limit = float(f"{mean + metric.sign * abs(mean) / 4:.2g}")
+            limit = min(limit, 100) if metric.name.endswith("_pct") else limit
+            gate = f"controller: {json.dumps(name)}, metric: {metric.name}, {side}: {limit:g}"
+            return f"gates: [{{{gate}}}]"
+    return ""
+
+
 def _margins(record: Record) -> str:
     """Each controller's on its worst aircraft, if they were measured."""
     parts = []
@@ -41,8 +97,11 @@ def _margins(record: Record) -> str:
     return f"The least gain and phase margins are {'; '.join(parts)}." if parts else ""
 
 
-def _ranking(record: Record) -> str:
-    """By the task's first metric, among the controllers that lost no aircraft."""
+def ranking(record: Record) -> str:
+    """By the task's first metric, among the controllers that lost no aircraft.
+
+    One that oscillates or fails a gate is not called best, and the same sentence says why.
+    """
     metric = record.headline_metric()
     means = {
         name: mean
@@ -55,8 +114,9 @@ def _ranking(record: Record) -> str:
     sign = record.catalogue.describe(metric).sign
     best, *others = sorted(means, key=lambda name: sign * means[name])
     value = f"{in_words(metric)} is {amount(means[best], metric)}"
+    but = _drawback(record, best)
     if not others:
-        return f"{possessive(best)} {value}."
+        return f"{possessive(best)} {value}{f', but it {but}' if but else ''}."
 
     def lead(other: str) -> str:
         theirs = f"{possessive(other)} {amount(means[other], metric)}"
@@ -69,6 +129,8 @@ def _ranking(record: Record) -> str:
     among = " of those that lost no aircraft" * any(
         e["diverged"] for e in record.controllers.values()
     )
+    if but:
+        return f"{best} leads{among}, but it {but}. Its {value}, {leads}."
     if means[best] == means[others[0]]:
         return f"{best} and {others[0]} are level: {possessive(best)} {value}, {leads}."
     if record.controllers[best]["episodes"] == 1:
@@ -76,6 +138,12 @@ def _ranking(record: Record) -> str:
     if is_clearly_best(record, best, metric) or all(_beats(record, best, o) for o in others):
         return f"{best} is best{among}: its {value}, {leads}."
     return f"{best} leads, but with so few episodes it may be by chance: its {value}, {leads}."
+
+
+def _drawback(record: Record, name: str) -> str:
+    failed = sum(gate.controller == name and gate.verdict == "fail" for gate in record.gates)
+    fails = f"fails {'a gate' if failed == 1 else f'{failed} gates'}" if failed else ""
+    return " and ".join(filter(None, [fails, instability(record, name)]))
 
 
 def _beats(record: Record, controller: str, other: str) -> bool:

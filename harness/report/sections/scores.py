@@ -6,6 +6,7 @@ from dataclasses import replace
 from harness.judge.losses import losses_in_words
 from harness.judge.record import MetricSummary, Record
 from harness.report.blocks import Block, ReportSection, Table, Text, interval, number
+from harness.report.sections.flaws import oscillation
 from harness.report.units import key_cell
 
 # A fuzzer's flights are separate failures, and a twin is to match its flight and not to beat it.
@@ -19,6 +20,11 @@ def summary(record: Record) -> Iterator[ReportSection]:
         Text(f"{losses_in_words(name, each)}.", "fail")
         for name, each in record.controllers.items()
         if each["diverged"]
+    ]
+    losses += [
+        Text(f"{name} {clause}.", "fail")
+        for name, each in record.controllers.items()
+        if not each["diverged"] and (clause := oscillation(record, name))
     ]
     section = record.task.scores(record)
     yield replace(section, blocks=[*section.blocks, *losses])

@@ -7,6 +7,7 @@ from harness.core.json_data import leaves
 from harness.judge.record import Record
 from harness.report.blocks import Block, Code, ReportSection, Table, Text, words
 from harness.report.units import label
+from harness.scenario.margins import FACT
 
 _LONGEST_LIST = 24  # more numbers than this are a curve, which has a plot of its own
 
@@ -23,7 +24,10 @@ def warnings(by_controller: Mapping[str, list[str]]) -> ReportSection:
 
 
 def figures(record: Record) -> Iterator[ReportSection]:
-    facts = {name: dict(_flatten(each["facts"])) for name, each in record.controllers.items()}
+    facts = {  # margins have sections of their own
+        name: dict(_flatten({key: fact for key, fact in each["facts"].items() if key != FACT}))
+        for name, each in record.controllers.items()
+    }
     items = dict.fromkeys(item for each in facts.values() for item in each)
     rows = [[item, *(each.get(item, "") for each in facts.values())] for item in items]
     yield ReportSection("What flew", [Table(["", *facts], rows)] if rows else [])

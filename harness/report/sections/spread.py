@@ -10,7 +10,7 @@ from harness.report import plots
 from harness.report.blocks import PlotRow, ReportSection, Text
 from harness.report.charts import Plot, Series
 from harness.report.sections.scores import all_metrics
-from harness.report.units import in_words, label
+from harness.report.units import capitalised, in_words, label
 
 _MAX_POINTS = 1200  # for each controller in a scatter
 _EXTREMES = 10  # of each side, which are drawn however many others are left out
@@ -39,7 +39,7 @@ def figures(record: Record) -> Iterator[ReportSection]:
         about = "Each dot is an episode, and lines join local means. Crosses on top were lost."
         if any(len(each.diverged) >= _MAX_POINTS for each in record.flights.values()):
             about += " Of so many episodes, the dots are an even sample and the extremes."
-        title = f"{in_words(metrics[0]).capitalize()} against each ranged parameter"
+        title = f"{capitalised(in_words(metrics[0]))} against each ranged parameter"
         yield ReportSection(title, [Text(about, "muted"), PlotRow(charts)])
     yield ReportSection("All metrics", all_metrics(record))
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from harness.core.json_data import JsonObject
+from harness.judge.losses import losses_in_words
 from harness.judge.record import Record
 from harness.report import wording
-from harness.report.blocks import Block, ReportSection, Table, Text, Tone, interval, number
+from harness.report.blocks import Block, ReportSection, Step, Table, Text, Tone, interval, number
 from harness.report.sections import sweep_plots
-from harness.report.sections.sweep_plots import failed_cells, limit_is_swept, stated_gate
-from harness.report.units import exact, in_words, label
+from harness.report.sections.sweep_plots import failed_cells, is_lost, limit_is_swept, stated_gate
+from harness.report.units import capitalised, exact, in_words, label
 
 if TYPE_CHECKING:
     from harness.jobs.sweep.cells import Boundary
@@ -30,24 +31,64 @@ def answer(record: Record) -> Iterator[str]:
         always = f", at every {wording.listed(map(in_words, others))}" * bool(others)
         yield f"Along {in_words(path)}{always}, {'; '.join(map(' '.join, found))}."
     yield record.headline
-    positions = [each for each in range(len(details["gates"])) if failed_cells(record, each)]
-    if positions:
-        position = max(positions, key=lambda each: len(failed_cells(record, each)))
+    if (position := _most_failed(record)) is not None:
         gate, cell = stated_gate(record, position), failed_cells(record, position)[0]
-        limit = (
-            ""
-            if limit_is_swept(record, position)
-            else f", and must be {wording.limit_in_words(gate)}"
-        )
-        reason = wording.further_reason(cell["gates"][position]["reason"])
+        subject = f"The gate that fails most is on {wording.subject_in_words(gate)}."
+        reason = cell["gates"][position]["reason"]
+        if is_lost(cell, gate):
+            yield f"{subject} At {_where(cell)}, {reason}."
+        else:
+            swept = limit_is_swept(record, position)
+            limit = "" if swept else f", and must be {wording.limit_in_words(gate)}"
+            value = f"{_gated(record, position, cell)}{limit}{wording.further_reason(reason)}"
+            yield f"{subject} At {_where(cell)} it is {value}."
+    told = "" if position is None else reason
+    for name in record.controllers:
+        for cell in [each for each in details["cells"] if each["controllers"][name]["diverged"]][
+            :1
+        ]:
+            if (lost := losses_in_words(name, cell["controllers"][name])) != told:
+                yield f"At {_where(cell)}, {lost}."
+    yield from _leader(record)
+
+
+def next_steps(record: Record) -> Iterator[Step]:
+    position = _most_failed(record)
+    failed = [cell for cell in record.details["cells"] if cell["verdict"] == "fail"]
+    for cell in (failed if position is None else failed_cells(record, position))[:1]:
+        options = (word for key, at in cell["at"].items() for word in ("--set", f"{key}={at}"))
+        yield from wording.again(record, f"To see the flights at {_where(cell)}:", "run", *options)
+    if not failed:
+        yield Text("No cell fails. To find where one does, sweep a wider range or another key.")
+
+
+def _most_failed(record: Record) -> int | None:
+    """The position of the gate that fails in the most cells, if any does."""
+    counts = [len(failed_cells(record, each)) for each in range(len(record.details["gates"]))]
+    return counts.index(max(counts)) if any(counts) else None
+
+
+def _leader(record: Record) -> Iterator[str]:
+    """Who does best by the first metric in the most cells, among those that do not fail there."""
+    cells, wins = record.details["cells"], Counter[str]()
+    if len(record.controllers) < 2 or not cells:
+        return
+    metric = record.catalogue.describe(record.details["metrics"][0])
+    for cell in cells:
+        costs = {
+            name: metric.sign * mean
+            for name, each in cell["controllers"].items()
+            if each["verdict"] != "fail"
+            and (mean := (each["metrics"][metric.name] or {}).get("mean")) is not None
+        }
+        wins.update(name for name, cost in costs.items() if cost == min(costs.values()))
+    if wins:
+        (name, count), *others = wins.most_common()
+        extreme = f"{'lowest' if metric.sign > 0 else 'highest'} {in_words(metric.name)}"
         yield (
-            f"The gate that fails most is on {wording.subject_in_words(gate)}. At "
-            f"{_where(cell)} it is {_gated(record, position, cell)}{limit}{reason}."
+            f"Among the controllers that do not fail a cell, {name} has the {extreme} in {count} "
+            f"of {len(cells)} cells{''.join(f', and {other} in {n}' for other, n in others)}."
         )
-        options = shlex.join(
-            word for key, at in cell["at"].items() for word in ("--set", f"{key}={at}")
-        )
-        yield f"To see those flights, give `harness run` the same scenario with `{options}`."
 
 
 def summary(record: Record) -> Iterator[ReportSection]:
@@ -55,7 +96,7 @@ def summary(record: Record) -> Iterator[ReportSection]:
     path, *others = details["axes"]
     if not others and details["cells"]:
         yield ReportSection(
-            f"{label(details['metrics'][0]).capitalize()} (mean and 95 % interval)",
+            f"{capitalised(label(details['metrics'][0]))} (mean and 95 % interval)",
             _by_value(record, path),
         )
     yield ReportSection("Gates", _gates(record))
@@ -113,6 +154,8 @@ def _where(cell: JsonObject) -> str:
 def _gated(record: Record, position: int, cell: JsonObject) -> str:
     """A gate's value in a cell, and its interval."""
     result = cell["gates"][position]
+    if is_lost(cell, stated_gate(record, position)):
+        return "lost"
     if result["value"] is None:
         return "not measured"
     value = f"{number(result['value'])} {wording.unit(stated_gate(record, position))}".strip()

@@ -26,14 +26,18 @@ class SweptQuantity:
     title: str
     axis: str
     lower_is_better: bool
-    # By controller: value, lower bound, upper bound and whether it failed, in the grid's shape.
+    # By controller, in the grid's shape: value, lower and upper bound, whether it failed, and
+    # whether an episode was lost, which leaves no value.
     grids: dict[str, Array]
     limits: Sequence[Guide] = ()
 
 
 def sections(record: Record) -> Iterator[ReportSection]:
     paths, quantities = list(record.details["axes"]), list(_quantities(record))
-    about = "A cell that fails says so, or has a cross. One with no value could not be measured."
+    about = (
+        "A cell that fails says so, or has a cross. One in which an episode was lost, or that "
+        "could not be measured, has no value: it is grey, or has an upright line."
+    )
     if len(paths) > 1:
         maps = {each.title: [PlotRow(_heat_maps(record, each))] for each in quantities}
         rest = f" Each shows the worst over {', '.join(paths[2:])}." if paths[2:] else ""
@@ -59,19 +63,30 @@ def failed_cells(record: Record, position: int) -> list[JsonObject]:
     return [c for c in record.details["cells"] if c["gates"][position]["verdict"] != "pass"]
 
 
+def is_lost(cell: JsonObject, gate: Gate) -> bool:
+    """Whether the gate's controller or its baseline lost an episode in this cell."""
+    names = filter(None, [gate.controller, gate.relative_to])
+    return any(cell["controllers"][name]["diverged"] for name in names)
+
+
 def _quantities(record: Record) -> Iterator[SweptQuantity]:
     """The gates, that which fails the most first, and then the metrics."""
     cells = record.details["cells"]
     shape = [len(values) for values in record.details["axes"].values()]
 
     def grid(rows: list[list[float | None]]) -> Array:
-        return np.array(rows, dtype=np.float64).T.reshape(4, *shape)
+        columns = np.array(rows, dtype=np.float64).T
+        columns[:3, columns[4] > 0] = np.nan
+        return columns.reshape(5, *shape)
 
     positions = range(len(record.details["gates"]))
     for position in sorted(positions, key=lambda each: -len(failed_cells(record, each))):
         gate, results = stated_gate(record, position), [c["gates"][position] for c in cells]
         values = grid(
-            [[each["value"], *each["ci95"], each["verdict"] != "pass"] for each in results]
+            [
+                [each["value"], *each["ci95"], each["verdict"] != "pass", is_lost(cell, gate)]
+                for cell, each in zip(cells, results, strict=True)
+            ]
         )
         title, limits = wording.subject_in_words(gate), []
         if not limit_is_swept(record, position):
@@ -88,7 +103,9 @@ def _quantities(record: Record) -> Iterator[SweptQuantity]:
             rows = []
             for each in (cell["controllers"][name] for cell in cells):
                 entry = each["metrics"][metric] or {"mean": None, "ci95": [None, None]}
-                rows.append([entry["mean"], *entry["ci95"], each["verdict"] == "fail"])
+                rows.append(
+                    [entry["mean"], *entry["ci95"], each["verdict"] == "fail", each["diverged"]]
+                )
             grids[name] = grid(rows)
         lower = record.catalogue.describe(metric).better == "lower"
         yield SweptQuantity(f"Every controller's {in_words(metric)}", label(metric), lower, grids)
@@ -108,16 +125,20 @@ def _curves(record: Record, quantity: SweptQuantity, axis: int) -> Plot:
     along = tuple(slice(None) if each == axis else 0 for each in range(len(axes)))
     lines = {name: grid[(slice(None), *along)] for name, grid in quantity.grids.items()}
     means = np.array([line[0] for line in lines.values()])
-    top = np.max(means[np.isfinite(means)], initial=0)  # where a cell with no mean is crossed
     colours = plots.colours(record.controllers)
     series: list[Series] = []
-    for name, (mean, low, high, failed) in lines.items():
-        heights, colour = np.nan_to_num(mean, nan=top)[failed > 0], colours[name]
+    shapes = list(quantity.limits)
+    for name, (mean, low, high, failed, lost) in lines.items():
+        colour, crossed = colours[name], (failed > 0) & ~np.isnan(mean)
+        shapes += [
+            plots.rule("x", x[at], colour, f"{name}: {'lost' if lost[at] else 'not measured'}")
+            for at in np.flatnonzero(np.isnan(mean))
+        ]
         series += [
             plots.band(x, low, high, name, colour),
             plots.line(x, mean, name, colour, width=2),
             plots.points(x, mean, name, colour, opacity=1),
-            plots.points(x[failed > 0], heights, name, colour, symbol="x", size=11, opacity=1),
+            plots.points(x[crossed], mean[crossed], name, colour, symbol="x", size=11, opacity=1),
         ]
     held = [
         f"{in_words(path)} at {exact(values[0], path)}"
@@ -131,7 +152,7 @@ def _curves(record: Record, quantity: SweptQuantity, axis: int) -> Plot:
         f"With {wording.listed(held)}" if held else "",
         xaxis=xaxis,
         yaxis=plots.value_axis(means),
-        shapes=quantity.limits,
+        shapes=shapes,
         height=340,
     )
 
@@ -139,11 +160,12 @@ def _curves(record: Record, quantity: SweptQuantity, axis: int) -> Plot:
 def _heat_maps(record: Record, quantity: SweptQuantity) -> list[Plot]:
     (x_path, x_values), (y_path, y_values), *_ = record.details["axes"].items()
     (x, xaxis), (y, yaxis) = _positions(x_values), _positions(y_values)
-    worst, failed = {}, {}
+    worst, failed, lost = {}, {}, {}
     for name, grid in quantity.grids.items():
-        cells = grid.reshape(4, len(x), len(y), -1)
+        cells = grid.reshape(5, len(x), len(y), -1)
         worst[name] = cells[0].max(axis=2) if quantity.lower_is_better else cells[0].min(axis=2)
         failed[name] = np.argwhere(cells[3].any(axis=2)).tolist()
+        lost[name] = np.argwhere(cells[4].any(axis=2)).tolist()
     # One scale for all, which is logarithmic if a few cells would take all of its colours.
     everything = np.array(list(worst.values()))
     finite = everything[np.isfinite(everything)].tolist() or [0.0]
@@ -151,7 +173,7 @@ def _heat_maps(record: Record, quantity: SweptQuantity) -> list[Plot]:
     log = plots.value_axis(everything).log
     return [
         plots.chart(
-            [HeatMap(x, y, values, quantity.axis, good, bad, log, failed[name])],
+            [HeatMap(x, y, values, quantity.axis, good, bad, log, failed[name], lost[name])],
             label(x_path),
             label(y_path),
             name,

@@ -6,10 +6,12 @@ import yaml
 
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, Code, PlotRow, ReportSection, Table, Text
+from harness.report.blocks import Block, Code, PlotRow, ReportSection, Step, Table, Text
 from harness.report.charts import Line, Plot
 from harness.report.sections import run
 from harness.report.units import label
+from harness.report.wording import command
+from harness.scenario.stored import RESULT
 
 Rows = list[dict[str, float]]
 _STRENGTH = "strength_"
@@ -17,6 +19,18 @@ _STRENGTH = "strength_"
 
 def answer(record: Record) -> Iterator[str]:
     return run.answer(record)
+
+
+def next_steps(record: Record) -> Iterator[Step]:
+    if record.folder is None:
+        return
+    if record.verdict == "fail":
+        further = command("train", record.folder / "request.yaml", "--init", record.folder)
+        yield Code(further, lead="Do not fly it yet. To train it further:")
+        return
+    yield from run.further_checks(record)
+    export = command("export", record.folder, "--to", "onnx", "--scenario", record.folder / RESULT)
+    yield Code(export, lead="To export it, and check the export by flying it:")
 
 
 def summary(record: Record) -> Iterator[ReportSection]:

@@ -18,14 +18,14 @@ _FILES = {
 def answer(record: Record) -> Iterator[str]:
     yield from failures.answer(record)
     yield record.headline
-    yield from [each.text for each in _advice(record)][:1]
 
 
-def _advice(record: Record) -> Iterator[Text]:
+def next_steps(record: Record) -> Iterator[Text]:
     files = record.details["files"]
     yield from (Text(advice) for name, advice in _FILES.items() if name in files)
     if not files:
         yield Text("These settings did not pass. Do not fly them.", "fail")
+        yield Text("Search for longer with --generations, or from another tune with --from.")
     elif record.details["full"]:
         yield Text("For simulation only: it may burn a real aircraft's motors.", "fail")
 
@@ -34,7 +34,6 @@ def summary(record: Record) -> Iterator[ReportSection]:
     details = record.details
     rows = [[name, *values] for name, values in details["changes"].items()]
     blocks: list[Block] = [Table(["Setting", "From", "To"], rows)] if rows else []
-    blocks += _advice(record)
     subject = details.get("controller") or f"Betaflight {details['version']}"
     yield ReportSection(f"Settings, for {subject}", blocks)
     if handling := details.get("handling"):

@@ -83,6 +83,14 @@ class PositionTask(Task):
         steady = _steady(bounds(scenario.faults.wind.gust_mps)[1])
         return [*always, steady] if scenario.scores_at_least_s(1.5) else always
 
+    def oscillating(self, record: Record, controller: str) -> int:
+        values = record.flights[controller].metrics.get("oscillation_dps")
+        if values is None or not len(values):
+            return 0
+        path = "faults.wind.gust_mps"
+        gusts = record.parameters.get(path, [record.numbers(record.first_episode).get(path, 0)])
+        return int((values > _steady(max(gusts)).max).sum())
+
     def without_late_events(
         self, scenario: Scenario, fixed: Mapping[str, float]
     ) -> Mapping[str, object]:

@@ -10,7 +10,7 @@ from harness.scenario.margins import MARGIN_METRICS
 from harness.scenario.training import Recipe
 from harness.tasks.base import InputSearch, Invariant, Task, TuningGoals
 from harness.tasks.rate import fuzzing, rare_moves, windows
-from harness.tasks.rate.metrics import METRICS, STEP_METRICS, sized_step_metrics
+from harness.tasks.rate.metrics import METRICS, OSCILLATION_DPS, STEP_METRICS, sized_step_metrics
 from harness.tasks.rate.scenario import RateScenario
 
 if TYPE_CHECKING:
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
     from harness.scenario.common import Gate, Scenario
     from harness.scenario.draw import Episodes
 
+# Steady flight oscillates by 1 to 5 deg/s, also on twins with turbulence.
+_STEADY = Invariant("oscillates", "oscillation_dps", 10)
+
 
 class RateTask(Task):
     schema = RateScenario
     metrics = METRICS + MARGIN_METRICS
-    # Steady flight oscillates by 1 to 5 deg/s, also on twins with turbulence.
-    tuning = TuningGoals(
-        "mae_dps", "deg/s", "motor_activity", Invariant("oscillates", "oscillation_dps", 10)
-    )
+    tuning = TuningGoals("mae_dps", "deg/s", "motor_activity", _STEADY)
     export_scenarios = ("many_quads", "payload_163g")
     export_metrics = ("mae_dps", "motor_activity")
     key_conditions = ("maneuver", "latency_ms")
@@ -125,6 +125,14 @@ class RateTask(Task):
 
     def invariants(self, scenario: Scenario) -> Sequence[Invariant]:
         return fuzzing.invariants(cast(RateScenario, scenario))
+
+    def oscillating(self, record: Record, controller: str) -> int:
+        values = record.flights[controller].metrics.get(_STEADY.metric)
+        if values is None or not len(values):
+            return 0
+        # One rough episode may pass the lower limit, so that holds only if the mean is beyond it.
+        limit = _STEADY.max if values.mean() > _STEADY.max else OSCILLATION_DPS
+        return int((values > limit).sum())
 
     def input_search(self, scenario: Scenario) -> InputSearch:
         return fuzzing.stick_search(cast(RateScenario, scenario))

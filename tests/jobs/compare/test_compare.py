@@ -186,7 +186,7 @@ def test_a_gate_that_passed_still_holds_the_second_run(limits, name):
     before = gated(errors(), 8)
     result = compare(before, gated(one_bad_episode(), *limits, controller=name))
     assert (result.verdict, outcomes(result)) == ("fail", {"mae_dps": "same"})
-    assert f"{name} worst mae_dps <= 8" in result.headline
+    assert f"{name}'s mean absolute error in its worst episode (at most 8 deg/s)" in result.headline
     assert compare(before, gated(errors(), *limits, controller=name)).verdict == "pass"
 
 

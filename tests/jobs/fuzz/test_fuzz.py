@@ -29,6 +29,12 @@ def test_each_failure_fails_run_and_needs_every_one_of_its_parameters(found, cli
     assert record.verdict == "fail"
     assert "mae_dps over 20" in {failure["cause"] for failure in failures}
     assert len(failures) == len(list(folder.glob("failures/*.yaml")))
+    assert f"Found {len(failures)} ways" in record.headline
+    ways = {(f["cause"], f["lost_because"], f["episode"], f["sticks"]) for f in failures}
+    flights = {(str(f["parameters"]), f["episode"], f["sticks"]) for f in failures}
+    assert len(ways) == len(flights) == len(failures)
+    for failure in (each for each in failures if each["also"]):
+        assert len(harness.load(folder / failure["file"]).gates) == 1 + len(failure["also"])
     commands = re.findall(r"(?m)^harness .*", (folder / "summary.md").read_text("utf-8"))
     for failure, command in zip(failures, commands, strict=True):
         assert cli(*shlex.split(command)[1:]).returncode == 1

@@ -11,7 +11,7 @@ from harness.jobs.twin import trials
 from harness.jobs.twin.fitting import Part, fit_twins
 from harness.jobs.twin.flying import BlockFlier
 from harness.jobs.twin.source import read_sources
-from harness.report.sections.fit import summary
+from harness.report.sections import next_steps
 from harness.scenario.fields import bounds
 from harness.scenario.load import changed, from_data, load_scenario, to_data
 from harness.tasks import TASKS
@@ -154,8 +154,7 @@ def test_the_scenario_runs_as_validated_and_takes_a_payload(twin, cli):
 def test_the_command_that_the_report_gives_runs(twin, cli, monkeypatch):
     monkeypatch.setattr("harness.jobs.tune.search.FINAL_BLOCKS", 1)
     monkeypatch.setattr("harness.jobs.tune.job.JUDGED_EPISODES", 128)
-    code = next(section for section in summary(twin[0]) if section.title == "Next").blocks[1]
-    words = shlex.split(code.text.splitlines()[0])
+    words = shlex.split(next_steps(twin[0])[0].text)
     assert words[:2] == ["harness", "tune"]
     assert cli(*words[1:], "--generations", 1).returncode == 0
 
