@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from harness.core.arrays import Array
+from harness.core.arrays import Array, aligned_zeros
 from harness.core.files import cache_folder
 from harness.core.numba_internals import Function, compile_cached, compile_inner, compile_unit
 
@@ -109,10 +109,7 @@ def block_dtype(*layouts: Layout) -> np.dtype[np.void]:
 
 def new_blocks(dtype: np.dtype[np.void], episodes: int) -> Array:
     """Zeroed blocks with room for `episodes`, aligned to cache lines."""
-    size = -(-episodes // LANES) * dtype.itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype)
+    return aligned_zeros((-(-episodes // LANES),), dtype)
 
 
 def put(blocks: Array, name: str, values: ArrayLike) -> None:

@@ -51,7 +51,7 @@ def _sine(turn: float) -> float:
 @stage
 def sample_gyro(b: Block) -> None:
     ms = b.ms
-    microsecond = np.int64(b.t * 1e6)  # so that loops at different rates share the draws they can
+    microsecond = int(b.t * 1e6)  # so that loops at different rates share the draws they can
     for a in range(3):
         draw_normals(b, _GYRO + a, microsecond)
         for i in range(LANES):

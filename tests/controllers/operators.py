@@ -60,6 +60,7 @@ OWN = [
     "y = ReduceSum <keepdims = 0> (x, back)",
     "y = Softmax <axis = 1> (c)",
     "y = LayerNormalization(x, row, row)",
+    "y = LayerNormalization <axis = 1> (c, c)",
     "y = Gather <axis = 1> (x, picks)",
     "y = Slice(x, last, far, one, back)",
     "a, b = Split <axis = 1> (x) d = Concat <axis = 1> (b, a) y = MatMul(d, gaps)",

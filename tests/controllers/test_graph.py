@@ -23,6 +23,7 @@ from harness.core.errors import InputError
 from harness.core.shipped import locate
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
+from harness.tasks.rate.loop import batch
 from harness.tasks.rate.loop.stepped import fly_stepped
 from tests.controllers.operators import DELEGATED, OWN, WIDTH, model_of
 from tests.firmware_bridge import graphs
@@ -144,6 +145,33 @@ def test_random_graphs_match_and_each_row_is_its_own(seed, tmp_path):
         np.testing.assert_array_equal(alone.step({"observation": step[-1:]}), command[-1:])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_state_may_be_rearranged_in_any_way_while_outputs_read_it(seed):
+    random = np.random.default_rng(seed)
+    order = random.integers(0, 14, 12)
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["" : 17]>
+        moves (float[1, 2] x, float[1, 12] state)
+            => (float[1, 2] out, float[1, 12] next_state, float[1, 12] before)
+        <int64[12] order = {{{", ".join(map(str, order))}}}>
+        {{
+            out = Neg(x) before = Identity(state) known = Concat <axis = 1> (state, x)
+            next_state = Gather <axis = 1> (known, order)
+        }}
+    """)
+    widths = {"x": 2, "state": 12}, {"out": 2, "next_state": 12, "before": 12}
+    code = LinkedCode(compile_graph(model, *widths, this_processor()))
+    policy = SimpleNamespace(inputs=widths[0], outputs=widths[1], adapts_s=0)
+    controller, state = GraphController(policy, 1, code), random.random((20, 12), np.float32)
+    controller.reset({"x": state})
+    controller._state[:] = np.resize(state, (2, 16, 12)).swapaxes(1, 2)
+    for x in random.random((3, 20, 2), np.float32):
+        controller.step({"x": x})
+        np.testing.assert_array_equal(controller.extras["before"], state)
+        state = np.hstack([state, x])[:, order]
+        np.testing.assert_array_equal(controller.states(), state)
+
+
 @pytest.mark.parametrize(
     ("triple", "name"),
     [
@@ -207,6 +235,18 @@ def test_flights_are_the_same_however_they_are_flown(props_out, forget, monkeypa
     np.testing.assert_equal(alone, {name: values[[37]] for name, values in cold.items()})
     in_runtime = fly_stepped(episodes.subset([0, 69]), loaded.in_onnx_runtime()).metrics
     np.testing.assert_allclose(in_runtime["mae_dps"], cold["mae_dps"][[0, 69]], rtol=2e-3)
+
+
+@pytest.mark.parametrize("most_rows", [10**6, 500])
+def test_a_trace_has_the_extra_outputs_that_stepping_from_python_gives(most_rows, monkeypatch):
+    monkeypatch.setattr(batch, "MAX_TRACE_ROWS", most_rows)
+    loaded, episodes = flying("dual_nf1", episodes=2)
+    found = loaded.fly(episodes, traced=True).traces[1].signals
+    assert np.ptp(found["policy.blend"]) > 0
+    wanted = fly_stepped(episodes, loaded.start(), traces=True).traces[1].signals
+    np.testing.assert_equal(found, wanted)
+    alone = loaded.fly(episodes.subset([1]), traced=True).traces[0].signals
+    np.testing.assert_equal(alone, wanted)
 
 
 @pytest.mark.parametrize("kept", [0, 0.5])

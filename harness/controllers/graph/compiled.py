@@ -14,14 +14,14 @@ from firmware_bridge.policy.file import PolicyFile, Tensors
 from harness.controllers.base import Interface
 from harness.controllers.graph.agreement import COMMAND_TOLERANCE, Agreement
 from harness.controllers.graph.controller import GraphController
-from harness.controllers.graph.machine import LinkedCode, MachineCode, this_processor
+from harness.controllers.graph.machine import VECTOR_LANES, LinkedCode, MachineCode, this_processor
 from harness.controllers.rows import sample_inputs
 from harness.core.errors import InputError
 from harness.core.files import cache_folder, replacing
 
 logger = logging.getLogger(__name__)
 
-_ROWS, _STEPS = 40, 50  # of the check
+_ROWS, _STEPS = 3 * VECTOR_LANES + 1, 50  # of the check; a lone row has kernels of its own
 _MOST_KEPT = 32  # graphs in this process; a training run makes one at each evaluation
 _kept: dict[str, LinkedCode | None] = {}
 _lock = Lock()

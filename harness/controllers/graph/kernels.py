@@ -5,7 +5,7 @@ words, which holds weights and byte offsets into `memory`. One kernel thus serve
 its kind, and the time to compile hardly grows with the graph.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -66,6 +66,12 @@ class Code(ir.IRBuilder):  # type: ignore[misc]
         one = self.insert_element(FLOATS(ir.Undefined), number, INT(0))
         return Vector(self, self.shuffle_vector(one, FLOATS(ir.Undefined), INTS([0] * INTS.count)))
 
+    def operands(self, memory: ir.Value, table: ir.Value, constant: Sequence[bool]) -> list[Vector]:
+        return [
+            self.weight(table, n) if is_constant else self.read(self.slot(memory, table, n))
+            for n, is_constant in enumerate(constant)
+        ]
+
 
 def _kernel(module: ir.Module, name: str, result: ir.Type, *more: ir.Type) -> Code:
     """Its arguments are the memory, the table and the number of the table's entries."""
@@ -74,15 +80,37 @@ def _kernel(module: ir.Module, name: str, result: ir.Type, *more: ir.Type) -> Co
     return code
 
 
-def elementwise(module: ir.Module, name: str, function: str, operands: int) -> ir.Function:
-    """An entry is the offsets of a result and its operands."""
+def elementwise(module: ir.Module, name: str, function: str, *constant: bool) -> ir.Function:
+    """An entry is a result's offset, then each operand's, or its value if it is `constant`."""
     code = _kernel(module, name, ir.VoidType())
     memory, table, count = code.function.args
     with code.repeat(count, table) as each:
         [entry] = each.carried
-        given = [code.read(code.slot(memory, entry, 1 + n)) for n in range(operands)]
+        given = code.operands(memory, code.at(entry, 1), constant)
         code.store(FUNCTIONS[function](*given).value, code.slot(memory, entry, 0))
-        each.carried[0] = code.at(entry, 1 + operands)
+        each.carried[0] = code.at(entry, 1 + len(constant))
+    code.ret_void()
+    return code.function
+
+
+def fold(module: ir.Module, name: str, function: str, place: int, *constant: bool) -> ir.Function:
+    """Running results, which stay in registers, and are the function's operand at `place`.
+
+    An entry is a result's offset, then the other operands of each of its terms, as above. One more
+    argument is the number of terms.
+    """
+    code = _kernel(module, name, ir.VoidType(), LONG)
+    memory, table, count, terms = code.function.args
+    with code.repeat(count, table) as each:
+        [entry] = each.carried
+        result = code.slot(memory, entry, 0)
+        with code.repeat(terms, code.at(entry, 1), code.load(result)) as term:
+            words, running = term.carried
+            given = code.operands(memory, words, constant)
+            given.insert(place, Vector(code, running))
+            term.carried[:] = code.at(words, len(constant)), FUNCTIONS[function](*given).value
+        each.carried[0], running = term.carried
+        code.store(running, result)
     code.ret_void()
     return code.function
 
@@ -122,5 +150,35 @@ def product(module: ir.Module, name: str, width: int) -> ir.Function:
             biased = Vector(code, total) + code.weight(ends, 2 * n + 1)
             code.store(biased.value, code.slot(result, ends, 2 * n))
         tile.carried[0] = code.at(ends, 2 * width)
+    code.ret_void()
+    return code.function
+
+
+def product_of_one(module: ir.Module, name: str, vectors: int) -> ir.Function:
+    """The same bits for a lone aircraft, with a column in each lane where the others would be.
+
+    The table is each input's weights and then the biases, for as many columns as fill `vectors`.
+    The count is of inputs. Three more arguments are the source, the result and its columns.
+    """
+    code = _kernel(module, name, ir.VoidType(), LONG, LONG, LONG)
+    memory, table, count, *offsets, columns = code.function.args
+    source, result = (code.bitcast(code.at(memory, at), FLOATS.as_pointer()) for at in offsets)
+    totals, weights = code.alloca(FLOATS, vectors), code.bitcast(table, FLOATS.as_pointer())
+
+    def stored(row: ir.Value, n: int) -> Vector:
+        return Vector(code, code.load(code.at(row, n), align=4))
+
+    with code.repeat(count, weights, *[FLOATS(0.0)] * vectors) as each:
+        row, *sums = each.carried
+        x = code.weight(code.at(source, each.index), 0)
+        each.carried[0] = code.at(row, vectors)
+        for n, total in enumerate(sums):
+            each.carried[1 + n] = x.times_plus(stored(row, n), Vector(code, total)).value
+    biases, *sums = each.carried
+    for n, total in enumerate(sums):
+        code.store((Vector(code, total) + stored(biases, n)).value, code.at(totals, n))
+    with code.repeat(columns) as column:
+        total = code.weight(code.at(code.bitcast(totals, WORDS), column.index), 0)
+        code.store(total.value, code.at(result, column.index))
     code.ret_void()
     return code.function

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import llvmlite
+import numpy as np
 from llvmlite import binding
 
-from harness.core.arrays import Array, Floats32
+from harness.core.arrays import Array, Floats32, aligned_zeros
 
 VECTOR_LANES = 16  # aircraft that are worked out together; LLVM splits this over narrower registers
 ENTRY = "step"
@@ -17,9 +18,9 @@ ENTRY = "step"
 class MachineCode:
     """A graph as `void step(int64 *context, int64 first_row, int64 rows)`.
 
-    The context is the addresses of `memory`, `tables`, the state [groups, width, lanes], a float
-    for each lane that is positive if its state is to advance, each input [rows, width] and each
-    output. `first_row` must be the first of a group.
+    The context is the addresses of: the memory [groups, vectors, lanes], which starts with the
+    state; `tables`; an int32 for each lane, -1 if its state is to advance and else 0; each input
+    [rows, width]; and each output. `first_row` must be the first of a group.
     """
 
     object_file: Array  # bytes
@@ -66,7 +67,8 @@ class LinkedCode:
     """Machine code in this process. `address` is valid for as long as this object lives."""
 
     def __init__(self, code: MachineCode) -> None:
-        self.tables, self.memory = code.tables, code.memory
+        self.tables, self.memory = aligned_zeros(code.tables.shape, np.int32), code.memory
+        self.tables[:] = code.tables
         # In the global context: the garbage collector may free any other before the engine.
         empty = binding.parse_assembly("")
         self._engine = binding.create_mcjit_compiler(empty, this_processor().target())

@@ -33,7 +33,10 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Elementwise:
-    """`result[i] = function(operands[i])`, in order, so a result may accumulate in one place."""
+    """`result[i] = function(operands[i])`, in order.
+
+    A result that is itself an operand accumulates: it has one address along its last axis.
+    """
 
     function: str  # by its name in ONNX, if it has one
     result: Addresses

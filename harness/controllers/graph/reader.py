@@ -220,17 +220,15 @@ class _GraphReader:
         return self.program.reduce(_REDUCING[node.op_type], source, axes)
 
     def _normalize(self, node: onnx.NodeProto, source: Addresses) -> Addresses:
-        apply = self.program.apply
+        apply, constant = self.program.apply, self.program.constant
         axes = tuple(range(int(_attribute(node, "axis", -1)) % source.ndim, source.ndim))
         centred = apply("Sub", source, self._mean(source, axes))
-        variance = self._mean(apply("Mul", centred, centred), axes)
-        epsilon = self.program.constant(_attribute(node, "epsilon", 1e-5))
-        result = apply(
-            "Mul", centred, apply("Reciprocal", apply("Sqrt", apply("Add", variance, epsilon)))
-        )
-        for function, name in zip(("Mul", "Add"), node.input[1:], strict=False):
-            result = apply(function, result, self.tensor(name)) if name else result
-        return result
+        rows = centred.reshape(*source.shape[: axes[0]], -1)
+        variance = apply("Div", self.program.dot(rows, rows), constant(rows.shape[-1]))
+        spread = apply("Sqrt", apply("Add", variance, constant(_attribute(node, "epsilon", 1e-5))))
+        scaled = apply("Mul", rows, apply("Reciprocal", spread)).reshape(source.shape)
+        gain, *bias = (self.tensor(name) for name in node.input[1:] if name)
+        return apply("MultiplyAdd" if bias else "Mul", scaled, gain, *bias)
 
     def _multiply(self, node: onnx.NodeProto, left: Addresses) -> Addresses | None:
         program, name = self.program, node.input[1]

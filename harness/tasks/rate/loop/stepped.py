@@ -34,12 +34,7 @@ def fly(
     if plant is None and isinstance(controller, BetaflightController):
         settings, loop_hz = controller.settings, controller.loop_hz
         return fly_betaflight(episodes, settings, loop_hz, traces=traced, stop=stop)
-    # Only Python can add a graph's extra outputs to a trace.
-    if (
-        plant is None
-        and isinstance(controller, GraphController)
-        and not (traced and controller.has_extras)
-    ):
+    if plant is None and isinstance(controller, GraphController):
         return _fly_graph(episodes, controller, traced, stop)
     return fly_stepped(episodes, controller, plant, traces=traced, stop=stop)
 
@@ -49,12 +44,20 @@ def _fly_graph(
 ) -> Flights:
     world = RateWorld(episodes, controller.loop_hz, traced=traced)
     controller.reset(world.inputs)
-    addresses = controller.attach(world.inputs)
+    calls = controller.attach(world.inputs, _STEPS_A_CALL)
+    every = world.ticks_between_extras(controller.loop_hz)
+    extras: dict[str, list[Array]] = {name: [] for name in calls.extras if traced}
     for done in range(0, world.steps, _STEPS_A_CALL):
         if stop is not None and stop.is_set():
             raise KeyboardInterrupt
-        world.run(addresses, controller.command, min(_STEPS_A_CALL, world.steps - done))
-    return world.flights()
+        steps = min(_STEPS_A_CALL, world.steps - done)
+        world.run(calls.function, calls.contexts[:steps], controller.command)
+        for name, kept in extras.items():
+            kept.append(calls.extras[name][-done % every : steps : every].copy())
+    flights = world.flights()
+    joined = {name: np.concatenate(kept) for name, kept in extras.items()}
+    add_extras(flights, joined, controller.loop_hz / every)
+    return flights
 
 
 def batch_size(episodes: int, controller: object) -> int:

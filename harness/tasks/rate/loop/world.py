@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.core.arrays import Array, Floats32
+from harness.core.arrays import Array, Floats32, Ints
 from harness.core.compiled import LANES, Block, F, kernel, stage, take
 from harness.core.inputs import SENSOR_WIDTHS, RateInputs
 from harness.core.numba_internals.pointers import call_address
@@ -59,6 +59,7 @@ _WIDTHS = (3, 3, 1, 3, 1, 4, 3, 3, 4, 4, 3, 4, 3)
 ) = map(int, Row)
 _ACTUATE, _PLANT, _SENSE, _ADVERSARY = 1, 2, 4, 8
 WHOLE_STEP = _ACTUATE | _PLANT | _SENSE
+_ONCE = np.zeros(1, np.int64)
 
 
 def rows_of(shared: Any, row: Row) -> Any:
@@ -137,13 +138,13 @@ class RateWorld(Batch):
         """One controller tick on the built-in plant."""
         self._run(WHOLE_STEP | self._adversary, motors)
 
-    def run(self, controller: tuple[int, int], motors: Floats32, steps: int) -> None:
-        """Many such ticks, without coming back to Python.
+    def run(self, function: int, contexts: Ints, motors: Floats32) -> None:
+        """One such tick for each of `contexts`, without coming back to Python.
 
-        `controller` is the addresses of a C function `step(context, first_row, rows)`, which reads
-        `inputs` and writes `motors`, and of its context.
+        `function` is the address of a C function `step(context, first_row, rows)`, which reads
+        `inputs` and writes `motors`.
         """
-        self._run(WHOLE_STEP | self._adversary, motors, steps, controller)
+        self._run(WHOLE_STEP | self._adversary, motors, function, contexts)
 
     def actuate(self, motors: Array) -> Floats32:
         """The first half of a tick on an outside plant: the commands that it should apply."""
@@ -155,9 +156,7 @@ class RateWorld(Batch):
         self.rate_dps[:], self.inputs.rpm[:] = rate_dps, rpm
         self._run(_SENSE, self.applied)
 
-    def _run(
-        self, parts: int, motors: Array, steps: int = 1, controller: tuple[int, int] = (0, 0)
-    ) -> None:
+    def _run(self, parts: int, motors: Array, function: int = 0, contexts: Ints = _ONCE) -> None:
         if motors.shape != self.applied.shape:
             raise ValueError(f"expected motors of shape {self.applied.shape}, not {motors.shape}")
         _advance(
@@ -169,8 +168,8 @@ class RateWorld(Batch):
             self.shared,
             np.ascontiguousarray(motors, np.float32),
             parts,
-            steps,
-            *controller,
+            function,
+            contexts,
         )
 
 
@@ -184,15 +183,14 @@ def _advance(
     shared: Floats32,
     motors: Floats32,
     parts: int,
-    steps: int,
     function: int,
-    context: int,
+    contexts: Ints,
 ) -> None:
     for number in range(len(blocks)):
         b, line, first = blocks[number], lines[number], number * LANES
-        for _ in range(steps):
+        for step in range(len(contexts)):
             if function:
-                call_address(function, context, first, min(LANES, len(motors) - first))
+                call_address(function, contexts[step], first, min(LANES, len(motors) - first))
             advance_block(b, line, recording, trace, trace_every_ms, shared, motors, parts, first)
 
 
