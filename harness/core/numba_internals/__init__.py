@@ -21,8 +21,8 @@ CUDA_SIMULATED = bool(_config.ENABLE_CUDASIM)
 
 # NaN and infinity keep their meaning, so divergence can be seen; sums keep their order, so an
 # episode's result does not depend on its lane.
-_jit = partial(numba.njit, fastmath={"contract", "nsz"}, error_model="numpy")
-_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_jit = partial(numba.njit, fastmath={"contract", "nsz"}, error_model="numpy", no_cfunc_wrapper=True)
+_INNER = {"_nrt": False, "no_cpython_wrapper": True}
 
 
 def compile_inner(function: Function, *, inline: bool) -> Function:

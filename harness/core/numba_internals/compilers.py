@@ -8,6 +8,7 @@ from numba.core import compiler, typed_passes, types, untyped_passes
 
 from harness.core.numba_internals.linking import InnerLibrary, KernelLibrary
 from harness.core.numba_internals.lowering import ShortLowering
+from harness.core.numba_internals.signatures import remembering_signatures
 
 _Compiler: Any = compiler.Compiler  # which has no annotations
 
@@ -27,7 +28,8 @@ class KernelCompiler(_Compiler):  # type: ignore[misc]
         collecting = gc.isenabled()
         gc.disable()  # compiling makes millions of objects, and searching them takes a tenth of it
         try:
-            return super().compile_extra(function)
+            with remembering_signatures(self.state.typingctx):
+                return super().compile_extra(function)
         finally:
             if collecting:
                 gc.enable()
