@@ -35,9 +35,11 @@ _WHOLE_KEYS = {  # whose parts say too little, or say it in the wrong order
     "gyro_hz": "gyro sample rate",
     "loop_hz": "loop rate",
     "link_hz": "radio frame rate",
+    **{f"mae_{axis}_dps": f"mean absolute {axis} error" for axis in ("roll", "pitch", "yaw")},
     "rms_dps": "RMS error",
     "p99_dps": "99th percentile of the error",
     "position_rms_m": "RMS position error",
+    "estimate_rms_m": "believed RMS position error",
     "noise.gyro_dps": "gyro noise",
     "noise.motor_pct": "motor noise",
 }

@@ -72,6 +72,22 @@ def test_a_controller_that_fails_a_gate_is_not_called_best():
     assert answer(record(flown, [gate(max=0.1)]))[-1].startswith("a leads, but it fails a gate.")
 
 
+def test_a_pass_says_that_a_controller_behind_the_leader_oscillates():
+    flown = {"a": flights(errors() / 9), "b": flights(errors())}
+    flown["b"].metrics["oscillation_dps"] = np.full(128, 40.0)
+    said = answer(record(flown))
+    assert said[0].startswith("a is best") and said[-1] == "b oscillates in 128 of 128 episodes."
+
+
+def test_a_gate_that_a_loss_fails_opens_with_the_loss_and_not_with_its_number():
+    flown = flights(errors())
+    flown.lose(np.arange(128) == 3, "it oscillated")
+    assert answer(record({"a": flown}, [gate(max=99)]))[0] == (
+        "The gate on a's mean absolute error fails because a lost the aircraft in 1 of 128 "
+        "episodes: it oscillated."
+    )
+
+
 def test_a_wide_interval_is_known_by_its_numbers_and_not_by_its_words(tmp_path):
     values = np.r_[np.zeros(4), np.ones(28)]
     result = record({"a": flights(values)}, [gate(min=0.87)])
@@ -117,7 +133,7 @@ def test_controllers_share_an_episodes_chart_and_a_missing_curve_is_explained():
 def test_a_fuzzers_flight_is_named_in_words():
     found = [{"controller": "a", "file": "failures/1-a-over.yaml", "cause": "mae_dps over 2"}]
     fuzzed = record({"1-a-over": flights(errors())}, details={"failures": found})
-    assert list(shown(fuzzed).flights) == ["1: a, mean absolute error over 2"]
+    assert list(shown(fuzzed).flights) == ["1: a, mean absolute error over 2 deg/s"]
 
 
 def test_keys_are_spelled_out_with_their_units():

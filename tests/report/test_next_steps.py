@@ -60,6 +60,7 @@ def test_a_sweep_draws_no_value_for_a_cell_that_lost_an_episode(tmp_path):
     heat, _, curve = (plot.panels[0] for plot in plots_of(record)[:3])
     (cells,) = heat.series
     assert isinstance(cells, HeatMap) and cells.lost == [[1, 0], [1, 1]]
+    assert cells.bad == GATES[0]["max"]  # so no cell that is far inside the limit is red
     assert np.isnan(cells.values).tolist() == [[False, False], [True, True]]
     marks = [each for each in curve.series if isinstance(each, Scatter)]
     assert [x for each in marks for x in each.x[np.isfinite(each.y)]] == [1]

@@ -3,6 +3,7 @@
 const DASHES = {solid: [], dash: [6, 4], dot: [1.5, 3], dashdot: [7, 3, 1.5, 3]};
 const HEAT = [[238, 246, 251], [246, 198, 103], [224, 96, 110]];
 const HEAT_INK = "#1c2430";  // the cells are light in either theme
+const LOST_FILL = "#8c1d2b";  // beyond the worst end of HEAT
 const FAR_PX = 1e6;  // a canvas drops lines to points much further out
 
 // The positions [first, end) of a curve's samples in a range of x, and one more on each side.
@@ -127,17 +128,19 @@ const MARKS = {
   HeatMap(series, {pen, x, y}) {
     const across = cellEdges(series.x, x).map(at => x.px(at)), up = cellEdges(series.y, y).map(at => y.px(at));
     const warp = series.log ? Math.log : Number, [failed, lost] = [series.failed, series.lost].map(cells => new Set(cells.map(String)));
-    Object.assign(pen, {strokeStyle: HEAT_INK, lineWidth: 1.5});
+    pen.lineWidth = 1.5;
     series.values.forEach((column, i) => column.forEach((value, j) => {
       const [width, height] = [across[i + 1] - across[i], up[j + 1] - up[j]];
       const [px, py] = [across[i] + width / 2, up[j] + height / 2];
       const share = (warp(value) - warp(series.good)) / (warp(series.bad) - warp(series.good));
-      pen.fillStyle = Number.isNaN(value) ? "#b9c0ca" : heatColour(share);
+      const isLost = lost.has(`${i},${j}`), ink = isLost ? "#fff" : HEAT_INK;
+      pen.strokeStyle = ink;
+      pen.fillStyle = isLost ? LOST_FILL : Number.isNaN(value) ? "#b9c0ca" : heatColour(share);
       pen.fillRect(across[i], up[j], width + 0.5, height - 0.5);
       const crossed = failed.has(`${i},${j}`), number = Number.isNaN(value) ? "" : format(value, 3);
-      const text = lost.has(`${i},${j}`) ? "lost" : crossed ? `${number} fails` : number;
+      const text = isLost ? "lost" : crossed ? `${number} fails` : number;
       if (pen.measureText(text).width + 4 < Math.abs(width) && Math.abs(height) > 14) {
-        write(pen, text, px, py, HEAT_INK);
+        write(pen, text, px, py, ink);
       } else if (crossed) {
         drawSymbol(pen, "x", px, py, Math.min(4, Math.abs(width) / 4, Math.abs(height) / 4));
       }

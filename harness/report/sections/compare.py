@@ -63,22 +63,29 @@ def answer(record: Record) -> Iterator[str]:
     broke = bool(record.details.get("new_failures"))  # which matters more than any mean
     if broke:
         yield record.headline
+    told: set[str] = set()  # a small gain must not seem to offset the same controller's loss
     for outcome in ("worse", "better"):
         changes = [each for each in record.details.get("changes", []) if _outcome(each) == outcome]
-        for each in changes[:1]:
+        for each in [change for change in changes if change["controller"] not in told][:1]:
             metric, (first, second) = each["metric"], record.details["sides"]
             before, after = (amount(each[side], metric) for side in ("before", "after"))
             subject = f"{possessive(each['controller'])} {in_words(metric)}"
             mean = " on average" * (record.details["episodes"] > 1)
-            flown = record.details.get("matched", {}).get(each["controller"], each["controller"])
-            flown = f"{flown.rpartition(' to ')[2]} ({second})"
+            flown = f"{_second_name(_details(record), each)} ({second})"
             but = instability(record, flown) if flown in record.controllers else ""
             yield (
                 f"{subject} is {outcome}{mean}: {after} ({second}), against {before} ({first})"
                 + (f", but it {but}." if but and outcome == "better" else ".")
             )
+        told |= {each["controller"] for each in changes}
     if not broke:
         yield record.headline
+
+
+def _second_name(details: CompareDetails, change: JsonObject) -> str:
+    """What the second record calls a change's controller, which may have been renamed."""
+    renamed = {f"{a} to {b}": b for a, b in details["matched"].items()}
+    return renamed.get(change["controller"], str(change["controller"]))
 
 
 def next_steps(record: Record) -> Iterator[Step]:
@@ -112,7 +119,8 @@ def figures(record: Record) -> Iterator[ReportSection]:
         return
     details, pages = _details(record), {}
     before, after = details["sides"]
-    for a, b in details["matched"].items():
+    moved = {_second_name(details, c) for c in details["changes"] if _outcome(c) != "same"}
+    for a, b in sorted(details["matched"].items(), key=lambda pair: pair[1] not in moved):
         names = [f"{b} ({after})", f"{a} ({before})"]
         traces = {name: trace for name in names for trace in record.flights[name].traces}
         episodes = [trace.episode for trace in traces.values()]

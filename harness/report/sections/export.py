@@ -23,9 +23,12 @@ def answer(record: Record) -> Iterator[str]:
 
 def next_steps(record: Record) -> Iterator[Text]:
     if record.verdict == "pass":
-        yield Text("It has flown only in simulation. Check the drone with `harness bench`.")
+        drone = " Check the drone with `harness bench`." * ("yaw_reversed" in record.details)
+        yield Text(f"It has run only in simulation.{drone}")
+    elif record.details["precision"] != "fp32":
+        yield Text("Export it with --precision fp32. If that passes, the rounding is to blame.")
     else:
-        yield Text("Fly the policy itself on this scenario. If it passes, export it as fp32.")
+        yield Text("Fly the policy itself with `harness run`, to see whether it fails there too.")
 
 
 def _changes(record: Record) -> str:

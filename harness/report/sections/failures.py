@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from harness.judge.failures import Diagnosis
+from harness.judge.gates import GateResult
 from harness.judge.record import Record
 from harness.report import wording
 from harness.report.blocks import Code, ReportSection, Step, Text, number, one_line
@@ -18,8 +19,11 @@ def answer(record: Record) -> Iterator[str]:
     failed = [position for position, gate in enumerate(record.gates) if gate.verdict == "fail"]
     shown = sorted(failed, key=lambda at: bool(wording.further_reason(record.gates[at].reason)))[:1]
     for gate in (record.gates[position] for position in shown):
-        value = wording.measured(gate)
         subject = wording.subject_in_words(gate) + "," * bool(gate.relative_to)
+        if _is_within_limit(gate) or _lost(record, gate):  # so the number is not why it failed
+            yield f"The gate on {subject} fails because {gate.reason}."
+            continue
+        value = wording.measured(gate)
         found = f"{value.text} {value.unit}".strip() if math.isfinite(gate.value) else "unknown"
         reason = wording.further_reason(gate.reason)
         if reason and value.aside:
@@ -31,6 +35,15 @@ def answer(record: Record) -> Iterator[str]:
             behind.setdefault(failure.controller, []).append(f"{each.values} {in_words(each.path)}")
     for controller, named in behind.items():
         yield f"{controller} does worse with {wording.listed(dict.fromkeys(named))}."
+
+
+def _is_within_limit(gate: GateResult) -> bool:
+    return all(map(gate.stated().allows, (gate.value, *gate.ci95)))
+
+
+def _lost(record: Record, gate: GateResult) -> bool:
+    names = record.controllers.keys() & {gate.controller, gate.relative_to}
+    return any(record.controllers[name]["diverged"] for name in names)
 
 
 def summary(record: Record) -> Iterator[ReportSection]:

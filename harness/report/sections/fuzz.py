@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from harness.judge.record import Record
 from harness.report.blocks import Code, ReportSection, Step, Table, Text
 from harness.report.sections.setup import warnings
-from harness.report.units import amount, exact, in_words, possessive
+from harness.report.units import amount, exact, in_words, possessive, unit_of
 from harness.report.wording import again, command, listed
 
 if TYPE_CHECKING:
@@ -24,13 +24,19 @@ def shown(record: Record) -> Record:
     """Each flight by its number and what went wrong, in place of its file's name."""
     names = {}
     for each in record.details["failures"]:
-        what = f"{each['controller']}, {in_words(each.get('lost_because') or each['cause'])}"
+        what = f"{each['controller']}, {each.get('lost_because') or _cause(each['cause'])}"
         names[Path(each["file"]).stem] = f"{_number(each)}: {what}"
     return replace(
         record,
         flights={names[key]: each for key, each in record.flights.items() if key in names},
         controllers={names[key]: each for key, each in record.controllers.items() if key in names},
     )
+
+
+def _cause(cause: str) -> str:
+    """A limit, as in "mae_dps over 20", gets its unit, unless it is on a ratio."""
+    unit = "" if " / " in cause else unit_of(cause.partition(" ")[0])
+    return f"{in_words(cause)} {unit}".strip()
 
 
 def _number(failure: Failure) -> str:
@@ -75,7 +81,7 @@ def summary(record: Record) -> Iterator[ReportSection]:
         "Failure rate in the scenario as written",
         [
             Table(["Controller", "Random flights", "Failed", "95 % upper bound, %"], rates),
-            Text(f"Looked for: {'; '.join(map(in_words, details['checks']))}.", "muted"),
+            Text(f"Looked for: {'; '.join(map(_cause, details['checks']))}.", "muted"),
         ],
     )
     yield warnings(details["warnings"])

@@ -91,7 +91,10 @@ def figures(record: Record) -> Iterator[ReportSection]:
             charts.append(
                 plots.chart(series, "frequency, Hz", "(deg/s)² / Hz", axis_name, yaxis=yaxis)
             )
-    yield ReportSection("Gyro noise", [PlotRow(charts)] if charts else [])
+    traces = ((name, trace) for name, each in record.flights.items() for trace in each.traces)
+    lacking = [name for name, trace in traces if "gyro_dps" not in trace.signals]
+    notes = [Text(f"Raw gyro: not recorded for {listed(lacking)}.", "muted")] * bool(lacking)
+    yield ReportSection("Gyro noise", [PlotRow(charts), *notes] if charts else [])
 
 
 def _marks(flight: JsonObject) -> str:

@@ -9,7 +9,7 @@ from harness.judge.gates import judge_gate
 from harness.judge.record import Record
 from harness.report.blocks import Code, Step
 from harness.report.sections import failures
-from harness.report.sections.flaws import instability
+from harness.report.sections.flaws import instability, oscillation
 from harness.report.sections.scores import is_clearly_best
 from harness.report.units import amount, in_words, possessive
 from harness.report.wording import again, command, listed
@@ -17,6 +17,7 @@ from harness.scenario.common import Gate
 from harness.scenario.margins import HasMargins
 
 _GAIN, _PHASE = "gain_margin_db", "phase_margin_deg"
+_USUAL_GAIN_DB = 6
 _SWEPT_VALUES = 5
 
 
@@ -28,6 +29,12 @@ def answer(record: Record) -> Iterator[str]:
         [record.headline, *findings] if record.verdict == "fail" else [*findings, record.headline]
     )
     yield from filter(None, order)
+    for name, each in record.controllers.items():
+        clause = "" if each["diverged"] else oscillation(record, name)
+        if clause and not (
+            findings[1] and name == next(iter(_ranked(record)))
+        ):  # of which that was said
+            yield f"{name} {clause}."
     airframe = record.scenario.get("airframe", {})
     if real_dps := airframe.get("flight_mae_dps"):
         yield (
@@ -45,6 +52,11 @@ def next_steps(record: Record) -> Iterator[Step]:
     elif record.provenance.get("rig") != "builtin":  # the only one on which the other jobs fly
         if record.folder is not None:
             yield Code(command("explain", record.folder), lead="To see the worst episode:")
+    elif record.verdict == "ungated" and _margins(record):
+        # `harness margins` sets the other gates aside, so a search from here would lack them.
+        name = json.dumps(next(iter(record.controllers)))
+        gate = f"{{controller: {name}, metric: {_GAIN}, stat: worst, min: {_USUAL_GAIN_DB}}}"
+        yield Code(gate, lead="To have a margin judged, add to the scenario's gates, for example:")
     else:
         if record.verdict == "ungated" and (example := _example_gate(record)):
             yield Code(example, lead="To have it judged, give the scenario a gate, such as:")
@@ -97,11 +109,8 @@ def _margins(record: Record) -> str:
     return f"The least gain and phase margins are {'; '.join(parts)}." if parts else ""
 
 
-def ranking(record: Record) -> str:
-    """By the task's first metric, among the controllers that lost no aircraft.
-
-    One that oscillates or fails a gate is not called best, and the same sentence says why.
-    """
+def _ranked(record: Record) -> dict[str, float]:
+    """The mean of the task's first metric, best first, of each controller that lost no aircraft."""
     metric = record.headline_metric()
     means = {
         name: mean
@@ -109,10 +118,15 @@ def ranking(record: Record) -> str:
         if not each["diverged"]
         and (mean := each["metrics"].get(metric, {}).get("mean")) is not None
     }
-    if not means:
+    return dict(sorted(means.items(), key=lambda m: record.catalogue.describe(metric).sign * m[1]))
+
+
+def ranking(record: Record) -> str:
+    """One that oscillates or fails a gate is not called best, and the same sentence says why."""
+    if not (means := _ranked(record)):
         return ""
+    metric, (best, *others) = record.headline_metric(), means
     sign = record.catalogue.describe(metric).sign
-    best, *others = sorted(means, key=lambda name: sign * means[name])
     value = f"{in_words(metric)} is {amount(means[best], metric)}"
     but = _drawback(record, best)
     if not others:

@@ -31,6 +31,7 @@ def answer(record: Record) -> Iterator[str]:
         always = f", at every {wording.listed(map(in_words, others))}" * bool(others)
         yield f"Along {in_words(path)}{always}, {'; '.join(map(' '.join, found))}."
     yield record.headline
+    reason = ""
     if (position := _most_failed(record)) is not None:
         gate, cell = stated_gate(record, position), failed_cells(record, position)[0]
         subject = f"The gate that fails most is on {wording.subject_in_words(gate)}."
@@ -42,12 +43,10 @@ def answer(record: Record) -> Iterator[str]:
             limit = "" if swept else f", and must be {wording.limit_in_words(gate)}"
             value = f"{_gated(record, position, cell)}{limit}{wording.further_reason(reason)}"
             yield f"{subject} At {_where(cell)} it is {value}."
-    told = "" if position is None else reason
     for name in record.controllers:
-        for cell in [each for each in details["cells"] if each["controllers"][name]["diverged"]][
-            :1
-        ]:
-            if (lost := losses_in_words(name, cell["controllers"][name])) != told:
+        losses = ((c, losses_in_words(name, c["controllers"][name])) for c in details["cells"])
+        for cell, lost in [each for each in losses if each[1]][:1]:
+            if lost != reason:
                 yield f"At {_where(cell)}, {lost}."
     yield from _leader(record)
 
@@ -86,9 +85,12 @@ def _leader(record: Record) -> Iterator[str]:
         (name, count), *others = wins.most_common()
         extreme = f"{'lowest' if metric.sign > 0 else 'highest'} {in_words(metric.name)}"
         yield (
-            f"Among the controllers that do not fail a cell, {name} has the {extreme} in {count} "
+            f"Of the controllers that do not fail there, {name} has the {extreme} in {count} "
             f"of {len(cells)} cells{''.join(f', and {other} in {n}' for other, n in others)}."
         )
+        gates = (stated_gate(record, at) for at in range(len(record.details["gates"])))
+        if unjudged := sorted(wins.keys() - {gate.controller for gate in gates}):
+            yield f"No gate judges {wording.listed(unjudged)}, and a good mean can hide a flaw."
 
 
 def summary(record: Record) -> Iterator[ReportSection]:

@@ -20,6 +20,15 @@ from harness.scenario.common import Gate
 if TYPE_CHECKING:
     from harness.jobs.sweep.grid import Value
 
+_ABOUT_MAPS = (
+    "A cell that fails says so, or has a cross. A dark one lost an episode and a grey one could "
+    "not be measured, so neither has a value."
+)
+_ABOUT_CURVES = (
+    "Bands are 95 % intervals, and a cell that fails has a cross. An upright line is a cell that "
+    "lost an episode or could not be measured, and so has no value."
+)
+
 
 @dataclass(frozen=True)
 class SweptQuantity:
@@ -34,21 +43,19 @@ class SweptQuantity:
 
 def sections(record: Record) -> Iterator[ReportSection]:
     paths, quantities = list(record.details["axes"]), list(_quantities(record))
-    about = (
-        "A cell that fails says so, or has a cross. One in which an episode was lost, or that "
-        "could not be measured, has no value: it is grey, or has an upright line."
-    )
     if len(paths) > 1:
         maps = {each.title: [PlotRow(_heat_maps(record, each))] for each in quantities}
-        rest = f" Each shows the worst over {', '.join(paths[2:])}." if paths[2:] else ""
-        yield ReportSection("Heat maps", [Text(about + rest, "muted"), Tabs(maps)])
+        rest = (
+            f" Each shows the worst over {wording.listed(map(in_words, paths[2:]))}."
+            if paths[2:]
+            else ""
+        )
+        yield ReportSection("Heat maps", [Text(_ABOUT_MAPS + rest, "muted"), Tabs(maps)])
     curves = {
         each.title: [PlotRow([_curves(record, each, axis) for axis in range(len(paths))])]
         for each in quantities
     }
-    yield ReportSection(
-        "Curves", [Text(f"Bands are 95 % intervals. {about}", "muted"), Tabs(curves)]
-    )
+    yield ReportSection("Curves", [Text(_ABOUT_CURVES, "muted"), Tabs(curves)])
 
 
 def stated_gate(record: Record, position: int) -> Gate:
@@ -169,8 +176,9 @@ def _heat_maps(record: Record, quantity: SweptQuantity) -> list[Plot]:
     # One scale for all, which is logarithmic if a few cells would take all of its colours.
     everything = np.array(list(worst.values()))
     finite = everything[np.isfinite(everything)].tolist() or [0.0]
+    finite += [limit.value for limit in quantity.limits]  # so that red is near failing, or beyond
     good, bad = (min(finite), max(finite))[:: 1 if quantity.lower_is_better else -1]
-    log = plots.value_axis(everything).log
+    log = plots.value_axis(np.array(finite)).log
     return [
         plots.chart(
             [HeatMap(x, y, values, quantity.axis, good, bad, log, failed[name], lost[name])],

@@ -1,6 +1,7 @@
 """The report of `harness train`: what it cost, and its curves."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import yaml
 
@@ -60,7 +61,8 @@ def _phase(rows: Rows) -> Iterator[Block]:
         yield _strength_against_return(rows, strengths)
     others = [name for name in names if name not in drawn]
     if others:
-        yield PlotRow([plots.chart([_curve(rows, name)], "steps", label(name)) for name in others])
+        curves = {label(name): replace(_curve(rows, name), name="") for name in others}
+        yield PlotRow([plots.chart([curve], "steps", title) for title, curve in curves.items()])
 
 
 def _strength_against_return(rows: Rows, strengths: list[str]) -> Plot:

@@ -70,7 +70,7 @@ def test_names_and_three_axes_are_plotted(scenario, tmp_path, browser):
     over = {"airframe": ["nf1", "nf1_550g"], "latency_ms": [1, 40], "noise.motor_pct": [0, 5]}
     sweep(scenario, over, out=tmp_path, workers=1)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "the worst over noise.motor_pct" in page
+    assert "the worst over motor noise." in page
     assert '"ticks":[[0.0,"nf1"],[1.0,"nf1_550g"]]' in page
     browser.check(tmp_path)
 
