@@ -161,7 +161,7 @@ class Chart {
     if (!width) return;  // in a hidden tab
     [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
     const pen = this.pen = canvas.getContext("2d"), style = getComputedStyle(canvas);
-    const colour = name => style.getPropertyValue(`--${name}`), labels = new Set();
+    const colour = name => style.getPropertyValue(`--${name}`), labels = new Map();
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `12px ${style.fontFamily}`;
     this.views = this.layOut(width, height);

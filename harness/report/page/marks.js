@@ -153,9 +153,11 @@ const MARKS = {
     if (upright) segment(pen, at, y.fromPx, at, y.toPx); else segment(pen, x.fromPx, at, x.toPx, at);
     if (!guide.label || labels.has(guide.label)) return;
     const ink = colour(guide.colour), left = at < (x.fromPx + x.toPx) / 2;
-    if (upright) write(pen, guide.label, at + (left ? 4 : -4), y.toPx + 8 + 14 * labels.size, ink, left ? "left" : "right");
-    else write(pen, guide.label, x.fromPx + 4, at + (at < y.toPx + 16 ? 9 : -8), ink, "left");
-    labels.add(guide.label);
+    let row = upright ? y.toPx + 8 : at + (at < y.toPx + 16 ? 9 : -8);
+    while (upright && [...labels.values()].some(taken => Math.abs(taken - row) < 14)) row += 14;
+    if (upright) write(pen, guide.label, at + (left ? 4 : -4), row, ink, left ? "left" : "right");
+    else write(pen, guide.label, x.fromPx + 4, row, ink, "left");
+    labels.set(guide.label, row);
   },
 
   Shade({start, end}, {pen, x, y, colour}) {

@@ -19,10 +19,11 @@ _WORDS = {
 }
 _COLUMNS = {"roll": "Roll", "pitch": "Pitch", "yaw": "Yaw", "": "All"}
 _UNITS = {"motor activity": "1/s"}
+_FIT_AGAIN = "An earlier release fitted this twin, with fewer checks. Fit it again."
 
 
 def next_steps(record: Record) -> Iterator[Step]:
-    if step := record.details["next_step"]:
+    if step := record.details.get("next_step", _FIT_AGAIN):
         yield Text(step)
         return
     scenario = (record.folder or Path()) / record.details["scenario_file"]
@@ -32,8 +33,11 @@ def next_steps(record: Record) -> Iterator[Step]:
 
 
 def summary(record: Record) -> Iterator[ReportSection]:
-    yield _checks(record)
     details = record.details
+    if "checks" not in details:  # in a record of version 0.1
+        yield ReportSection("Checks", [Text(_FIT_AGAIN, "error")])
+        return
+    yield _checks(record)
     rows = [
         [
             _WORDS[name] + (f", with {details['lag_from']}" if name == "motor_lag_ms" else ""),
@@ -76,6 +80,8 @@ def _checks(record: Record) -> ReportSection:
 
 
 def _cell(check: JsonObject) -> Text:
+    if not check["passed"] and None in (check["twin"], check["high"]):
+        return Text("FAIL", "fail", "could not be measured")
     low, high, twin = check["low"], check["high"], number(check["twin"])
     allowed = interval([low, high]) if low else f"at most {number(high)}"
     aside = f"flight {number(check['flight'])}; allowed {allowed}" if low else allowed

@@ -1,5 +1,6 @@
 import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -159,6 +160,13 @@ def test_the_command_that_the_report_gives_runs(twin, cli, monkeypatch):
     assert cli(*words[1:], "--generations", 1).returncode == 0
 
 
+def test_a_twin_of_the_first_release_is_shown_with_advice_to_fit_it_again(twin):
+    kept = ("scenario_file", "parameters", "hover_command", "lag_from", "range_reach")
+    older = replace(twin[0], details={key: twin[0].details[key] for key in kept})
+    assert "Fit it again" in older._repr_html_()
+    assert "Fit it again" in next_steps(older)[0].text
+
+
 def test_an_axis_that_was_not_flown_becomes_a_range_and_no_scale_refuses_a_payload(cli, tmp_path):
     maneuver = flights.wobble(tmp_path / "sticks.csv", 15)
     rows = np.loadtxt(maneuver["path"], delimiter=",", skiprows=1) * [1, 1, 0, 1, 1]
@@ -167,7 +175,7 @@ def test_an_axis_that_was_not_flown_becomes_a_range_and_no_scale_refuses_a_paylo
     result = cli("log", "fit", log, "--out", "out")
     assert result.returncode == 1
     said = " ".join(result.stdout.split())
-    assert "peak in pitch is unknown" in said
+    assert "peak in pitch is unknown" in said and "at most -" not in said
     assert "stick movements in pitch" in said
     roll, pitch, _ = map(bounds, load_scenario("out/scenario.yaml").airframe.inertia_kg_m2)
     assert pitch[1] / pitch[0] > 2 > roll[1] / roll[0]
