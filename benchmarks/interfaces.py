@@ -59,7 +59,7 @@ def write_inputs(folder: Path, log: Path | None) -> None:
         header += "gyro_counts_roll,gyro_counts_pitch,gyro_counts_yaw"
         np.savetxt(folder / f"trace{rows}.csv", table, "%d", ",", header=header, comments="")
     in_c = {"maneuver": {"kind": "pilot"}, "controllers": {"c": c_pi(folder, loop_hz=1000)}}
-    (folder / "in_c.yaml").write_text(json.dumps({"airframe": "five_inch", **in_c}))
+    (folder / "in_c.yaml").write_text(json.dumps({"airframe": "five_inch", "gates": [], **in_c}))
     for count in (1, 10):
         (folder / f"tests{count}" / "scenarios").mkdir(parents=True)
         for seed in range(count):

@@ -49,7 +49,7 @@ def score(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score the airborne part of each flight, with its step response and noise spectrum.
+    """Score the airborne part of each flight, with its noise spectrum.
 
     Gates apply to every flight in FILE, and cannot pass if there is none. With a BASELINE, one of
     them must use it.

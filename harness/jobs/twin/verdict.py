@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.core.betaflight.settings import AXES
 from harness.jobs.twin.validation import TwinCheck
+from harness.report.sections.fit import unit_of_check
 
 _MOST_NAMED = 3
 
@@ -42,4 +43,5 @@ def _reason(check: TwinCheck) -> str:
     if np.isnan(check.flight):
         return f"{subject} is unknown, as that stick hardly moved"
     limits = f"{check.low:.3g} to {check.high:.3g}" if check.high else "0"
-    return f"{subject} is {check.twin:.3g}, and must be {limits}"
+    value = f"{check.twin:.3g} {unit_of_check(check.criterion)}".strip()
+    return f"{subject} is {value}, and must be {limits}"

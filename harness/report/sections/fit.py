@@ -57,6 +57,10 @@ def summary(record: Record) -> Iterator[ReportSection]:
     yield ReportSection(title, [Table(["", "Value (95 % interval)"], rows), Text(note, "muted")])
 
 
+def unit_of_check(criterion: str) -> str:
+    return "deg/s" if "error" in criterion else _UNITS.get(criterion, "")
+
+
 def _checks(record: Record) -> ReportSection:
     def row_name(check: JsonObject) -> str:
         flight = "" if check["where"] in _COLUMNS else f" in {check['where']}"
@@ -67,7 +71,7 @@ def _checks(record: Record) -> ReportSection:
         cells = dict.fromkeys(_COLUMNS, Text(""))
         for check in checks:
             cells[check["where"] if check["where"] in cells else ""] = _cell(check)
-        unit = "deg/s" if "error" in check["criterion"] else _UNITS.get(check["criterion"])
+        unit = unit_of_check(check["criterion"])
         rows.append([f"{name}, {unit}" if unit else name, *cells.values()])
     note = (
         "Each cell has the twin's value. It is to match the flight, so less is no better. Errors "

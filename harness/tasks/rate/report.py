@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from harness.core.flights import Trace
-from harness.core.response import spectrum, step_response
+from harness.core.response import spectrum
 from harness.judge.record import Record
 from harness.report import plots, signals
 from harness.report.blocks import Block, PlotRow, ReportSection, Table, Text, number
@@ -49,9 +49,6 @@ def figures(record: Record) -> Iterator[ReportSection]:
     step_s = max((np.median(np.diff(t.t_s)) for t in traces.values() if len(t.t_s) > 1), default=0)
     if record.kind == "run" and step_s > 0.0015:  # a long flight's trace is thinned
         caveat += f" Samples are {1000 * step_s:.0f} ms apart; anything faster is folded in."
-    # A simulated controller can be given real steps, which an estimate need not agree with.
-    if traces and (record.kind == "fit" or not record.scenario):
-        yield ReportSection("Linear response", _linear_responses(traces, colours))
     if traces:
         about = "Power at high frequencies heats the motors; a peak is a resonance or oscillation."
         yield ReportSection("Spectra", [Text(about + caveat, "muted"), *_spectra(traces, colours)])
@@ -99,34 +96,6 @@ def plot_episode(
         disturbance = plots.line(first.t_s, torque, "true disturbance", plots.GREY)
         panels["disturbance, N m"] = [disturbance]
     return signals.over_time(panels | own, timeline)
-
-
-def _linear_responses(traces: dict[str, Trace], colours: dict[str, str]) -> list[Block]:
-    about = (
-        "The linear system that best explains each flight, drawn as its answer to a unit step; 1 "
-        "is perfect tracking. It compares flights. It is no measured step, which may differ."
-    )
-    charts, notes = [], []
-    for axis, axis_name in enumerate(AXES):
-        found = {
-            name: step_response(
-                t.t_s, *(t.signals[s][:, axis] for s in ("setpoint_dps", "rate_dps"))
-            )
-            for name, t in traces.items()
-            if {"setpoint_dps", "rate_dps"} <= t.signals.keys()
-        }
-        if series := [
-            plots.line(*xy, name, colours[name], width=2) for name, xy in found.items() if xy
-        ]:
-            target = [plots.rule("y", 1, plots.GREY)]
-            charts.append(
-                plots.chart(series, "time, ms", "rate / setpoint", axis_name.title(), shapes=target)
-            )
-        if missing := listed(name for name in traces if not found.get(name)):
-            notes.append(
-                Text(f"No {axis_name} curve for {missing}: that stick hardly moved.", "muted")
-            )
-    return [Text(about, "muted"), PlotRow(charts), *notes]
 
 
 def _spectra(traces: dict[str, Trace], colours: dict[str, str]) -> list[Block]:
