@@ -164,7 +164,7 @@ def test_a_state_may_be_rearranged_in_any_way_while_outputs_read_it(seed):
     policy = SimpleNamespace(inputs=widths[0], outputs=widths[1], adapts_s=0)
     controller, state = GraphController(policy, 1, code), random.random((20, 12), np.float32)
     controller.reset({"x": state})
-    controller._state[:] = np.resize(state, (2, 16, 12)).swapaxes(1, 2)
+    controller.set_states(state)
     for x in random.random((3, 20, 2), np.float32):
         controller.step({"x": x})
         np.testing.assert_array_equal(controller.extras["before"], state)
@@ -314,6 +314,21 @@ def test_a_policy_that_breaks_late_is_lost(tmp_path):
     ours, theirs = loaded.fly(episodes), fly_stepped(episodes, loaded.in_onnx_runtime())
     assert ours.diverged.all()
     np.testing.assert_equal(ours.metrics, theirs.metrics)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [("gate", "Sigmoid", "fall"), ("y", "Log", "gate")],
+        [("gate", "Sigmoid", "fall"), ("y", "Div", "gate gate")],
+        [("gate", "Sigmoid", "fall"), ("sum", "Add", "gate tiny"), ("y", "Div", "gate sum")],
+    ],
+)
+def test_a_policy_that_breaks_late_in_onnx_runtime_alone_flies_there(nodes, tmp_path):
+    """Its sigmoid is 0 there within 2 s, and is still above 0 when compiled."""
+    nodes = [("fall", "Mul", "state rate"), *nodes, ("motors", "Mul", "y throttle")]
+    loaded, _ = flying(counting(tmp_path / "p.onnx", *nodes, rate=-10, tiny=1e-12))
+    assert isinstance(loaded.start(), OnnxController)
 
 
 def test_other_graphs_fly_in_onnx_runtime(tmp_path, forget, monkeypatch):

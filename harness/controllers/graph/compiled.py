@@ -10,18 +10,19 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from firmware_bridge.policy.file import PolicyFile, Tensors
+from firmware_bridge.policy.file import PolicyFile, Runner, Tensors
 from harness.controllers.base import Interface
-from harness.controllers.graph.agreement import COMMAND_TOLERANCE, Agreement
+from harness.controllers.graph.agreement import COMMAND_TOLERANCE, Agreement, command_limits
 from harness.controllers.graph.controller import GraphController
 from harness.controllers.graph.machine import VECTOR_LANES, LinkedCode, MachineCode, this_processor
-from harness.controllers.rows import sample_inputs
+from harness.controllers.rows import ROUNDING, sample_inputs
 from harness.core.errors import InputError
 from harness.core.files import cache_folder, replacing
 
 logger = logging.getLogger(__name__)
 
 _ROWS, _STEPS = 3 * VECTOR_LANES + 1, 50  # of the check; a lone row has kernels of its own
+_FAR_ROWS, _FAR_STATES = 1024, (0.1, 1000)
 _MOST_KEPT = 32  # graphs in this process; a training run makes one at each evaluation
 _kept: dict[str, LinkedCode | None] = {}
 _lock = Lock()
@@ -79,7 +80,8 @@ def disagreement(
 ) -> str:
     """How the code differs from ONNX Runtime; empty if it does not.
 
-    It keeps its own state through some steps, and is then given NaN and infinity.
+    It keeps its own state through some steps, is given NaN and infinity, and is then put in
+    states that only a longer flight would reach.
     """
     reference, controller = policy.for_propellers(yaw_reversed), GraphController(policy, 0, code)
     output, random = next(iter(policy.outputs)), np.random.default_rng(0)
@@ -113,4 +115,31 @@ def disagreement(
     for name in controller.extras:
         if not np.allclose(found[name], wanted[name], COMMAND_TOLERANCE, COMMAND_TOLERANCE, True):
             return f"Its {name} differs by over {COMMAND_TOLERANCE:g}."
+    return _far_from_rest(policy, reference, interface, controller)
+
+
+def _far_from_rest(
+    policy: PolicyFile, reference: Runner, interface: Interface, controller: GraphController
+) -> str:
+    """Saturated functions round differently, which a quotient, root or logarithm can magnify.
+
+    ONNX Runtime's sigmoid reaches 0 and its tanh passes 1, so it may give NaN where this does not.
+    """
+    output, random = next(iter(policy.outputs)), np.random.default_rng(0)
+    calm = sample_inputs(interface, random, _FAR_ROWS)
+    sizes = random.permutation(np.geomspace(1, 100, _FAR_ROWS, dtype=np.float32))[:, None]
+    feeds = {name: calm[name] * sizes for name in policy.inputs if name != "state"}
+    shares = random.uniform(-1, 1, (_FAR_ROWS, policy.inputs["state"]))
+    shares[::2] = abs(shares[::2])  # as clocks and variances are
+    states = (shares * np.geomspace(*_FAR_STATES, _FAR_ROWS)[:, None]).astype(np.float32)
+    controller.reset(feeds)
+    controller.set_states(states)
+    found = {output: controller.step(feeds), "next_state": controller.states()}
+    wanted = reference(feeds | {"state": states})
+    for name, values in found.items():
+        if (np.isfinite(values) & ~np.isfinite(wanted[name])).any():
+            return f"Far from rest, its {name} can be finite where ONNX Runtime's is not."
+    ours, theirs = np.clip([found[output], wanted[output]], *command_limits(policy))
+    if not np.allclose(ours, theirs, ROUNDING, ROUNDING, True):
+        return f"Far from rest, its commands differ by over {ROUNDING:g}."
     return ""

@@ -67,6 +67,10 @@ class GraphController(Controller):
         by_row = np.array(self._state.swapaxes(1, 2), order="C")
         return by_row.reshape(groups * VECTOR_LANES, width)[: self._count]
 
+    def set_states(self, states: Floats32) -> None:
+        rows = np.arange(self._count)
+        self._state[rows // VECTOR_LANES, :, rows % VECTOR_LANES] = states
+
     def attach(self, observed: Observed, steps: int) -> Calls:
         """So many calls, each of which reads these very arrays and writes `command`."""
         inputs = [observed[name] for name in self._widths]
