@@ -15,12 +15,13 @@ def margins(
 ) -> None:
     """Measure every controller's stability margins and bandwidth, on each episode's aircraft.
 
-    Of a scenario's gates, only those on margins are judged. Exit statuses are those of `run`.
+    It passes only if a gate is on a margin. Exit statuses are those of `run`.
     """
-    from harness.jobs.margins import for_margins
+    from harness.jobs.margins import for_margins, judged_on_margins
     from harness.jobs.run import run_all
     from harness.rigs.config import BuiltinConfig
     from harness.scenario.select import select
 
     loaded = select(scenarios or [], False, sets or [])
-    finish(*run_all(map(for_margins, loaded), BuiltinConfig(), out), as_json)
+    measuring = map(for_margins, loaded)
+    finish(*run_all(measuring, BuiltinConfig(), out, conclude=judged_on_margins), as_json)

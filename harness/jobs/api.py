@@ -11,7 +11,7 @@ from harness.jobs import explain as explain_job
 from harness.jobs.compare.folders import Result, compare_results, open_result, publish_comparison
 from harness.jobs.compare.job import CompareOptions
 from harness.jobs.fuzz import job as fuzz_job
-from harness.jobs.margins import for_margins
+from harness.jobs.margins import for_margins, judged_on_margins
 from harness.jobs.run import fly_and_judge, prepare, run_all
 from harness.jobs.sweep import job as sweep_job
 from harness.jobs.train import command as train_command
@@ -89,8 +89,12 @@ def run(
 
 
 def margins(scenario: Source, *, out: Path | str | None = None) -> Record:
-    """Run with every controller's stability margins measured, and only the gates on them."""
-    return run(for_margins(load(scenario)), out=out)
+    """Run with every controller's stability margins measured. Only a gate on one makes it pass."""
+    measuring, config = for_margins(load(scenario)), choose_rig("builtin")
+    if out is None:
+        return judged_on_margins(fly_and_judge(prepare(measuring, config), config))
+    records, _ = run_all([measuring], config, Path(out), conclude=judged_on_margins)
+    return records[0]
 
 
 def sweep(

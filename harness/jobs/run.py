@@ -2,7 +2,7 @@
 
 import hashlib
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -75,6 +75,8 @@ def provenance(scenario: Scenario, rig: str = "builtin") -> Provenance:
             name: digest for name, spec in scenario.controllers.items() if (digest := spec.sha256())
         },
     }
+    if inferred := scenario.left_open():
+        found["inferred"] = sorted(inferred)
     if commit := current_commit():
         found["commit"] = commit
     if functions := users_functions(scenario):
@@ -139,7 +141,11 @@ def _naming_the_unjudged(record: Record, scenario: Scenario) -> Record:
 
 
 def run_all(
-    scenarios: Iterable[Scenario], config: RigConfig, out: Path | None, traces: Traces = True
+    scenarios: Iterable[Scenario],
+    config: RigConfig,
+    out: Path | None,
+    traces: Traces = True,
+    conclude: Callable[[Record], Record] = lambda record: record,
 ) -> tuple[Sequence[Record], Sequence[Path]]:
     """Check every scenario, and only then fly them. Several get a folder each inside `out`."""
     prepared = [prepare(scenario, config) for scenario in scenarios]
@@ -148,7 +154,7 @@ def run_all(
     folders: list[Path] = []
     for scenario in prepared:
         folder = top if len(prepared) == 1 else unused_folder(top, scenario.name)
-        records.append(fly_and_judge(scenario, config, folder, traces).stored_in(folder))
+        records.append(conclude(fly_and_judge(scenario, config, folder, traces)).stored_in(folder))
         publish(records[-1], folder)
         folders.append(folder)
     return records, folders

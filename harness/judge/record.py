@@ -21,11 +21,9 @@ from harness.judge.gates import GateResult, Verdict, judge_gates, overall
 from harness.judge.losses import LossCounts, count_losses, losses_in_words
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import Gate
-from harness.scenario.stored import made_relative
+from harness.scenario.stored import RECORD_FORMAT, made_relative
 from harness.tasks import DEFAULT_TASK, TASKS
 from harness.tasks.base import Task
-
-FORMAT = 1
 
 
 class MetricSummary(TypedDict, total=False):
@@ -62,6 +60,7 @@ class Provenance(TypedDict, total=False):
     commit: str  # of the git repository that it was run in
     policies: dict[str, str]  # the SHA-256 of each controller's policy
     metrics: dict[str, str]  # the SHA-256 of the source of each of the user's own
+    inferred: list[str]  # the scenario's keys that follow its tunes, as they were not written
     sticks_sha256: str
     path_sha256: str  # of a trajectory's file
     cells_resumed: int  # of a sweep
@@ -154,7 +153,7 @@ class Record:
             "relative_paths": paths,
         }
         return {
-            "format": FORMAT,
+            "format": RECORD_FORMAT,
             "name": self.name,
             "kind": self.kind,
             "verdict": self.verdict,

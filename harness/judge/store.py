@@ -18,7 +18,7 @@ from harness.core.json_data import JsonObject, to_json
 from harness.core.metrics import Metric
 from harness.judge.gates import GateResult
 from harness.judge.older_records import upgrade_record
-from harness.judge.record import FORMAT, Record, task_of
+from harness.judge.record import Record, task_of
 from harness.scenario.stored import RESULT, make_absolute, read_result
 from harness.tasks import DEFAULT_TASK, TASKS
 
@@ -61,8 +61,7 @@ def read_record(path: Path | str, *, traces: bool = True) -> Record:
     path = Path(path)
     file = path / RESULT if path.is_dir() else path
     data = read_result(file)
-    if data.pop("format") > FORMAT:
-        raise InputError(f"{file}: written in a newer format than {FORMAT}; update quad-harness")
+    del data["format"]
     try:
         return _record(data, file.parent, traces)
     except KeyError as error:

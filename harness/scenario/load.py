@@ -10,6 +10,7 @@ import yaml
 from pydantic import BaseModel
 
 from harness.core.errors import InputError, suggest
+from harness.core.json_data import leaves
 from harness.core.shipped import Kind, Located, locate
 from harness.scenario.airframe import is_whole_airframe
 from harness.scenario.common import METRIC_KEY, AnyScenario, Scenario
@@ -25,7 +26,7 @@ from harness.scenario.migrate import (
     upgrade_scenario,
 )
 from harness.scenario.reading import Keys, blame, fold_case, parse_yaml, read_keys, validate
-from harness.scenario.stored import RESULT, stored_scenario
+from harness.scenario.stored import RESULT, inferred_keys, stored_scenario
 from harness.tasks import DEFAULT_TASK, TASKS
 
 MAX_EXTENDS = 20
@@ -38,7 +39,9 @@ def load_scenario(
 
     `later` holds the paths that the caller will yet set, such as a sweep's axes.
     """
-    data = _read(locate("scenario", source), ())
+    file, sets = locate("scenario", source), list(sets)
+    data, paths = _read(file, ()), [assignment.partition("=")[0] for assignment in sets]
+    stored = _reopened(file, data, paths)
     for assignment in sets:
         path, equals, text = assignment.partition("=")
         where = f"--set {assignment}"
@@ -49,7 +52,28 @@ def load_scenario(
         parts = _parts(path)
         _assign(data, parts, parse_yaml(text, where, numbered=False, path=parts), where)
         _resolve_references(data, Path())
-    return _as_meant(data, later)
+    scenario = _as_meant(data, later)
+    return scenario if stored is None else _still_open(stored, paths, scenario)
+
+
+def _reopened(file: Path, data: Keys, paths: Iterable[str]) -> Scenario | None:
+    """What the harness wrote spells derived keys out. Forget those that follow from `paths`.
+
+    Returns the scenario as it was stored; None for one that a user wrote.
+    """
+    if file.name != RESULT and not _at(data, ("airframe", "assumed")):
+        return None
+    stored = _validated(data)
+    if file.name == RESULT:
+        stored = stored.inferring(stored.left_open().union(inferred_keys(file)))
+    _forget_outdated(stored, data, paths)
+    return stored
+
+
+def _forget_outdated(scenario: Scenario, data: Keys, paths: Iterable[str]) -> None:
+    for path in scenario.outdated_by([*map(canonical_path, paths)]):
+        *parents, key = path.split(".")
+        (_at(data, parents) or {}).pop(key, None)
 
 
 def from_data(
@@ -90,9 +114,7 @@ def _still_open(old: AnyScenario, changes: Iterable[str], new: Scenario) -> AnyS
 def _with(scenario: Scenario, changes: Mapping[str, object]) -> Keys:
     data: Keys = _as_keys(scenario)
     mark_stored(data)
-    for path in scenario.outdated_by([*map(canonical_path, changes)]):
-        *parents, key = path.split(".")
-        del _at(data, parents)[key]
+    _forget_outdated(scenario, data, changes)
     for path, value in changes.items():
         parts = _parts(path)
         _assign(data, parts, _as_keys(value, parts), "")
@@ -152,6 +174,7 @@ def _extended(data: Keys, folder: Path, lineage: tuple[Path, ...], settled: bool
         raise InputError(blame(data, ("extends",), f"over the limit of {MAX_EXTENDS} levels"))
     base = _read(parent, lineage)
     del data["extends"]
+    _reopened(parent, base, (path for path, _ in leaves(data)))
     _resolve_references(data, folder, base)
     if isinstance(base.get("gates"), list) and isinstance(data.get("gates"), list):
         data["gates"] = base["gates"] + data["gates"]

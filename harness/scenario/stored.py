@@ -14,6 +14,7 @@ from harness.core.files import read_text
 from harness.core.json_data import JsonObject
 
 RESULT = "result.json"
+RECORD_FORMAT = 1
 _RESULT_LIMIT_MB = 256
 _FREE_TEXT = ("name", "description")
 
@@ -28,6 +29,9 @@ def read_result(file: Path) -> JsonObject:
         raise InputError(f"{file}: not a result record: nested too deeply") from None
     if not isinstance(data, dict) or not isinstance(data.get("format"), int):
         raise InputError(f"{file}: not the result record of one run")
+    if data["format"] > RECORD_FORMAT:
+        newer = f"written in a newer format than {RECORD_FORMAT}"
+        raise InputError(f"{file}: {newer}; update quad-harness")
     return data
 
 
@@ -42,6 +46,14 @@ def stored_scenario(file: Path) -> JsonObject:
     except (LookupError, TypeError) as error:
         raise InputError(f"{file}: the record is damaged: {error}") from None
     return scenario
+
+
+def inferred_keys(file: Path) -> list[str]:
+    """The dotted paths that a result.json spells out, though its scenario had left them open."""
+    match read_result(file):
+        case {"provenance": {"inferred": list(keys)}}:
+            return [str(key) for key in keys]
+    return []
 
 
 def made_relative(scenario: JsonObject, folder: Path) -> tuple[JsonObject, list[list[str]]]:

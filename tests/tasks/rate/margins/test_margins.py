@@ -161,12 +161,19 @@ def test_sweep_and_fuzz_use_a_margin(tmp_path):
     assert "phase_margin_deg" in json.dumps(record.details)
 
 
-def test_the_command_judges_only_margins_and_plots_them(cli, tmp_path, browser):
+def test_the_command_passes_only_on_a_margin_and_plots_them(cli, tmp_path, browser):
     sets = ["episodes=1", "maneuver.duration_s=2"]
     done = cli("margins", "payload_163g", *(f"--set={each}" for each in sets), "--out", "out")
     assert done.returncode == 0
     assert "Stability margins" in done.stdout
-    assert "PASS" not in done.stdout
+    assert done.stdout.splitlines()[-1].startswith("UNGATED")
     assert "Nyquist" in (tmp_path / "out/report.html").read_text()
     assert "has no stability margins" in cli("margins", "delivery").stderr
     browser.check(tmp_path / "out")
+
+
+def test_a_margin_that_holds_does_not_excuse_another_gate():
+    held = {"controller": "betaflight", "metric": "gain_margin_db", "min": 1}
+    missed = {"controller": "betaflight", "metric": "mae_dps", "max": 1e-6}
+    assert harness.margins(hovering(gates=[held])).verdict == "pass"
+    assert harness.margins(hovering(gates=[held, missed], noise__gyro_dps=5)).verdict == "fail"

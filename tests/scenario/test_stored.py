@@ -1,0 +1,52 @@
+"""A stored scenario spells every key out, and must still change as its source would."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness.scenario.load import load_scenario, to_data, to_yaml
+
+SOURCE = """
+name: mine
+airframe: {mass_g: 650, wheelbase_mm: 220, prop_in: 5, kv: 1750, cells: 6, max_thrust_g: 1500}
+maneuver: {kind: pilot, duration_s: 1.5}
+episodes: 1
+controllers: {a: {betaflight: ./old.txt}}
+gates: []
+"""
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, rate in (("old", 80), ("new", 50)):
+        tune = f"# Betaflight / STM32F405 (S405) 4.5.1\nset roll_srate = {rate}\n"
+        Path(f"{name}.txt").write_text(tune)
+    Path("source.yaml").write_text(SOURCE)
+    harness.run("source.yaml", out="a")
+    Path("written.yaml").write_text(to_yaml(harness.load("source.yaml")))
+
+
+@pytest.mark.parametrize("file", ["a/result.json", "written.yaml"])
+def test_estimates_follow_a_change_of_the_datasheet(file):
+    for change in ("airframe.wheelbase_mm=600", "seed=1"):
+        wanted = to_data(load_scenario("source.yaml", [change]))
+        assert to_data(load_scenario(file, [change])) == wanted
+    Path("wide.yaml").write_text(f"extends: {file}\nname: mine\nairframe: {{wheelbase_mm: 600}}")
+    wide = harness.load("source.yaml", {"airframe.wheelbase_mm": 600})
+    assert harness.load("wide.yaml").airframe == wide.airframe
+
+
+def test_rates_that_were_left_open_follow_another_tune():
+    key = "controllers.a.betaflight"
+    assert load_scenario("a/result.json", [f"{key}=./new.txt"]).rates.srate[0] == 50
+    assert harness.load("a/result.json", {key: "./new.txt"}).rates.srate[0] == 50
+
+
+def test_a_record_of_a_newer_format_is_refused():
+    file = Path("a/result.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99}))
+    with pytest.raises(harness.InputError, match="newer format"):
+        harness.load(file)
