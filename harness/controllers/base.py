@@ -153,9 +153,9 @@ class LoadedController(ABC):
         """One aircraft's output and extra signals [T, width] for inputs [T, width], open loop."""
         return played(self.start(), recorded, self.interface.output)
 
-    def examine(self, episodes: Episodes) -> Flights | None:
+    def examine(self, episodes: Episodes, *, quick: bool = False) -> Flights | None:
         """Fly the task's further trials, if the scenario asks for any."""
-        return TASKS[self.interface.task].examine(episodes, self.start)
+        return TASKS[self.interface.task].examine(episodes, self.start, quick=quick)
 
     def check_on_loading(self) -> None:
         """Refuse one whose aircraft are not flown each by itself."""

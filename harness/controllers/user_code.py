@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Signals = dict[str, Floats32]
+Trials = Callable[[Callable[["Episodes | None"], Controller], Event], Result]
 _SAME = 1e-6  # batches of one size round alike
 
 
@@ -86,6 +87,14 @@ class LoadedCode(LoadedController):
         try:
             return self._call(partial(_play, self, recorded))
         except CodeFailure as failure:
+            raise self.error(failure, None) from None
+
+    def run_beside(self, trials: Trials[Result], stop: Event) -> Result:
+        self.check()
+        try:
+            return self._call(partial(_try, self, trials), stop)
+        except CodeFailure as failure:
+            failure.did += " in a hover that measures its margins"
             raise self.error(failure, None) from None
 
     def check_on_loading(self) -> None:
@@ -148,6 +157,10 @@ def _opened(code: LoadedCode) -> Callable[[Episodes | None], Controller]:
 
 def _fly(code: LoadedCode, episodes: Episodes, traced: bool) -> Flights:
     return TASKS[code.interface.task].fly(episodes, _opened(code)(episodes), traced=traced)
+
+
+def _try(code: LoadedCode, trials: Trials[Result]) -> Result:
+    return trials(lambda episodes: _opened(code)(episodes), Event())
 
 
 def _play(code: LoadedCode, recorded: Mapping[str, Floats32]) -> Signals:
@@ -217,6 +230,9 @@ class _InWorker(Controller):
     def step(self, observed: Observed, rows: Ints | None = None) -> Floats32:
         commands, self.extras = self._call(partial(_step, self._signals(observed), rows))
         return commands
+
+    def beside(self, trials: Trials[Result], stop: Event) -> Result:
+        return self._code.run_beside(trials, stop)
 
     def _signals(self, observed: Observed) -> Signals:
         return {name: np.asarray(observed[name]) for name in self._code.inputs}

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -40,6 +41,18 @@ class Looping(Protocol):
     loop_hz: float
 
 
+Start = Callable[[Episodes | None], Looping]
+
+
+@runtime_checkable
+class Isolated(Protocol):
+    """A controller in another process, where trials fly faster than with a message each tick."""
+
+    def beside(
+        self, trials: Callable[[Start, Event], "MeasuredMargins"], stop: Event
+    ) -> "MeasuredMargins": ...
+
+
 @dataclass(frozen=True)
 class MeasuredMargins:
     """A row for each episode."""
@@ -52,15 +65,18 @@ class MeasuredMargins:
 
 
 def measure_margins(
-    episodes: Episodes, start: Callable[[Episodes | None], Looping], probe: type[Probe]
+    episodes: Episodes, start: Start, probe: type[Probe], *, quick: bool = False
 ) -> Flights:
-    """`start` makes a new controller for each batch of trials."""
+    """`start` makes a new controller for each batch of trials. `quick` gives an estimate."""
     controller = start(None)
     loop_hz = controller.loop_hz
     aircraft, which = distinct_aircraft(episodes)
 
     def work(batch: slice, stop: Event) -> MeasuredMargins:
-        return _measure(aircraft.subset(batch), probe(start, loop_hz, stop))
+        trials = partial(_measure, aircraft.subset(batch), partial(probe, loop_hz=loop_hz), quick)
+        if isinstance(controller, Isolated):
+            return controller.beside(trials, stop)
+        return trials(start, stop)
 
     size = max(2, round(_TICKS_A_BATCH / max(loop_hz, 1000)))
     if getattr(controller, "one_process_each", False):
@@ -112,18 +128,20 @@ def _facts(measured: MeasuredMargins, episodes: Episodes, probe: type[Probe]) ->
     )
 
 
-def _measure(episodes: Episodes, probe: Probe) -> MeasuredMargins:
+def _measure(
+    episodes: Episodes, new_probe: Callable[..., Probe], quick: bool, start: Start, stop: Event
+) -> MeasuredMargins:
     def by_episode(values: Array, keep: int = 1) -> Array:
         """[episodes, conditions], and then the last `keep` axes."""
         return values.reshape(len(episodes), -1, *values.shape[values.ndim - keep :])
 
-    where = episodes.scenario.margins
+    where, probe = episodes.scenario.margins, new_probe(start, stop=stop)
     points = operating_points(episodes, [100] if probe.is_free else where.thrust_pct)
     hz = probe.sines.hz
-    loop, tracking, restless = _responses(probe, points, where.amplitude_pct)
+    loop, tracking, restless = _responses(probe, points, where.amplitude_pct, quick=quick)
     loop[restless] = tracking[restless] = np.nan
     found, bandwidth = loop_margins(hz, loop), bandwidth_hz(hz, tracking)
-    values = _confirmed(probe, points, found) | {
+    values = (_unconfirmed(found) if quick else _confirmed(probe, points, found)) | {
         "disk_margin": found.disk,
         "sensitivity_peak_db": found.sensitivity_peak_db,
         "bandwidth_hz": bandwidth,
@@ -139,16 +157,13 @@ def _measure(episodes: Episodes, probe: Probe) -> MeasuredMargins:
 
 def quick_margins(probe: Probe, points: OperatingPoints) -> dict[str, Floats]:
     """An estimate for each point, to steer a search: no margin is confirmed by trying it."""
-    amplitudes = points.episodes.scenario.margins.amplitude_pct
-    ends, hz = [min(amplitudes), max(amplitudes)], probe.sines.hz
-    loop, tracking, restless = _responses(probe, points, ends, quick=True)
+    amplitudes, hz = points.episodes.scenario.margins.amplitude_pct, probe.sines.hz
+    loop, tracking, restless = _responses(probe, points, amplitudes, quick=True)
     loop[restless] = tracking[restless] = np.nan
     found = loop_margins(hz, loop)
     return _worst(
         {
-            "gain_margin_db": np.minimum(found.gain_up_db, found.gain_down_db),
-            "phase_margin_deg": found.phase_deg,
-            "delay_margin_ms": found.delay_ms,
+            **{name: each[:, None] for name, each in _unconfirmed(found).items()},
             "disk_margin": found.disk,
             "sensitivity_peak_db": found.sensitivity_peak_db,
             "bandwidth_hz": bandwidth_hz(hz, tracking)[:, None],
@@ -174,6 +189,7 @@ def _responses(
     """The loop's gain [points, amplitudes, axes, frequencies], the same from setpoint to rate
     without the amplitudes, and whether each point has a limit cycle."""
     axes = len(probe.axes)
+    amplitude_pct = [min(amplitude_pct), max(amplitude_pct)] if quick else amplitude_pct
     injections = np.kron(np.array(amplitude_pct)[:, None] / 100, np.eye(axes))
     loops = len(injections)
     # All axes at once, or each by itself. A free aircraft has no setpoint to ask anything of.
@@ -199,6 +215,15 @@ def _responses(
     if not quick and len(calm := np.flatnonzero(~restless)):
         restless[calm] = drifts_away(probe, points.subset(calm), flown.rate_dps[:, calm, -1])
     return loop.reshape(len(points), -1, *tracking.shape[1:]), tracking, restless
+
+
+def _unconfirmed(found: LoopMargins) -> dict[str, Floats]:
+    """The gain, phase and delay margins [points, axes], as the frequency response has them."""
+    return {
+        "gain_margin_db": np.minimum(found.gain_up_db, found.gain_down_db).min(1),
+        "phase_margin_deg": found.phase_deg.min(1),
+        "delay_margin_ms": found.delay_ms.min(1),
+    }
 
 
 def _confirmed(probe: Probe, points: OperatingPoints, found: LoopMargins) -> dict[str, Floats]:

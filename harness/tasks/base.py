@@ -100,11 +100,11 @@ class Task:
         raise NotImplementedError
 
     def examine(
-        self, episodes: Episodes, start: Callable[[Episodes | None], Any]
+        self, episodes: Episodes, start: Callable[[Episodes | None], Any], *, quick: bool = False
     ) -> Flights | None:
         """Further metrics and facts that take trials of their own, such as margins.
 
-        `start` makes a new controller.
+        `start` makes a new controller. `quick` allows an estimate.
         """
         return None
 
@@ -173,11 +173,11 @@ class Task:
     def examine_each(
         self, episodes: Episodes, makers: Sequence[Callable[[], object]], *, quick: bool
     ) -> Flights:
-        """Likewise for `examine`, which must have something to give. `quick` allows an estimate."""
+        """Likewise for `examine`, which must have something to give."""
         from harness.core.flights import join
 
         def examined(make: Callable[[], object]) -> Flights:
-            flights = self.examine(episodes, lambda _: make())
+            flights = self.examine(episodes, lambda _: make(), quick=quick)
             assert flights is not None
             return flights
 

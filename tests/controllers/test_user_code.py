@@ -15,7 +15,7 @@ from harness.judge.store import read_record
 from harness.rigs.builtin import fly_scenario
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
-from tests.controllers.own_code import ARGUMENTS, c_pi, python_pi
+from tests.controllers.own_code import ARGUMENTS, c_pi, onnx_pi, python_pi
 from tests.scenarios import BETAFLIGHT, small
 
 
@@ -221,3 +221,17 @@ def test_code_that_names_a_sensor_is_given_it(tmp_path):
     ours, theirs = (each.traces[0].signals["policy.rpm"] for each in flights.values())
     assert ours.min() > 1000
     np.testing.assert_allclose(ours[:, 0], theirs, rtol=1e-2)
+
+
+def test_its_margins_are_those_of_the_same_law_in_any_form(tmp_path):
+    kinds = {"python": python_pi(tmp_path), "c": c_pi(tmp_path), "onnx": onnx_pi(tmp_path)}
+    flights = fly_scenario(short(None, controllers=kinds, episodes=1, margins={}))
+    found = [each.metrics["delay_margin_ms"][0] for each in flights.values()]
+    assert found == pytest.approx([found[2]] * 3, rel=1e-3)
+
+
+def test_a_failure_while_its_margins_are_measured_is_named(tmp_path):
+    late = python_pi(tmp_path, "assert self.ticks < 1500")
+    record = harness.run(short(late, episodes=1, margins={}))
+    assert record.verdict == "error"
+    assert "raised an exception in a hover that measures its margins at 2.998 s" in record.headline

@@ -192,7 +192,7 @@ def _headline(
         what = subject_in_words(replace(gate, controller="the starting tune"))
         value = f"{gate.value:.3g} {unit(gate)}".strip()
         headline += (
-            f" That is no better, but it keeps the rules, where {what} is {value} and "
+            f" That is no better, but it keeps a rule that was broken: {what} is {value}, and "
             f"should be {limit_in_words(gate)}{further_reason(gate.reason).replace('tuned', 'it')}."
         )
     return headline

@@ -100,7 +100,7 @@ class ParamsTunable(Tunable[Values]):
         self, episodes: Episodes, candidates: Sequence[Values], *, quick: bool
     ) -> dict[str, Floats]:
         examined = self._rig.controllers[self.name].examine(
-            _with(episodes, candidates, self._paths)
+            _with(episodes, candidates, self._paths), quick=quick
         )
         assert examined is not None
         return examined.metrics

@@ -58,14 +58,18 @@ class PositionTask(Task):
         return float((squares.max() if gate.metric == "position_max_m" else squares.mean()) ** 0.5)
 
     def examine(
-        self, episodes: Episodes, start: Callable[[Episodes | None], Controller]
+        self,
+        episodes: Episodes,
+        start: Callable[[Episodes | None], Controller],
+        *,
+        quick: bool = False,
     ) -> Flights | None:
         if episodes.scenario.margins is None:
             return None
         from harness.stability.measure import measure_margins
         from harness.tasks.position.probe import PositionProbe
 
-        return measure_margins(episodes, start, PositionProbe)
+        return measure_margins(episodes, start, PositionProbe, quick=quick)
 
     def interface(self, scenario: Scenario) -> Interface:
         from harness.tasks.position.interface import interface

@@ -159,14 +159,18 @@ class RateTask(Task):
         return stepped.fly(episodes, controller, plant, traced=traced, stop=stop)
 
     def examine(
-        self, episodes: Episodes, start: Callable[[Episodes | None], RateController]
+        self,
+        episodes: Episodes,
+        start: Callable[[Episodes | None], RateController],
+        *,
+        quick: bool = False,
     ) -> Flights | None:
         if episodes.scenario.margins is None:
             return None
         from harness.stability.measure import measure_margins
         from harness.tasks.rate.probe import RateProbe
 
-        return measure_margins(episodes, start, RateProbe)
+        return measure_margins(episodes, start, RateProbe, quick=quick)
 
     def measure_window(self, gate: Gate, window: Trace) -> float:
         return windows.measure_window(gate, window)
