@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
+from harness.core.json_data import leaves
 from harness.rigs.plants import FLIGHT, FlightPlant
 from harness.scenario.fields import bounds
 from harness.scenario.margins import FREE_MARGIN_METRICS
@@ -92,8 +93,10 @@ class PositionTask(Task):
         if values is None or not len(values):
             return 0
         path = "faults.wind.gust_mps"
-        gusts = record.parameters.get(path, [record.numbers(record.first_episode).get(path, 0)])
-        return int((values > _steady(max(gusts)).max).sum())
+        stated = dict(leaves(record.scenario)).get(path, 0)  # a tune's record holds no draws
+        ends = stated["uniform"] if isinstance(stated, dict) else [cast(float, stated)]
+        gust_mps = max(record.parameters.get(path, ends))
+        return int((values > _steady(gust_mps).max).sum())
 
     def without_late_events(
         self, scenario: Scenario, fixed: Mapping[str, float]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
+
 from harness.rigs.plants import MOTORS
 from harness.scenario.common import Scenario
 from harness.scenario.margins import MARGIN_METRICS
@@ -128,11 +130,12 @@ class RateTask(Task):
 
     def oscillating(self, record: Record, controller: str) -> int:
         values = record.flights[controller].metrics.get(_STEADY.metric)
-        if values is None or not len(values):
+        if values is None or not len(values := values[~np.isnan(values)]):
             return 0
-        # One rough episode may pass the lower limit, so that holds only if the mean is beyond it.
-        limit = _STEADY.max if values.mean() > _STEADY.max else OSCILLATION_DPS
-        return int((values > limit).sum())
+        # Rough sticks take up to 8 % of a sound controller's episodes over the lower limit. So
+        # that holds only where it is the rule: for the mean, or for over a fifth of them.
+        is_usual = values.mean() > _STEADY.max or (values > _STEADY.max).mean() > 1 / 5
+        return int((values > (_STEADY.max if is_usual else OSCILLATION_DPS)).sum())
 
     def input_search(self, scenario: Scenario) -> InputSearch:
         return fuzzing.stick_search(cast(RateScenario, scenario))
