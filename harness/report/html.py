@@ -10,6 +10,7 @@ from harness.judge.record import Record
 from harness.report.blocks import printable
 from harness.report.packing import ChartData
 from harness.report.sections import answer, collect, next_steps
+from harness.report.wording import UNGATED
 
 _TEMPLATES = Path(__file__).with_name("page")
 
@@ -20,6 +21,7 @@ def render_html(record: Record, files: Sequence[str] = ()) -> str:
     return _template("report.html").render(
         record=record,
         answer=answer(record),
+        ungated=UNGATED,
         steps=next_steps(record),
         sections=collect(record, "summary") + collect(record, "figures"),
         files=files,

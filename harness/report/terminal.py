@@ -14,6 +14,7 @@ from harness.judge.record import Record
 from harness.report.blocks import Code, ReportSection, Table, Text, one_line, printable
 from harness.report.overview import conclusion, overview
 from harness.report.sections import answer, collect, next_steps
+from harness.report.wording import UNGATED
 
 _STYLES = {
     "": "",
@@ -33,6 +34,7 @@ def print_records(records: Sequence[Record]) -> None:
     console = rich.console.Console(width=width, highlight=False)
     if len(records) == 1:
         found = [Text(each) for each in answer(records[0]) if each != records[0].headline]
+        found += [Text(UNGATED, "muted")] * (records[0].verdict == "ungated")
         ending = (
             ReportSection("In short", found),
             ReportSection("What next", next_steps(records[0])),

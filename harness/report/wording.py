@@ -11,6 +11,9 @@ from harness.report.units import in_words, possessive, unit_of
 from harness.scenario.common import Gate
 from harness.scenario.stored import RESULT
 
+UNGATED = "UNGATED is neither a pass nor a failure: no gate decided it."
+_ON_ANY_RIG = ("run", "explain", "train")  # the other jobs fly only the built-in simulator
+
 
 def quantity(gate: Gate | GateResult) -> str:
     """What a gate limits in each episode, as in "overshoot_pct / max(betaflight, 30)"."""
@@ -98,13 +101,30 @@ def command(*words: object) -> str:
     return shlex.join(["harness", *(typed(w) if isinstance(w, Path) else str(w) for w in words)])
 
 
+def on_rig(rig: str, lead: str, job: str, *words: object) -> list[Code]:
+    """A step that flies where an earlier run did; none if the job cannot fly there.
+
+    A record holds neither the link nor the rig file, and a rig's default link may lead to another
+    aircraft. So such a command is refused until the reader has filled them in.
+    """
+    if rig == "builtin":
+        return [Code(command(job, *words), lead=lead)]
+    if job not in _ON_ANY_RIG:
+        return []
+    lead = f"{lead[:-1]} (in place of SAME_RIG, give the run's own rig and any --link):"
+    return [Code(command(job, *words, "--rig", "SAME_RIG"), lead=lead)]
+
+
 def again(record: Record, lead: str, job: str, *options: object) -> list[Code]:
     """A step that gives the record's own scenario to a job; none if the record is not stored."""
     if record.folder is None:
         return []
-    if (rig := record.provenance.get("rig", "builtin")) != "builtin" and job == "run":
-        options = (*options, "--rig", rig)
-    return [Code(command(job, record.folder / RESULT, *options), lead=lead)]
+    source = record.folder if job == "explain" else record.folder / RESULT
+    return on_rig(rig_of(record), lead, job, source, *options)
+
+
+def rig_of(record: Record) -> str:
+    return record.provenance.get("rig", "builtin")
 
 
 def typed(path: Path) -> str:

@@ -55,10 +55,9 @@ def remedies(record: Record, failures: Iterable[Diagnosis]) -> list[Code]:
     found: list[Code] = []
     for failure in failures:
         unproven = _is_unproven(record, failure)
-        if record.folder is not None and (failure.failing or not unproven):
-            again = wording.command("explain", record.folder, "--episode", failure.worst_episode)
+        if failure.failing or not unproven:
             lead = f"To see what happened in episode {failure.worst_episode}, the worst:"
-            found.append(Code(again, lead=lead))
+            found += wording.again(record, lead, "explain", "--episode", failure.worst_episode)
         if unproven:
             more = f"episodes={4 * record.controllers[failure.controller]['episodes']}"
             found += wording.again(record, "To narrow the interval:", "run", "--set", more)

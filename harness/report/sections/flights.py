@@ -9,7 +9,7 @@ from harness.report import plots
 from harness.report.blocks import Block, ReportSection, Tabs, Text
 from harness.report.signals import is_controllers_own
 from harness.report.units import in_words
-from harness.report.wording import command, listed
+from harness.report.wording import again, listed
 
 _UNRELATED = ("log", "fuzz", "bench")  # kinds whose traces share no episode, whatever their indices
 
@@ -106,7 +106,5 @@ def _not_traced(record: Record, episode: int, traces: Mapping[str, Trace]) -> li
     if not (missing := [name for name in record.flights if name not in traces]):
         return []
     text = f"No trace of this episode was kept for {listed(missing)}."
-    if record.kind == "run" and record.folder is not None:
-        again = command("explain", record.folder, "--episode", episode)
-        text += f" `{again}` draws every controller on it."
-    return [Text(text, "muted")]
+    steps = again(record, "To draw every controller on it:", "explain", "--episode", episode)
+    return [Text(text, "muted"), *steps * (record.kind == "run")]
