@@ -15,7 +15,7 @@ from harness.judge.failures import episode_values
 from harness.judge.gates import GateResult
 from harness.judge.record import Record, build_record
 from harness.report.sections.explain import DrawnValue, ExplainDetails, GatedValue
-from harness.report.wording import limit, subject
+from harness.report.wording import limit, listed, subject
 from harness.rigs.choose import choose_rig
 from harness.rigs.config import RigConfig
 from harness.scenario.load import changed, from_data
@@ -64,10 +64,13 @@ def explain(
     folder = new_output_folder(out, f"explain-{run.name}") if write else None
     flown = fly_and_judge(scenario, config, folder)
     both = {each: each for each in run.flights if each in flown.flights}
+    drawn = [_drawn(run, path, value) for path, value in flown.drawn(episode).items()]
+    likeliest = [each.path for failure in failures for each in failure.suspects]
+    drawn.sort(key=lambda each: [*likeliest, each["path"]].index(each["path"]))
     details: ExplainDetails = {
         "episode": episode,
         "controller": name,
-        "drawn": [_drawn(run, path, value) for path, value in flown.drawn(episode).items()],
+        "drawn": drawn,
         "gates": _gated(run, flown, episode - first),
         "changed": [
             *inputs.changed_controllers(run, flown, both),
@@ -90,7 +93,9 @@ def explain(
         parameters=flown.parameters,
         details=details,
         error=flown.error,
-        headline=f"Flown again by {', '.join(flown.flights)}.",
+        headline=f"Flown again by {listed(flown.flights)}."
+        + " One episode judges no gate, so each verdict in the table is the whole run's."
+        * bool(run.gates),
     )
     if folder is None:
         return record
@@ -131,7 +136,8 @@ def _gated(run: Record, flown: Record, position: int) -> list[GatedValue]:
             "limit": limit(gate),
             "verdict": gate.verdict,
             "stored": at(run, gate, position),
-            "again": at(flown, gate, 0),
+            "again": (again := at(flown, gate, 0)),
+            "beyond": again is not None and not gate.stated().allows(again),
         }
         for gate in run.gates
     ]

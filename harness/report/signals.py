@@ -18,6 +18,10 @@ _MAX_COLUMNS = 8  # of one signal; the rest are in traces.npz
 _MOTORS = ("rear right", "front right", "rear left", "front left")
 _MOTOR_COLOURS = ("violet", "sky", "orange", "pink")
 _DASHES: tuple[Dash, ...] = ("solid", "dash", "dot", "dashdot")
+_DASH_KEY = (
+    "A signal's first column is drawn solid, its second dashed and its third dotted. In "
+    "Betaflight's P, I, D and F terms, those are roll, pitch and yaw."
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,9 @@ def over_time(shown: Panels, timeline: Timeline) -> list[Block]:
         shapes.append(Shade(0, timeline.scored_from_s))
         hint = f"The shaded start is not scored. {hint}"
     shown = {axis: [*map(_broken_at_pauses, series)] for axis, series in shown.items()}
-    return [plots.stack(shown, "time, s", shapes=shapes), Text(hint, "muted")]
+    lines = (each for series in shown.values() for each in series if isinstance(each, Line))
+    key = [Text(_DASH_KEY, "muted")] * any(line.detail.startswith("column") for line in lines)
+    return [plots.stack(shown, "time, s", shapes=shapes), *key, Text(hint, "muted")]
 
 
 def _broken_at_pauses(series: Series) -> Series:

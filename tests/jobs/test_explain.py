@@ -72,7 +72,8 @@ def test_a_planted_cause_is_named(cli, path):
     run = harness.read_record("my run's")
     assert [suspect.path for suspect in run.failures[0].suspects] == [path]
 
-    command, sweep = sorted(commands(texts))
+    command, sweep, tune = sorted(commands(texts))
+    assert shlex.split(tune)[1:] == ["tune", "my run's/result.json", "--controller", "pid"]
     assert shlex.split(sweep)[1:4] == ["sweep", "my run's/result.json", "--over"]
     again = cli(*shlex.split(command)[1:], "--json")
     assert again.returncode == 0
@@ -94,7 +95,9 @@ def test_lost_episodes_and_several_scenarios_print_commands_that_run(cli):
     done = cli("run", "s.yaml", "lost.yaml", "--out", "both")
     texts = outputs(done.stdout, Path("both/lost"))
     assert all("broken: 32 of 32 episodes were lost" in text for text in texts)
-    for command in commands(texts):
+    (tune,) = (command for command in commands(texts) if "tune" in command)
+    assert tune.endswith("--controller pid")  # and not the policy; a whole search is too slow here
+    for command in commands(texts) - {tune}:
         assert cli(*shlex.split(command)[1:]).returncode == ("both/lost" in command)
     assert "name one, such as both/lost" in cli("explain", "both").stderr
     assert "episodes 0 to 31" in cli("explain", "both/s", "--episode", "32").stderr

@@ -10,6 +10,7 @@ from harness.report.html import render_html
 from harness.report.sections import answer, collect, next_steps
 from harness.report.sections.fuzz import shown
 from harness.report.units import in_words, label
+from harness.scenario.margins import OVERALL
 from tests.judge.flights import errors, flights, gate, record, trace
 from tests.report.browser import plots_of
 
@@ -19,13 +20,14 @@ def test_a_run_names_the_best_controller_and_its_lead():
     mean = errors().mean()
     assert first == (
         f"b is best: its mean absolute error is {mean:.2f} deg/s, "
-        f"50 % under a's {2 * mean:.2f} deg/s."
+        f"50 % under a's {2 * mean:.2f} deg/s. Margins were not measured."
     )
 
 
 def test_a_small_lead_is_called_best_only_if_it_holds_episode_by_episode():
     steady = {"a": flights(errors()), "b": flights(1.02 * errors())}
-    assert answer(record(steady))[0].startswith("a is best")
+    said = answer(record(steady))[0]
+    assert said.startswith("a is best") and "The intervals overlap, so this rests on" in said
     unsteady = {"a": flights(errors()), "b": flights(1.02 * errors()[::-1])}
     assert "may be by chance" in answer(record(unsteady))[0]
 
@@ -55,6 +57,8 @@ def test_a_controller_that_lost_an_aircraft_is_never_best():
     [
         ({"oscillation_dps": np.r_[80.0, np.ones(127)]}, {}, "oscillates in 1 of 128 episodes"),
         ({"oscillation_dps": np.full(128, 15.0)}, {}, "oscillates in 128 of 128 episodes"),
+        ({"oscillation_dps": np.r_[[25.0] * 40, [1] * 88]}, {}, "oscillates in 40 of 128 episodes"),
+        ({"oscillation_dps": np.r_[[25.0] * 127, np.nan]}, {}, "oscillates in 127 of 128 episodes"),
         ({}, {"it does not come to rest": 2}, "may oscillate: it has no margins in 2 of 128"),
         ({"phase_margin_deg": np.full(128, 9.0)}, {}, "is near to oscillating, with a phase"),
     ],
@@ -72,11 +76,25 @@ def test_a_controller_that_fails_a_gate_is_not_called_best():
     assert answer(record(flown, [gate(max=0.1)]))[-1].startswith("a leads, but it fails a gate.")
 
 
+def test_a_leader_that_would_fail_anothers_absolute_gate_is_not_called_best():
+    flown = {"a": flights(errors()), "b": flights(2 * errors())}
+    for name, gain_db in (("a", 4.0), ("b", 7.0)):
+        flown[name].metrics |= {metric.name: np.full(128, 50.0) for metric in OVERALL}
+        flown[name].metrics["gain_margin_db"] = np.full(128, gain_db)
+        flown[name].facts = {"margins": {"unmeasured": {}}}
+    held = record(flown, [gate(controller="b", metric="gain_margin_db", stat="worst", min=6)])
+    assert answer(held)[1].startswith("a leads, but it would fail b's gate on gain margin.")
+    titles = [section.title.split()[0] for section in collect(held, "summary")]
+    assert titles.index("Stability") < titles.index("Mean")
+    assert answer(record(flown, [gate(controller="b", min=1.5)]))[1].startswith("a is best")
+
+
 def test_a_pass_says_that_a_controller_behind_the_leader_oscillates():
     flown = {"a": flights(errors() / 9), "b": flights(errors())}
     flown["b"].metrics["oscillation_dps"] = np.full(128, 40.0)
     said = answer(record(flown))
-    assert said[0].startswith("a is best") and said[-1] == "b oscillates in 128 of 128 episodes."
+    assert said[0].startswith("a is best")
+    assert said[-1] == "b oscillates in 128 of 128 episodes, by up to 40.0 deg/s."
 
 
 def test_a_gate_that_a_loss_fails_opens_with_the_loss_and_not_with_its_number():

@@ -20,6 +20,7 @@ from typing import Literal
 
 from harness.judge.record import Record
 from harness.report.blocks import ReportSection, Step
+from harness.report.sections.flaws import has_margins
 
 _LEADING = ("compare", "explain", "fit")  # kinds whose own sections matter more than the scores
 
@@ -35,6 +36,9 @@ def collect(record: Record, part: Literal["summary", "figures"]) -> list[ReportS
         record.task,
         *_modules("spread", "conditions", "setup"),
     ]
+    if part == "summary" and record.kind == "run" and has_margins(record):
+        sources.remove(record.task)  # whose table of margins is what such a run is for
+        sources.insert(general.index("scores"), record.task)
     found = (getattr(source, part)(record) for source in sources if hasattr(source, part))
     return [section for sections in found for section in sections if section.blocks]
 

@@ -1,15 +1,23 @@
 """One episode of a stored run, flown again."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import TypedDict, cast
+
+import numpy as np
 
 from harness.judge.gates import Verdict
 from harness.judge.record import Record
 from harness.report.blocks import ReportSection, Step, Table, Text, interval, number
 from harness.report.sections.compare import InputChange, input_changes
-from harness.report.sections.run import ranking, sweep_step
+from harness.report.sections.run import ranking, sweep_steps
 from harness.report.units import amount, in_words, key_cell, possessive, unit_of
-from harness.report.wording import again, without_signs
+from harness.report.wording import again, listed, without_signs
+from harness.scenario.margins import MARGIN_NAMES
+
+# What is asked for and what happens. A task's error is that of the first pair that it traces.
+_TRACKED = (("target_m", "position_m"), ("setpoint_dps", "rate_dps"))
+_STRETCH_S = 0.5
 
 
 class DrawnValue(TypedDict):
@@ -28,6 +36,7 @@ class GatedValue(TypedDict):
     verdict: Verdict  # of the whole run
     stored: float | None
     again: float | None
+    beyond: bool  # whether `again` is outside the limit
 
 
 class ExplainDetails(TypedDict):
@@ -40,24 +49,57 @@ class ExplainDetails(TypedDict):
 
 def answer(record: Record) -> Iterator[str]:
     details = cast(ExplainDetails, record.details)
-    for each in [gate for gate in details["gates"] if gate["verdict"] == "fail"][:1]:
+    failed = [gate for gate in details["gates"] if gate["verdict"] == "fail"]
+    for each in sorted(failed, key=lambda gate: not gate.get("beyond"))[:1]:
         value = f"{number(each['again'])} {_unit(each)}".strip()
         subject = f"In episode {details['episode']}, {_subject(each)}"
-        yield f"{subject} is {value}, where the gate asks for {_limit(each)}."
-    for drawn in [each for each in details["drawn"] if each["suspect"]][:1]:
-        value = f"{in_words(drawn['path'])} is {amount(drawn['value'], drawn['path'])}"
-        yield f"Its {value}, and {drawn['suspect']} values go with failing."
-    findings = [ranking(record), record.headline]
+        yield f"{subject} is {value}, where the gate asks for {_limit(each)}.{_when(record, each)}"
+    suspects = [each for each in details["drawn"] if each["suspect"]]
+    if named := [
+        f"{each['suspect']} {in_words(each['path'])} (here {amount(each['value'], each['path'])})"
+        for each in suspects[:2]
+    ]:
+        yield f"In the run, failing goes with {listed(named)}."
+    findings = [ranking(record, [_controller(gate) for gate in failed]), record.headline]
     yield from filter(None, findings[:: -1 if record.verdict == "fail" else 1])
 
 
 def next_steps(record: Record) -> Iterator[Step]:
     details = cast(ExplainDetails, record.details)
-    suspects = [each for each in details["drawn"] if each["suspect"]]
-    for each in suspects[:1] if record.scenario["gates"] else ():
-        yield from sweep_step(record, each["path"], each["among"] or [0])
-    lead = "To try a fix on this episode alone, edit the controller's file or add --set to:"
+    suspects = {each["path"]: each["among"] or [0] for each in details["drawn"] if each["suspect"]}
+    yield from sweep_steps(record, suspects if record.scenario["gates"] else {})
+    lead = "To try a fix on this episode alone, edit the controller's file or add --set to this:"
     yield from again(record, lead, "run")
+
+
+def _when(record: Record, gate: GatedValue) -> str:
+    if MARGIN_NAMES.intersection(gate["subject"].split()):
+        return " Margins are measured in a hover, so they belong to no moment of this flight."
+    worst = _worst_stretch(record, _controller(gate))
+    return f" Its tracking error is greatest from {worst[0]} s." if worst else ""
+
+
+def _worst_stretch(record: Record, name: str) -> tuple[str, str] | None:
+    """The scored half second in which a controller strayed most, and its mean error then."""
+    traces = record.flights[name].traces if name in record.flights else []
+    timeline = record.task.timeline(record.numbers(record.details["episode"]))
+    for trace, (wanted, real) in product(traces[:1], _TRACKED):
+        if not {wanted, real} <= trace.signals.keys():
+            continue
+        error = np.linalg.norm(trace.signals[wanted] - trace.signals[real], axis=1)
+        scored = (trace.t_s >= timeline.scored_from_s) & np.isfinite(error)
+        t_s, error = trace.t_s[scored], error[scored]
+        if len(t_s) < 2:
+            return None
+        count = int(np.searchsorted(t_s, t_s[0] + _STRETCH_S))
+        means = np.convolve(error, np.ones(count) / count, "valid")
+        start = int(means.argmax())
+        return f"{t_s[start]:.1f} to {t_s[start + count - 1]:.1f}", amount(means[start], real)
+    return None
+
+
+def _controller(gate: GatedValue) -> str:
+    return gate["subject"].partition(" ")[0]
 
 
 def _subject(gate: GatedValue) -> str:
@@ -88,8 +130,14 @@ def summary(record: Record) -> Iterator[ReportSection]:
         ]
         for each in details["gates"]
     ]
-    header = ["Gated value", "Flown again", "In the run", "Limit", "The run's verdict"]
+    header = ["Gated value", "Flown again", "In the run", "Limit", "The whole run's verdict"]
     yield ReportSection("This episode", [Table(header, gates)] if gates else [])
+    stretches = [
+        [name, *worst] for name in record.controllers if (worst := _worst_stretch(record, name))
+    ]
+    header = ["Controller", "Time, s", "Mean size of the error then"]
+    title = "When the tracking error is greatest"
+    yield ReportSection(title, [Table(header, stretches)] if stretches else [])
     drawn = [
         [
             key_cell(each["path"], "best" if each["suspect"] else ""),
