@@ -16,7 +16,7 @@ from harness.judge.gates import Verdict
 from harness.judge.losses import losses_in_words
 from harness.judge.record import Record, build_record
 from harness.report.sections.compare import CompareDetails, InputChange
-from harness.report.wording import gate_name, typed
+from harness.report.wording import gate_name, rig_of, typed
 from harness.scenario.airframe import invalid_twin
 from harness.scenario.common import MIN_GATED_EPISODES
 
@@ -91,10 +91,13 @@ def compare_records(old: Record, new: Record, options: CompareOptions) -> Record
         headline += " Both results fail by themselves."
 
     shown: dict[str, Flights] = {}
+    oscillating: dict[str, int] = {}  # the limit may depend on each side's own conditions
     for a, b in matched.items():
         names = f"{a} ({sides[0]})", f"{b} ({sides[1]})"
         pair = _one_trace_each(old.flights[a], new.flights[b], new, paired)
         shown |= dict(zip(names, pair, strict=True))
+        counts = old.task.oscillating(old, a), new.task.oscillating(new, b)
+        oscillating |= dict(zip(names, counts, strict=True))
     details: CompareDetails = {
         "inputs": [
             *inputs.changed_controllers(old, new, matched),
@@ -111,6 +114,9 @@ def compare_records(old: Record, new: Record, options: CompareOptions) -> Record
         "changes": [asdict(change) for change in changes],
         "new_failures": failures,
         "second": typed(new.folder) if new.folder and new.kind == "run" else None,
+        "second_rig": rig_of(new),
+        "second_fails": new.verdict == "fail",
+        "oscillating": oscillating,
         "most_worsened": _most_worsened(flights, changes, new) if paired else None,
         "notes": list(_notes(old, new, matched, paired or episodes == 1, episodes)),
     }

@@ -10,7 +10,6 @@ from harness.judge.gates import Verdict
 from harness.judge.record import Record
 from harness.report.blocks import (
     Block,
-    Code,
     ReportSection,
     Step,
     Table,
@@ -23,7 +22,7 @@ from harness.report.blocks import (
 from harness.report.sections.flaws import instability
 from harness.report.sections.flights import plot_episode
 from harness.report.units import amount, in_words, key_cell, possessive, unit_of
-from harness.report.wording import command
+from harness.report.wording import on_rig
 from harness.scenario.stored import RESULT
 
 _TONES: dict[str, Tone] = {"worse": "fail", "better": "pass", "tolerated": "", "same": "muted"}
@@ -46,7 +45,10 @@ class CompareDetails(TypedDict):
     changes: list[JsonObject]  # the fields of a `Change`
     new_failures: list[str]
     second: str | None  # its folder, if it is a stored run
+    second_rig: str
+    second_fails: bool  # by itself
     most_worsened: int | None  # an episode
+    oscillating: dict[str, int]  # episodes, as each flight's own record counts them
     notes: list[str]
 
 
@@ -91,18 +93,24 @@ def _second_name(details: CompareDetails, change: JsonObject) -> str:
 def next_steps(record: Record) -> Iterator[Step]:
     runs = record.details.get("runs", [{"verdict": record.verdict, "details": record.details}])
     compared = [run["details"] for run in runs if run["verdict"] == record.verdict]
-    for details in [each for each in compared if each and each.get("second")][:1]:
-        second, episode = Path(details["second"]), details["most_worsened"]
-        if record.verdict == "pass":
-            lead = "Keep the second as the baseline. To search it for failures that means hide:"
-            yield Code(command("fuzz", second / RESULT), lead=lead)
-        elif details["new_failures"] or episode is None:
-            yield Code(command("explain", second), lead="To see the second's worst episode:")
+    stored = [each for each in compared if each and each.get("second") and "second_rig" in each]
+    sound = not any(each["second_fails"] for each in stored)
+    for details in sorted(stored, key=lambda each: not each["second_fails"])[:1]:
+        second, rig = Path(details["second"]), details["second_rig"]
+        if record.verdict == "pass" and sound:
+            yield Text("Keep the second as the baseline.")
+            lead = "To search it for failures that means hide:"
+            yield from on_rig(rig, lead, "fuzz", second / RESULT)
+        elif details["new_failures"] or details["most_worsened"] is None:
+            whose = "To see the second's" if sound else "The second fails by itself. To see its"
+            yield from on_rig(rig, f"{whose} worst episode:", "explain", second)
         else:
-            lead = "To see the episode that worsened most:"
-            yield Code(command("explain", second, "--episode", episode), lead=lead)
-        if record.verdict == "fail" and episode is not None and not details["new_failures"]:
-            yield Text("If the change is meant, keep the second as the baseline.")
+            worse = next(each for each in details["changes"] if each["outcome"] == "worse")
+            subject = f"{possessive(_second_name(details, worse))} {in_words(worse['metric'])}"
+            lead = f"To see every controller in the episode where {subject} worsened most:"
+            yield from on_rig(rig, lead, "explain", second, "--episode", details["most_worsened"])
+            if record.verdict == "fail" and sound:
+                yield Text("If the change is meant, keep the second as the baseline.")
 
 
 def summary(record: Record) -> Iterator[ReportSection]:
