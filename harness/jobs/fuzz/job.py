@@ -12,7 +12,7 @@ from harness.core.flights import Flights
 from harness.jobs.cluster.bundle import fingerprint
 from harness.jobs.cluster.journal import Journal, Piece, open_journal
 from harness.jobs.cluster.pool import Pool, open_pool
-from harness.jobs.fuzz.checks import DIVERGES, Flown, checks_for, gate_check
+from harness.jobs.fuzz.checks import DIVERGES, Check, Flown, checks_for, gate_check
 from harness.jobs.fuzz.search import Finding, Target, search, shrink_all
 from harness.jobs.fuzz.space import Points, Space
 from harness.jobs.publish import publish
@@ -20,6 +20,7 @@ from harness.jobs.run import prepare, provenance
 from harness.judge.gates import GateResult, Verdict, judge_gate
 from harness.judge.intervals import percentage_interval
 from harness.judge.record import Record, build_record
+from harness.report.units import exact
 from harness.report.wording import gate_name
 from harness.rigs.base import make_rig
 from harness.scenario.common import Gate, Scenario
@@ -62,6 +63,7 @@ class FailureRate(TypedDict):
     failures: int
     failure_pct: float
     at_most_pct: float
+    checks: dict[str, str]  # each cause that it was held to, and its limit if that does not say
 
 
 def fuzz(
@@ -122,6 +124,8 @@ def fuzz(
             "flights": searched,
             "shrinking_flights": fly.flights - searched,
             "checks": sorted({check.cause for target in targets for check in target.checks}),
+            "sticks": sticks,
+            "larger_budget": min(10 * budget, MAX_BUDGET) if budget < MAX_BUDGET else None,
             "gates_left_out": [gate_name(gate) for gate in unjudged],
             "unguided": rates,
             "failures": failures,
@@ -206,16 +210,17 @@ def _alone(findings: Sequence[Finding], values: Floats, labels: Mapping[str, str
 def _by_flight(confirmed: Iterable[_Confirmed]) -> list[list[_Confirmed]]:
     """One flight may cross several limits, and is still one failure.
 
-    Where one episode fails in one way at several points, the one that changes least stands for all.
+    Where one episode fails in one way at several points, the one that changes least stands for all,
+    of those that fail alone if any does. Lost aircraft come first.
     """
     ways: dict[object, list[_Confirmed]] = {}
-    for each in confirmed:
+    for each in sorted(confirmed, key=lambda point: point.finding.check.cause != DIVERGES):
         found = each.finding
         way = id(found.target), found.index, found.check.cause, each.flights.cause(0)
         ways.setdefault(way, []).append(each)
     flights: dict[object, list[_Confirmed]] = {}
     for points in ways.values():
-        each = min(points, key=lambda point: len(_away(point)))
+        each = min(points, key=lambda point: (point.result.verdict != "fail", len(_away(point))))
         flight = id(each.finding.target), each.finding.index, each.values.tobytes()
         flights.setdefault(flight, []).append(each)
     return list(flights.values())
@@ -273,7 +278,14 @@ def _failure_rate(target: Target) -> FailureRate:
         failures=target.unguided_failures,
         failure_pct=rate.value,
         at_most_pct=rate.high,
+        checks={check.cause: _unsaid_limit(check) for check in target.checks},
     )
+
+
+def _unsaid_limit(check: Check) -> str:
+    gate = check.gate
+    is_said = check.cause.startswith(gate.measured)
+    return "" if is_said or not gate.max else f"over {exact(gate.max, gate.metric)}"
 
 
 def _conclude(

@@ -35,9 +35,11 @@ def test_each_failure_fails_run_and_needs_every_one_of_its_parameters(found, cli
     assert len(ways) == len(flights) == len(failures)
     for failure in (each for each in failures if each["also"]):
         assert len(harness.load(folder / failure["file"]).gates) == 1 + len(failure["also"])
-    commands = re.findall(r"(?m)^harness .*", (folder / "summary.md").read_text("utf-8"))
-    for failure, command in zip(failures, commands, strict=True):
-        assert cli(*shlex.split(command)[1:]).returncode == 1
+    (command,) = re.findall(r"(?m)^harness .*", (folder / "summary.md").read_text("utf-8"))
+    assert command.endswith(failures[0]["file"])
+    assert cli(*shlex.split(command)[1:]).returncode == 1
+    for failure in failures:
+        assert cli("run", folder / failure["file"]).returncode == 1
         assert failure["parameters"]
         for path, values in failure["parameters"].items():
             back = harness.load(folder / failure["file"], {path: values["nominal"]})
