@@ -14,7 +14,7 @@ from harness.report import wording
 from harness.report.blocks import Block, ReportSection, Step, Table, Text, Tone, interval, number
 from harness.report.sections import sweep_plots
 from harness.report.sections.sweep_plots import failed_cells, is_lost, limit_is_swept, stated_gate
-from harness.report.units import capitalised, exact, in_words, label
+from harness.report.units import capitalised, exact, in_words, label, possessive
 
 if TYPE_CHECKING:
     from harness.jobs.sweep.cells import Boundary
@@ -31,24 +31,29 @@ def answer(record: Record) -> Iterator[str]:
         always = f", at every {wording.listed(map(in_words, others))}" * bool(others)
         yield f"Along {in_words(path)}{always}, {'; '.join(map(' '.join, found))}."
     yield record.headline
-    reason = ""
-    if (position := _most_failed(record)) is not None:
-        gate, cell = stated_gate(record, position), failed_cells(record, position)[0]
-        subject = f"The gate that fails most is on {wording.subject_in_words(gate)}."
-        reason = cell["gates"][position]["reason"]
-        if is_lost(cell, gate):
-            yield f"{subject} At {_where(cell)}, {reason}."
-        else:
-            swept = limit_is_swept(record, position)
-            limit = "" if swept else f", and must be {wording.limit_in_words(gate)}"
-            value = f"{_gated(record, position, cell)}{limit}{wording.further_reason(reason)}"
-            yield f"{subject} At {_where(cell)} it is {value}."
-    for name in record.controllers:
-        losses = ((c, losses_in_words(name, c["controllers"][name])) for c in details["cells"])
-        for cell, lost in [each for each in losses if each[1]][:1]:
-            if lost != reason:
-                yield f"At {_where(cell)}, {lost}."
-    yield from _leader(record)
+    if (position := _most_failed(record)) is None:
+        yield from _losses(record)[:1]
+        return
+    gate, cell = stated_gate(record, position), failed_cells(record, position)[0]
+    subject = f"The gate that fails most is on {wording.subject_in_words(gate)}."
+    reason = cell["gates"][position]["reason"]
+    if is_lost(cell, gate):
+        yield f"{subject} At {_where(cell)}, {reason}."
+    else:
+        swept = limit_is_swept(record, position)
+        limit = "" if swept else f", and must be {wording.limit_in_words(gate)}"
+        value = f"{_gated(record, position, cell)}{limit}{wording.further_reason(reason)}"
+        yield f"{subject} At {_where(cell)} it is {value}."
+
+
+def _losses(record: Record) -> list[str]:
+    """The first cell in which each controller lost an aircraft, and how."""
+    first: dict[str, str] = {}
+    for cell in record.details["cells"]:
+        for name, each in cell["controllers"].items():
+            if lost := losses_in_words(name, each):
+                first.setdefault(name, f"At {_where(cell)}, {lost}.")
+    return list(first.values())
 
 
 def next_steps(record: Record) -> Iterator[Step]:
@@ -57,8 +62,10 @@ def next_steps(record: Record) -> Iterator[Step]:
     for cell in (failed if position is None else failed_cells(record, position))[:1]:
         options = (word for key, at in cell["at"].items() for word in ("--set", f"{key}={at}"))
         yield from wording.again(record, f"To see the flights at {_where(cell)}:", "run", *options)
-    if not failed:
+    if record.verdict == "pass":
         yield Text("No cell fails. To find where one does, sweep a wider range or another key.")
+    elif record.verdict == "ungated":
+        yield Text("To have each cell judged, give the scenario a gate.")
 
 
 def _most_failed(record: Record) -> int | None:
@@ -85,8 +92,9 @@ def _leader(record: Record) -> Iterator[str]:
         (name, count), *others = wins.most_common()
         extreme = f"{'lowest' if metric.sign > 0 else 'highest'} {in_words(metric.name)}"
         yield (
-            f"Of the controllers that do not fail there, {name} has the {extreme} in {count} "
-            f"of {len(cells)} cells{''.join(f', and {other} in {n}' for other, n in others)}."
+            f"{name} has the {extreme} in {count} of {len(cells)} cells"
+            f"{''.join(f', and {other} in {n}' for other, n in others)}. "
+            "A controller is left out of any cell in which it fails."
         )
         gates = (stated_gate(record, at) for at in range(len(record.details["gates"])))
         if unjudged := sorted(wins.keys() - {gate.controller for gate in gates}):
@@ -102,6 +110,7 @@ def summary(record: Record) -> Iterator[ReportSection]:
             _by_value(record, path),
         )
     yield ReportSection("Gates", _gates(record))
+    yield ReportSection("Lost aircraft", [Text(each, "fail") for each in _losses(record)])
     lines: dict[tuple[Value, ...], dict[str, Text]] = {}
     boundaries: list[Boundary] = details["boundaries"]
     for each in boundaries:
@@ -116,6 +125,7 @@ def summary(record: Record) -> Iterator[ReportSection]:
         ):
             blocks.append(Text("Latency flies in whole ticks: at 1 kHz, 9.4 ms is 9.", "muted"))
         yield ReportSection(f"Where each controller's gates hold, along {in_words(path)}", blocks)
+    yield ReportSection("Which controller leads", [*map(Text, _leader(record))])
 
 
 def figures(record: Record) -> Iterator[ReportSection]:
@@ -167,15 +177,26 @@ def _gated(record: Record, position: int, cell: JsonObject) -> str:
 def _by_value(record: Record, path: str) -> list[Block]:
     rows = []
     for cell in record.details["cells"]:
-        row = [_label(cell["at"][path]), Text(cell["verdict"].upper(), cell["verdict"])]
+        row: list[object] = [_label(cell["at"][path])]
         for each in cell["controllers"].values():
             entry = each["metrics"][record.details["metrics"][0]]
             if each["diverged"] or entry is None:
                 row.append(Text(f"{each['diverged']} lost" if entry else "-", "fail"))
             else:
                 row.append(Text(number(entry["mean"]), aside=interval(entry["ci95"])))
-        rows.append(row)
-    return _limited([label(path), "Verdict", *record.controllers], rows)
+        verdict = Text(cell["verdict"].upper(), cell["verdict"], _failed_on(record, cell))
+        rows.append([*row, verdict])
+    return _limited([label(path), *record.controllers, "Verdict of the cell"], rows)
+
+
+def _failed_on(record: Record, cell: JsonObject) -> str:
+    """What fails a cell, which need not be the metric beside its verdict."""
+    if any(each["diverged"] for each in cell["controllers"].values()):
+        return "an aircraft was lost"
+    failed = (at for at, each in enumerate(cell["gates"]) if each["verdict"] != "pass")
+    gates = (stated_gate(record, position) for position in failed)
+    names = dict.fromkeys(f"{possessive(g.controller)} {in_words(g.measured)}" for g in gates)
+    return f"the gate{'s' * (len(names) > 1)} on {wording.listed(names)}" if names else ""
 
 
 def _limited(header: list[str], rows: Sequence[Sequence[object]]) -> list[Block]:
