@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from harness.judge.record import Record
-from harness.report.blocks import Block, ReportSection, Table, Text, number
+from harness.report.blocks import Block, Code, ReportSection, Step, Table, Text, number
 from harness.report.sections import failures
 from harness.report.units import in_words
+from harness.report.wording import command
 
 _SET_ASIDE = "It has not passed, so its files are set aside: do not fly them."
 
@@ -21,10 +22,12 @@ def answer(record: Record) -> Iterator[str]:
     yield record.headline
 
 
-def next_steps(record: Record) -> Iterator[Text]:
+def next_steps(record: Record) -> Iterator[Step]:
     if record.verdict == "pass":
-        drone = " Check the drone with `harness bench`." * ("yaw_reversed" in record.details)
-        yield Text(f"It has run only in simulation.{drone}")
+        yield Text("It has run only in simulation.")
+        if "yaw_reversed" in record.details:
+            lead = "To check the drone, find its port with this, and then give that as --link:"
+            yield Code(command("bench", "--ports"), lead=lead)
     elif record.details["precision"] != "fp32":
         yield Text("Export it with --precision fp32. If that passes, the rounding is to blame.")
     else:
@@ -33,10 +36,15 @@ def next_steps(record: Record) -> Iterator[Text]:
 
 def _changes(record: Record) -> str:
     return " and ".join(
-        f"{gate.metric} by {100 * (gate.value - 1):+.2f} %"
+        f"{gate.metric} by {_share(gate.value)} %"
         for gate in record.gates
         if record.error is None and gate.relative_to == "original" and math.isfinite(gate.value)
     )
+
+
+def _share(ratio: float) -> str:
+    change_pct = 100 * (ratio - 1)
+    return f"{change_pct:+.2f}" if abs(change_pct) >= 0.01 else "less than 0.01"
 
 
 def summary(record: Record) -> Iterator[ReportSection]:

@@ -20,6 +20,22 @@ _WORDS = {
 _COLUMNS = {"roll": "Roll", "pitch": "Pitch", "yaw": "Yaw", "": "All"}
 _UNITS = {"motor activity": "1/s"}
 _FIT_AGAIN = "An earlier release fitted this twin, with fewer checks. Fit it again."
+_SHORT_FLIGHT_S = 30
+
+
+def answer(record: Record) -> Iterator[str]:
+    yield record.headline
+    is_valid = record.verdict == "pass" and "checks" in record.details
+    if is_valid and (seconds := _fitted_s(record)) < _SHORT_FLIGHT_S:
+        yield (
+            f"It was fitted to only {seconds:.0f} s. After a short flight, the checks can pass "
+            "a twin whose lag is 40 % too short, or which lacks most of its delay or half of "
+            "its yaw authority. Keep margin in what you tune on it."
+        )
+
+
+def _fitted_s(record: Record) -> float:
+    return float(sum(flight["seconds"] for flight in record.details["flights"]))
 
 
 def next_steps(record: Record) -> Iterator[Step]:
@@ -52,7 +68,7 @@ def summary(record: Record) -> Iterator[ReportSection]:
         note += " The twin's ranges were narrowed until their draws flew as the aircraft did."
     if len(flights) > 1:
         note += f" The scenario has the tune and sticks of {details['scenario_from']}."
-    seconds = sum(flight["seconds"] for flight in flights)
+    seconds = _fitted_s(record)
     title = f"Fitted to {seconds:.0f} s" + (f" of {len(flights)} flights" if flights[1:] else "")
     yield ReportSection(title, [Table(["", "Value (95 % interval)"], rows), Text(note, "muted")])
 

@@ -14,6 +14,10 @@ from harness.report.units import amount
 from harness.report.wording import command, listed
 
 _RATE_MISMATCH = 1.2
+_NO_CRASH = (
+    "An impact alone is no crash, since a firm landing is one too. It counts as a crash if the "
+    "aircraft tumbles or falls, or if the log ends in a spin or is cut off at the impact."
+)
 _GYROS: tuple[tuple[str, str, Dash], ...] = (
     ("rate_dps", "filtered", "solid"),
     ("gyro_dps", "raw", "dot"),
@@ -63,6 +67,9 @@ def summary(record: Record) -> Iterator[ReportSection]:
     ]
     header = ["Log", "Length, s", "Airborne, s", "Error when airborne", "Over every frame", ""]
     blocks: list[Block] = [Table(header, rows)]
+    lost = any(each["diverged"] for each in record.controllers.values())
+    if not lost and any(each.get("impacts_s") and each.get("crash_s") is None for each in flights):
+        blocks.append(Text(_NO_CRASH, "muted"))
     reasons: dict[str, list[str]] = {}
     for each in skipped:
         reasons.setdefault("; ".join(each["notes"]), []).append(str(each["index"]))

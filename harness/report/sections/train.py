@@ -10,12 +10,23 @@ from harness.report import plots
 from harness.report.blocks import Block, Code, PlotRow, ReportSection, Step, Table, Text
 from harness.report.charts import Line, Plot
 from harness.report.sections import run
-from harness.report.units import label
-from harness.report.wording import command
+from harness.report.units import capitalised, label
+from harness.report.wording import command, on_rig
 from harness.scenario.stored import RESULT
 
 Rows = list[dict[str, float]]
 _STRENGTH = "strength_"
+_MEANINGS = {
+    "activity_ratio": "is the motor activity as a ratio to that of its reference",
+    "activity_price": "is what training charges for motor activity, and rises while the policy "
+    "is over its budget, if it has one",
+    "margin_shortfall": "is 0 for a loop that has the gain and phase margins that training asks "
+    "for, and 1 or more for one that oscillates",
+    "overshoot_excess": "is how far steps overshoot beyond what training allows, as a share of "
+    "the step",
+    "recovery_shortfall": "is how much too weakly the policy pushes back when it is far from the "
+    "setpoint, and 0 is best",
+}
 
 
 def answer(record: Record) -> Iterator[str]:
@@ -26,8 +37,9 @@ def next_steps(record: Record) -> Iterator[Step]:
     if record.folder is None:
         return
     if record.verdict == "fail":
-        further = command("train", record.folder / "request.yaml", "--init", record.folder)
-        yield Code(further, lead="Do not fly it yet. To train it further:")
+        further = (record.folder / "request.yaml", "--init", record.folder)
+        lead = "Do not fly it yet. To train it further:"
+        yield from on_rig(record.details["policy"].get("rig", "builtin"), lead, "train", *further)
         return
     yield from run.further_checks(record)
     export = command("export", record.folder, "--to", "onnx", "--scenario", record.folder / RESULT)
@@ -63,6 +75,8 @@ def _phase(rows: Rows) -> Iterator[Block]:
     if others:
         curves = {label(name): replace(_curve(rows, name), name="") for name in others}
         yield PlotRow([plots.chart([curve], "steps", title) for title, curve in curves.items()])
+    if said := [f"{capitalised(label(n))} {_MEANINGS[n]}." for n in others if n in _MEANINGS]:
+        yield Text(" ".join(said), "muted")
 
 
 def _strength_against_return(rows: Rows, strengths: list[str]) -> Plot:

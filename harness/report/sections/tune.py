@@ -1,18 +1,20 @@
 """The report of `harness tune`: what changed, the text for the aircraft, and the search."""
 
+import json
 from collections.abc import Iterator
+from pathlib import Path
 
 from harness.judge.record import Record
 from harness.report import plots
-from harness.report.blocks import Block, Code, ReportSection, Table, Text
+from harness.report.blocks import Block, Code, ReportSection, Step, Table, Text
 from harness.report.sections import failures
 from harness.report.units import key_cell
+from harness.report.wording import again, typed
 
-_FILES = {
-    "apply.txt": "Paste apply.txt into the aircraft's CLI; undo.txt puts it back.",
-    "tune.txt": "To fly the result in a scenario, write `betaflight: tune.txt`.",
-    "params.yaml": "Copy the `params` in params.yaml into the scenario.",
-}
+_FIRST_FLIGHT = (
+    "It has flown only in simulation, so first hover briefly, land and feel whether the motors are "
+    "hot."
+)
 
 
 def answer(record: Record) -> Iterator[str]:
@@ -20,9 +22,18 @@ def answer(record: Record) -> Iterator[str]:
     yield record.headline
 
 
-def next_steps(record: Record) -> Iterator[Text]:
-    files = record.details["files"]
-    yield from (Text(advice) for name, advice in _FILES.items() if name in files)
+def next_steps(record: Record) -> Iterator[Step]:
+    files = {name: typed((record.folder or Path()) / name) for name in record.details["files"]}
+    if apply := files.get("apply.txt"):
+        yield Text(f"Paste {apply} into the aircraft's CLI; undo.txt puts it back. {_FIRST_FLIGHT}")
+    if tune := files.get("tune.txt"):
+        keys = f"betaflight: {json.dumps(tune, ensure_ascii=False)}"
+        if loop_hz := record.scenario.get("controllers", {}).get("start", {}).get("loop_hz"):
+            keys += f", loop_hz: {loop_hz:g}"
+        lead = "To fly the result beside the starting tune:"
+        yield from again(record, lead, "run", "--set", f"controllers.tuned={{{keys}}}")
+    if params := files.get("params.yaml"):
+        yield Text(f"Copy the `params` in {params} into the scenario.")
     if not files:
         yield Text("These settings did not pass. Do not fly them.", "fail")
         yield Text("Search for longer with --generations, or from another tune with --from.")
