@@ -30,6 +30,10 @@ def thread_count() -> int:
     asked = os.environ.get("NUMBA_NUM_THREADS", "")
     if asked.isdecimal() and int(asked) > 0:
         return int(asked)
+    return _cores()
+
+
+def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -45,7 +49,9 @@ def in_threads(
 
     if not threads or min(thread_count(), len(items)) <= 1:
         return [work(item, stop) for item in items]
-    pool = ThreadPoolExecutor(thread_count())
+    # A few more items than cores share them, or the last would run with the other cores idle.
+    shared = thread_count() == _cores() and len(items) < 2 * _cores()
+    pool = ThreadPoolExecutor(len(items) if shared else thread_count())
     try:
         return list(pool.map(run, items))
     finally:

@@ -27,7 +27,7 @@ def compile_loop() -> None:
     """This loop has all of the stepped loop's units, so doing it first keeps every core busy."""
     recording = np.zeros((0, 0), np.float32)
     recording.flags.writeable = False
-    lines, trace, terms = (np.zeros((0,) * axes, np.float32) for axes in (4, 3, 5))
+    lines, trace, terms = (np.zeros((0,) * axes, np.float32) for axes in (4, 3, 4))
     _fly(new_blocks(BLOCK, 0), new_blocks(LOOP, 0), lines, recording, trace, 1, terms, 1, 0)
 
 
@@ -46,7 +46,7 @@ def fly_betaflight(
     score_as_firmware(batch.blocks, loops["motor_low"], loops["motor_high"])
     every = batch.ticks_between_extras(loop_hz)
     rows = -(-batch.ticks // (batch.divider * every)) if traces else 0
-    terms = np.zeros((rows, len(TERMS), 3, len(loops), LANES), np.float32)
+    terms = np.zeros((len(TERMS), rows, len(batch.trace), 3), np.float32)
     for done in range(0, batch.ticks, _TICKS_A_CALL):
         if stop is not None and stop.is_set():
             raise KeyboardInterrupt
@@ -62,8 +62,7 @@ def fly_betaflight(
             min(_TICKS_A_CALL, batch.ticks - done),
         )
     flights = batch.flights()
-    by_episode = np.moveaxis(terms.reshape(rows, len(TERMS), 3, len(loops) * LANES), 2, 3)
-    add_extras(flights, dict(zip(TERMS, by_episode.swapaxes(0, 1), strict=True)), loop_hz / every)
+    add_extras(flights, dict(zip(TERMS, terms, strict=True)), loop_hz / every)
     return flights
 
 
@@ -84,13 +83,14 @@ def _hand_over(b: Block, loop: Block) -> None:
 
 
 @stage
-def _keep_terms(loop: Block, terms: Floats32, number: int, every: int) -> None:
+def _keep_terms(loop: Block, terms: Floats32, every: int) -> None:
+    """`terms` is [4, rows, traced lanes, axes]."""
     row, skipped = divmod(loop.traced_ticks, every)
     loop.traced_ticks += 1
-    for a in range(3 if skipped == 0 and row < len(terms) else 0):
-        for i in range(LANES):
-            terms[row, 0, a, number, i], terms[row, 1, a, number, i] = loop.p[a, i], loop.i[a, i]
-            terms[row, 2, a, number, i], terms[row, 3, a, number, i] = loop.d[a, i], loop.f[a, i]
+    for i in range(terms.shape[2] if skipped == 0 and row < terms.shape[1] else 0):
+        for a in range(3):
+            terms[0, row, i, a], terms[1, row, i, a] = loop.p[a, i], loop.i[a, i]
+            terms[2, row, i, a], terms[3, row, i, a] = loop.d[a, i], loop.f[a, i]
 
 
 @kernel
@@ -113,7 +113,7 @@ def _fly(
                 _hand_over(b, loop)
                 step(loop, WHOLE_TICK)
                 b.command = loop.motors
-                if len(terms):
-                    _keep_terms(loop, terms, number, terms_every)
+                if len(trace):
+                    _keep_terms(loop, terms, terms_every)
             actuate(b, line, trace, trace_every_ms)
             move_aircraft(b)
