@@ -5,18 +5,13 @@ python -m benchmarks.inference --flights   # compiled graphs in flight, beside O
 """
 
 import argparse
-import sys
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import onnx
 
 import harness
-from benchmarks.interfaces import write_sticks
-from benchmarks.timing import HARNESS, cost
 from firmware_bridge.runtimes.runtime import load_policy
 from firmware_bridge.serve.loops import RateLoop
 from harness.controllers.base import load_controller
@@ -28,13 +23,6 @@ from harness.scenario.draw import draw
 from harness.tasks import TASKS
 
 STEPS = 20_000
-# The command line, with every graph left to ONNX Runtime.
-_UNCOMPILED = """
-from harness.cli.main import main
-from harness.controllers.onnx import LoadedOnnx
-LoadedOnnx.start = lambda self, episodes=None: self.in_onnx_runtime()
-main()
-"""
 
 
 def serve_step_ms(name: str, clock: Callable[[], float]) -> list[float]:
@@ -96,19 +84,6 @@ def one_episode_us(name: str) -> tuple[float, float]:
     return times[0], times[1]
 
 
-def long_episode_s() -> tuple[float, float]:
-    """CPU time of the main job on 1,300 s of sticks: as it is, and with ONNX Runtime."""
-    with tempfile.TemporaryDirectory() as folder:
-
-        def cpu_s(command: tuple[str, ...], seconds: int) -> float:
-            sticks = f"maneuver={{kind: sticks, path: {write_sticks(Path(folder), seconds)}}}"
-            run = ["run", "payload_163g", "--set", "episodes=1", "--set", sticks]
-            return cost([*command, *run], cores=1).cpu_s
-
-        cpu_s(HARNESS, 13)  # which fills the cache
-        return cpu_s(HARNESS, 1300), cpu_s((sys.executable, "-c", _UNCOMPILED), 1300)
-
-
 def flights() -> None:
     for name in ("raearl_nf1", "raearl_general", "dual_nf1"):
         for batch in (128, 512):
@@ -122,11 +97,6 @@ def flights() -> None:
             f"{name}, one episode: {compiled_us:.1f} µs a tick, and {runtime_us:.1f} with "
             f"ONNX Runtime: {runtime_us / compiled_us:.2f} times as fast (target: 5)"
         )
-    compiled_s, runtime_s = long_episode_s()
-    print(
-        f"The main job on one episode of 1,300 s: {compiled_s:.1f} CPU-s, and {runtime_s:.1f} with "
-        f"ONNX Runtime: {runtime_s / compiled_s:.2f} times as fast (target: 5)"
-    )
 
 
 def steps() -> None:

@@ -1,6 +1,5 @@
 """The simulator beside crazyflow and bare ONNX Runtime."""
 
-import tempfile
 import time
 from collections.abc import Callable
 
@@ -90,9 +89,3 @@ def main(crazyflow_python: str) -> None:
             f"{count:,} episodes of 14 s: {one.wall_s:.2f} s on one core and {two.wall_s:.2f} s on "
             f"two ({one.wall_s / two.wall_s:.2f} times), in {two.peak_mb:.0f} MB"
         )
-    with tempfile.TemporaryDirectory() as empty:
-        first, again = (
-            cost([*HARNESS, "run", "payload_163g"], environment={"HARNESS_CACHE": empty})
-            for _ in range(2)
-        )
-    print(f"The main job: {first.wall_s:.1f} s when it compiles, then {again.wall_s:.2f} s")

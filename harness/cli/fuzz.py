@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from harness.cli.finish import finish
+from harness.cli.messages import progress
 from harness.cli.options import (
     ClusterOption,
     JsonOption,
@@ -54,5 +55,6 @@ def fuzz(
         cluster=cluster,
         workers=workers,
         resume=resume,
+        progress=progress("flights"),
     )
     finish([record], [folder], as_json)

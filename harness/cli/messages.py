@@ -54,6 +54,7 @@ def progress(noun: str) -> Callable[[int, int], None]:
         if logger.isEnabledFor(logging.INFO):
             logger.info("%d of %d %s", done, total, noun)
         elif sys.stderr.isatty():
-            print(f"\r{done} of {total} {noun}", end="\n" if done == total else "", file=sys.stderr)
+            count = f"{done} of {total} {noun}".ljust(32)  # a total may shrink
+            print(f"\r{count}", end="\n" if done == total else "", file=sys.stderr)
 
     return show

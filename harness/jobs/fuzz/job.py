@@ -1,6 +1,6 @@
 """`fuzz`: from a scenario to failing scenarios and a record."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
@@ -76,8 +76,12 @@ def fuzz(
     cluster: str | None = None,
     workers: int | None = None,
     resume: bool = False,
+    progress: Callable[[int, int], None] | None = None,
 ) -> tuple[Record, Path]:
-    """Search with `budget` flights; shrinking what is found takes further ones."""
+    """Search with `budget` flights; shrinking what is found takes further ones.
+
+    `progress` is told how many of the budget's flights are finished, and of how many.
+    """
     if not MIN_BUDGET <= budget <= MAX_BUDGET:
         raise InputError(f"--budget must be from {MIN_BUDGET} to {MAX_BUDGET:,} flights")
     controllers = [controllers] if isinstance(controllers, str) else list(controllers)
@@ -92,7 +96,16 @@ def fuzz(
         if finished := journal.finished():
             return finished, journal.folder
         fly = _BatchRunner(pool, journal)
-        searched = search(targets, fly, budget, scenario.seed)
+
+        def counted(batches: Sequence[tuple[Target, Points]]) -> list[Flown]:
+            flown = fly(batches)
+            if progress is not None:
+                progress(fly.flights, budget)
+            return flown
+
+        searched = search(targets, counted, budget, scenario.seed)
+        if progress is not None and searched < budget:  # nothing was left to look for
+            progress(searched, searched)
         findings = shrink_all(targets, fly)
 
     failures, flights = [], {}
