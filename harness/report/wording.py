@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.judge.gates import OVER, UNDER, GateResult
 from harness.judge.record import Record
-from harness.report.blocks import Code, Text, interval, number
+from harness.report.blocks import Code, Text, interval, number, one_line
 from harness.report.units import in_words, possessive, unit_of
 from harness.scenario.common import Gate
 from harness.scenario.stored import RESULT
@@ -98,7 +98,8 @@ def outcome(gate: GateResult) -> str:
 
 def command(*words: object) -> str:
     """A `harness` command to be typed in the working directory, with its paths relative to that."""
-    return shlex.join(["harness", *(typed(w) if isinstance(w, Path) else str(w) for w in words)])
+    spelt = (typed(word) if isinstance(word, Path) else str(word) for word in words)
+    return one_line(shlex.join(["harness", *spelt]))
 
 
 def on_rig(rig: str, lead: str, job: str, *words: object) -> list[Code]:

@@ -167,7 +167,7 @@ def test_names_stay_text_in_all_that_each_job_writes(cli, scenario, tmp_path):
     done += [cli("compare", run, run), cli("check", home / "s.yaml")]
     done += [cli("run", failure) for failure in Path("results").glob("*/failures/*1_1*")]
     assert [each.returncode for each in done] == [1, 1, 1, 0, 0, 1]
-    assert not any(re.search("\x1b|^# e", each.stdout, re.MULTILINE) for each in done)
+    assert not re.findall(".*\x1b.*|^# e.*", "\n".join(each.stdout for each in done), re.MULTILINE)
 
     assert {path.name for path in tmp_path.iterdir()} == {"results", home.name, scenario.name}
     written = list(Path("results").rglob("*"))
