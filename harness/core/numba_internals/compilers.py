@@ -1,6 +1,8 @@
 """Numba's compiler, with our lowering and linking in place of its own."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
@@ -17,6 +19,21 @@ _Compiler: Any = compiler.Compiler  # which has no annotations
 types.Record.__repr__ = types.Record.__str__  # type: ignore[method-assign]
 
 
+@contextmanager
+def _not_collecting() -> Iterator[None]:
+    """Compiling makes millions of objects, and searching them for cycles takes a tenth of it."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            if not gc.get_freeze_count():  # else this would thaw what the caller has frozen
+                gc.freeze()
+                gc.unfreeze()  # into the oldest generation, which is seldom searched
+            gc.enable()
+
+
 class KernelCompiler(_Compiler):  # type: ignore[misc]
     library: type = KernelLibrary
     skipped: tuple[type, ...] = ()
@@ -25,14 +42,8 @@ class KernelCompiler(_Compiler):  # type: ignore[misc]
         library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         library.enable_object_caching()
         self.state.library, self.state.reload_init = library, library.units
-        collecting = gc.isenabled()
-        gc.disable()  # compiling makes millions of objects, and searching them takes a tenth of it
-        try:
-            with remembering_signatures(self.state.typingctx):
-                return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
+        with _not_collecting(), remembering_signatures(self.state.typingctx):
+            return super().compile_extra(function)
 
     def define_pipelines(self) -> object:
         pipeline: Any = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
@@ -55,6 +66,7 @@ class UnitCompiler(KernelCompiler):
         untyped_passes.FindLiterallyCalls,
         untyped_passes.LiteralUnroll,
         untyped_passes.LiteralPropagationSubPipelinePass,
+        typed_passes.InlineOverloads,
         typed_passes.NopythonRewrites,
         typed_passes.AnnotateTypes,
     )

@@ -49,7 +49,6 @@ class KernelLibrary(_Library):
                 self._linking_libraries += (c for c in called if c not in self._linking_libraries)
                 self.units += library.units
         self.units[:] = dict.fromkeys(self.units)
-        load_all(self.units)
         super().finalize()
 
     def _optimize_final_module(self) -> None:
@@ -57,4 +56,4 @@ class KernelLibrary(_Library):
         for function in module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
-        super()._optimize_final_module()
+        load_all(self.units, meanwhile=super()._optimize_final_module)

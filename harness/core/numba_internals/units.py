@@ -26,8 +26,9 @@ from numba.extending import intrinsic
 from harness.core.threads import thread_count
 
 _WORKER = (
-    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; "
-    f"from {__name__} import compile_unclaimed; compile_unclaimed(sys.argv[1])"
+    "import gc, os, sys; gc.disable(); sys.path[:] = sys.argv[2:]; "
+    f"from {__name__} import compile_unclaimed; compile_unclaimed(sys.argv[1]); "
+    "os._exit(0)"  # an orderly exit would first free all that compiling made
 )
 
 
@@ -89,16 +90,22 @@ def _dispatcher(unit: Unit) -> Any:
     return declared.compiler(copy)
 
 
-def load_all(units: Sequence[Unit]) -> None:
-    """Make these callable. What a worker leaves undone, for any reason, is compiled here."""
+def load_all(units: Sequence[Unit], meanwhile: Callable[[], None]) -> None:
+    """Make these callable. What a worker leaves undone, for any reason, is compiled here.
+
+    `meanwhile` is other work for this process, which it does once no unit is left to begin.
+    """
     missing = [unit for unit in units if not unit.is_cached()]
-    if workers := max(min(thread_count(), len(missing)) - 1, 0):
-        with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
+    with ExitStack() as running:
+        started = []
+        if workers := max(min(thread_count(), len(missing)) - 1, 0):
+            folder = running.enter_context(tempfile.TemporaryDirectory())
             (Path(folder) / "units").write_bytes(pickle.dumps(missing))
             started = [_start_worker(folder, running) for _ in range(workers)]
             compile_unclaimed(folder)
-            for worker in started:
-                worker.wait()
+        meanwhile()
+        for worker in started:
+            worker.wait()
     for unit in units:
         unit()
 
