@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 import harness
-from benchmarks.timing import HARNESS, cost
+from benchmarks.timing import HARNESS, Cost, cost
 from harness.controllers.betaflight.kind import load_betaflight
 from harness.core.arrays import Array
 from harness.core.compiled import kernel, put
@@ -15,6 +15,7 @@ from harness.sim.body import move_body, turn_attitude
 from harness.tasks.rate.loop.batch import Batch
 from harness.tasks.rate.loop.fused import fly_betaflight
 
+_TURNS, _EPISODES, _PEER = 3, (10_000, 50_000), "crazyflow, open loop"
 # Its own physics with no controller, at each batch size; the best one counts.
 _CRAZYFLOW = """
 import time, jax, numpy as np
@@ -53,38 +54,55 @@ def per_cpu_second(steps: int, work: Callable[[], object]) -> float:
     return steps / min(times[1:]) / 1e6
 
 
-def main(crazyflow_python: str) -> None:
+def _crazyflow(python: str) -> float:
     try:
-        peer = float(cost([crazyflow_python, "-c", _CRAZYFLOW], cores=1).output.split()[-1]) / 1e6
+        return float(cost([python, "-c", _CRAZYFLOW], cores=1).output.split()[-1]) / 1e6
     except RuntimeError:
-        print("crazyflow is not installed there, so there is nothing to compare with.\n")
-        peer = np.nan
-    print("| Million steps a CPU-second | | × crazyflow |\n|---|---|---|")
+        return np.nan
 
-    def row(name: str, rate: float) -> None:
-        print(f"| {name} | {rate:.1f} | {rate / peer:.1f} |", flush=True)
 
-    row("crazyflow, open loop", peer)
+def _in_process() -> dict[str, float]:
     scenario = harness.load("payload_163g", {"episodes": 512})
     episodes = draw(scenario)
     blocks = Batch(episodes, 1000).blocks
     put(blocks, "applied", np.random.default_rng(0).uniform(0.3, 0.31, (512, 4)))
-    for name, attitude in (("Open-loop physics", False), ("The same, with attitude", True)):
-        row(name, per_cpu_second(512 * 50_000, lambda a=attitude: _open_loop(blocks, 50_000, a)))
+    rates = {
+        name: per_cpu_second(512 * 50_000, lambda a=attitude: _open_loop(blocks, 50_000, a))
+        for name, attitude in (("Open-loop physics", False), ("The same, with attitude", True))
+    }
     tune = load_betaflight(scenario, "betaflight").tune.settings
     fused = per_cpu_second(512 * 14_000, lambda: fly_betaflight(episodes, tune, 1000))
-    row("With Betaflight, pilot, noise and scoring", fused)
+    return rates | {"With Betaflight, pilot, noise and scoring": fused}
 
+
+def _command_line(episodes: int, cores: int) -> Cost:
     alone = ["--set", "controllers={b: {betaflight: defaults}}", "--set", "gates=[]"]
-    command = [*HARNESS, "run", "payload_163g", *alone, "--set"]
-    cost([*command, "episodes=32"])
-    runs = {
-        n: [cost([*command, f"episodes={n}"], cores=c) for c in (1, 2)] for n in (10_000, 50_000)
-    }
-    for count, (one, _) in runs.items():
-        row(f"`harness run`, start to finish, {count:,} episodes", count * 0.014 / one.cpu_s)
+    command = [*HARNESS, "run", "payload_163g", *alone, "--set", f"episodes={episodes}"]
+    return cost(command, cores=cores)
+
+
+def main(crazyflow_python: str) -> None:
+    """All take turns, and each one's best counts, as a shared machine's speed comes and goes."""
+    _command_line(32, 1)
+    turns: list[dict[str, float]] = []
+    runs: dict[tuple[int, int], list[Cost]] = {(n, c): [] for n in _EPISODES for c in (1, 2)}
+    for _ in range(_TURNS):
+        turns.append({_PEER: _crazyflow(crazyflow_python), **_in_process()})
+        for (count, cores), costs in runs.items():
+            costs.append(_command_line(count, cores))
+            if cores == 1:
+                name = f"`harness run`, start to finish, {count:,} episodes"
+                turns[-1][name] = count * 0.014 / costs[-1].cpu_s
+
+    best = {name: max(turn[name] for turn in turns) for name in turns[0]}
+    if np.isnan(best[_PEER]):
+        print("crazyflow is not installed there, so there is nothing to compare with.\n")
+    print("| Million steps a CPU-second | | × crazyflow |\n|---|---|---|")
+    for name, rate in best.items():
+        print(f"| {name} | {rate:.1f} | {rate / best[_PEER]:.1f} |")
     print()
-    for count, (one, two) in runs.items():
+    for count in _EPISODES:
+        one, two = (min(runs[count, cores], key=lambda run: run.wall_s) for cores in (1, 2))
         print(
             f"{count:,} episodes of 14 s: {one.wall_s:.2f} s on one core and {two.wall_s:.2f} s on "
             f"two ({one.wall_s / two.wall_s:.2f} times), in {two.peak_mb:.0f} MB"

@@ -24,7 +24,7 @@ from harness.core.arrays import Array, aligned_zeros
 from harness.core.files import cache_folder
 from harness.core.numba_internals import Function, compile_cached, compile_inner, compile_unit
 
-LANES = 64
+LANES = 64  # and no more, since a stage may keep a bit for each lane in one word
 
 F: Any = np.float32
 Block: TypeAlias = Any  # one record of a `block_dtype` array, with fields as attributes
