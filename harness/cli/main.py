@@ -102,6 +102,9 @@ def main() -> None:
     # Imports make many objects that last, and searching them for cycles, again and again and once
     # more at exit, only slows a short run.
     gc.set_threshold(50_000)
+    # Once it has freed a block this large, glibc keeps freed arrays for reuse (see the dynamic
+    # threshold in mallopt(3)). Otherwise a twin's fit spends a third of its time on page faults.
+    bytes(31 << 20)
     status = run_command(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from threading import Event
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from harness.core.arrays import Array, Bools, Floats, Ints
 from harness.core.compiled import LANES
 from harness.core.flights import Trace
 from harness.core.response import spectrum
+from harness.core.threads import in_threads
 from harness.jobs.twin.flying import BlockFlier, FlownBlocks, Request
 from harness.jobs.twin.model import GyroNoise, Twin
 from harness.jobs.twin.source import BLOCK_MS, Source
@@ -52,8 +54,9 @@ def fit_twins(fliers: Sequence[BlockFlier], parts: Sequence[Part], arm_m: float)
     through the tune's filters, so the twins fly some blocks, and it is scaled until as much does.
     """
     sources = [flier.source for flier in fliers]
-    whole, twins = joined([source.flight for source in sources]), []
-    for part in parts:
+    whole = joined([source.flight for source in sources])
+
+    def from_log(part: Part, _: Event) -> Twin:
         flight = whole.only(part.times(sources))
         dynamics = fit_dynamics(flight, arm_m, bool(sources[0].tune.props_out))
         low, high = np.percentile(dynamics.battery.charge(flight)[flight.valid], [10, 90])
@@ -62,8 +65,9 @@ def fit_twins(fliers: Sequence[BlockFlier], parts: Sequence[Part], arm_m: float)
             load = dynamics.load(flight)[flight.valid]
             total_dps = np.maximum(noise.total_dps / np.sqrt(np.mean(load**2)), _NOISE_DPS[0])
             noise = replace(noise, total_dps=total_dps, broadband_dps=total_dps)
-        twins.append(Twin(dynamics, turbulence, (low, high), sources[0].loop_hz, noise))
-    return _with_noise(fliers, parts, twins)
+        return Twin(dynamics, turbulence, (low, high), sources[0].loop_hz, noise)
+
+    return _with_noise(fliers, parts, in_threads(from_log, parts))
 
 
 def _with_noise(
