@@ -60,7 +60,8 @@ def explain(
     timing = {metric.name for metric in TIMING_METRICS}
     gates = [gate for gate in run.scenario["gates"] if gate["metric"] not in timing]
     one = {"first_episode": episode, "episodes": 1, "gates": gates}
-    scenario = prepare(changed(from_data(run.scenario), one), config)
+    stored = from_data(run.scenario).inferring(run.provenance.get("inferred", ()))
+    scenario = prepare(changed(stored, one), config)
     folder = new_output_folder(out, f"explain-{run.name}") if write else None
     flown = fly_and_judge(scenario, config, folder)
     both = {each: each for each in run.flights if each in flown.flights}
@@ -132,6 +133,7 @@ def _gated(run: Record, flown: Record, position: int) -> list[GatedValue]:
 
     return [
         {
+            "controller": gate.controller,
             "subject": subject(replace(gate, stat="mean")),
             "limit": limit(gate),
             "verdict": gate.verdict,

@@ -92,8 +92,7 @@ class AircraftScenario(HasMargins):
         return self.duration_bounds_s()[0] - bounds(self.settle_s)[1] >= seconds
 
     def outdated_by(self, paths: Collection[str]) -> set[str]:
-        inner = [path.removeprefix("airframe.") for path in paths if path.startswith("airframe.")]
-        return {f"airframe.{path}" for path in self.airframe.outdated_by(inner)}
+        return self.airframe.outdated_by(paths)
 
     def traced_at_once(self) -> int:
         return max(1, min(TRACED_AT_ONCE, int(_TRACED_S / self.duration_bounds_s()[1])))

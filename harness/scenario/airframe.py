@@ -176,8 +176,12 @@ class Airframe(Section):
         """`assumed`, by dotted path. Its own keys have no dots, so that they have paths too."""
         return {key.replace("rotor_", "rotor.", 1): basis for key, basis in self.assumed.items()}
 
-    def outdated_by(self, paths: Collection[str]) -> Iterator[str]:
-        """The keys to fill in again, or to count as assumed no longer, when these paths change."""
+    def outdated_by(self, paths: Collection[str]) -> set[str]:
+        """A scenario's keys to fill in again, or to count as assumed no longer, if these change."""
+        inner = [path.removeprefix("airframe.") for path in paths if path.startswith("airframe.")]
+        return {f"airframe.{path}" for path in self._outdated_by(inner)}
+
+    def _outdated_by(self, paths: Collection[str]) -> Iterator[str]:
         figures = DATASHEET_KEYS if self.prop_in is None else ("mass_g", *DATASHEET_KEYS)
         anew = any(key in paths for key in figures)
         for key, path in zip(self.assumed, self.assumptions(), strict=True):

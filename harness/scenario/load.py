@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from harness.core.errors import InputError, suggest
 from harness.core.json_data import leaves
 from harness.core.shipped import Kind, Located, locate
-from harness.scenario.airframe import is_whole_airframe
+from harness.scenario.airframe import Airframe, is_whole_airframe
 from harness.scenario.common import METRIC_KEY, AnyScenario, Scenario
 from harness.scenario.controllers import KINDS, kinds_among
 from harness.scenario.draw import lookup
@@ -41,7 +41,7 @@ def load_scenario(
     """
     file, sets = locate("scenario", source), list(sets)
     data, paths = _read(file, ()), [assignment.partition("=")[0] for assignment in sets]
-    stored = _reopened(file, data, paths)
+    _reopen(file, data, paths)
     for assignment in sets:
         path, equals, text = assignment.partition("=")
         where = f"--set {assignment}"
@@ -52,28 +52,34 @@ def load_scenario(
         parts = _parts(path)
         _assign(data, parts, parse_yaml(text, where, numbered=False, path=parts), where)
         _resolve_references(data, Path())
-    scenario = _as_meant(data, later)
-    return scenario if stored is None else _still_open(stored, paths, scenario)
+    return _as_meant(data, later)
 
 
-def _reopened(file: Path, data: Keys, paths: Iterable[str]) -> Scenario | None:
-    """What the harness wrote spells derived keys out. Forget those that follow from `paths`.
-
-    Returns the scenario as it was stored; None for one that a user wrote.
-    """
-    if file.name != RESULT and not _at(data, ("airframe", "assumed")):
-        return None
-    stored = _validated(data)
+def _reopen(file: Path, data: Keys, paths: Iterable[str]) -> None:
+    """What the harness wrote spells derived keys out. Forget those that are to be derived again."""
+    paths = [*map(canonical_path, paths)]
     if file.name == RESULT:
-        stored = stored.inferring(stored.left_open().union(inferred_keys(file)))
-    _forget_outdated(stored, data, paths)
-    return stored
+        _forget(
+            data, {*_validated(data).outdated_by(paths), *_untouched(inferred_keys(file), paths)}
+        )
+    elif _at(data, ("airframe", "assumed")):  # the rest of the file need not be complete yet
+        _forget(data, validate(Airframe, data["airframe"]).outdated_by(paths))
 
 
-def _forget_outdated(scenario: Scenario, data: Keys, paths: Iterable[str]) -> None:
-    for path in scenario.outdated_by([*map(canonical_path, paths)]):
+def _forget(data: Keys, paths: Iterable[str]) -> None:
+    for path in paths:
         *parents, key = path.split(".")
         (_at(data, parents) or {}).pop(key, None)
+
+
+def _untouched(keys: Iterable[str], changes: Iterable[str]) -> set[str]:
+    """Those of these dotted paths that lie neither inside a changed one nor around it."""
+    paths = [_parts(path) for path in changes]
+
+    def is_touched(key: str) -> bool:
+        return any(all(a == b for a, b in zip(_parts(key), path, strict=False)) for path in paths)
+
+    return {key for key in keys if not is_touched(key)}
 
 
 def from_data(
@@ -102,19 +108,13 @@ def changed_by_user(scenario: AnyScenario, changes: Mapping[str, object]) -> Any
 
 def _still_open(old: AnyScenario, changes: Iterable[str], new: Scenario) -> AnyScenario:
     """A copy spells every key out, but those that the user has not written are still inferred."""
-    paths = [_parts(path) for path in changes]
-
-    def is_touched(key: str) -> bool:
-        return any(all(a == b for a, b in zip(_parts(key), path, strict=False)) for path in paths)
-
-    untouched = {key for key in old.left_open() if not is_touched(key)}
-    return cast(AnyScenario, new.inferring(untouched | new.left_open()))
+    return cast(AnyScenario, new.inferring(_untouched(old.left_open(), changes) | new.left_open()))
 
 
 def _with(scenario: Scenario, changes: Mapping[str, object]) -> Keys:
     data: Keys = _as_keys(scenario)
     mark_stored(data)
-    _forget_outdated(scenario, data, changes)
+    _forget(data, scenario.outdated_by([*map(canonical_path, changes)]))
     for path, value in changes.items():
         parts = _parts(path)
         _assign(data, parts, _as_keys(value, parts), "")
@@ -174,7 +174,7 @@ def _extended(data: Keys, folder: Path, lineage: tuple[Path, ...], settled: bool
         raise InputError(blame(data, ("extends",), f"over the limit of {MAX_EXTENDS} levels"))
     base = _read(parent, lineage)
     del data["extends"]
-    _reopened(parent, base, (path for path, _ in leaves(data)))
+    _reopen(parent, base, (path for path, _ in leaves(data)))
     _resolve_references(data, folder, base)
     if isinstance(base.get("gates"), list) and isinstance(data.get("gates"), list):
         data["gates"] = base["gates"] + data["gates"]

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 import harness
 from harness.scenario.load import load_scenario, to_data, to_yaml
@@ -50,3 +51,21 @@ def test_a_record_of_a_newer_format_is_refused():
     file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99}))
     with pytest.raises(harness.InputError, match="newer format"):
         harness.load(file)
+
+
+def test_rates_stay_open_through_extends_and_in_explain():
+    Path("child.yaml").write_text("extends: a/result.json")
+    assert load_scenario("child.yaml", ["controllers.a.betaflight=./new.txt"]).rates.srate[0] == 50
+    Path("old.txt").write_text(Path("new.txt").read_text())
+    again = harness.explain("a", out="again")
+    assert again.scenario["rates"] == to_data(harness.load("source.yaml"))["rates"]
+    assert "rates" in again.provenance["inferred"]
+
+
+def test_a_written_airframe_may_stand_in_a_file_that_another_completes():
+    airframe = yaml.safe_load(Path("written.yaml").read_text())["airframe"]
+    Path("base.yaml").write_text(yaml.safe_dump({"airframe": airframe}))
+    child = yaml.safe_load(SOURCE) | {"extends": "base.yaml", "airframe": {"wheelbase_mm": 600}}
+    Path("child.yaml").write_text(yaml.safe_dump(child))
+    wide = harness.load("source.yaml", {"airframe.wheelbase_mm": 600})
+    assert harness.load("child.yaml").airframe == wide.airframe
