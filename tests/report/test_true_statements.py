@@ -48,6 +48,29 @@ def test_a_second_run_that_fails_is_not_offered_as_the_baseline():
         assert "baseline" not in said and "harness explain r0" in said
 
 
+def test_a_folder_in_which_another_scenario_fails_is_not_offered_as_the_baseline():
+    good, worse = (record({"a": flights(k * errors())}) for k in (1, 2))
+    failing = record({"a": flights(errors())}, [gate(max=0.1)])
+    worsened, unchanged = compared(good, worse), compared(failing, failing)
+    assert "keep the second as the baseline" in advice(worsened)
+    for other in (
+        {"verdict": unchanged.verdict, "details": unchanged.details},
+        {"verdict": "fail", "details": None},
+    ):
+        runs = [{"verdict": "fail", "details": worsened.details}, other]
+        assert "baseline" not in advice(replace(worsened, details={"runs": runs}))
+
+
+def test_an_episode_is_told_of_the_controller_whose_name_has_a_space():
+    controllers = {"pid": {"betaflight": "nf1_tuned"}, "pid slow": {"betaflight": "defaults"}}
+    gates = [{"controller": "pid slow", "metric": "mae_dps", "max": 1e-6}]
+    moves = {"kind": "moves", "duration_s": 2, "moves": [{"at_s": 1.2, "roll": 0.5}]}
+    scenario = small(controllers=controllers, gates=gates, episodes=1, maneuver=moves)
+    first, ranking, _ = answer(harness.explain(harness.run(scenario)))
+    assert "pid slow's mean absolute error" in first
+    assert "fails a gate" not in ranking
+
+
 def test_a_comparison_names_the_controller_that_worsened():
     old, new = (record({"a": flights(errors()), "b": flights(k * errors())}) for k in (1, 2))
     assert "where b's mean absolute error worsened most" in advice(compared(old, new))

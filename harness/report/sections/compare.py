@@ -94,7 +94,11 @@ def next_steps(record: Record) -> Iterator[Step]:
     runs = record.details.get("runs", [{"verdict": record.verdict, "details": record.details}])
     compared = [run["details"] for run in runs if run["verdict"] == record.verdict]
     stored = [each for each in compared if each and each.get("second") and "second_rig" in each]
-    sound = not any(each["second_fails"] for each in stored)
+    # Without details, a scenario fails by itself or has been left out of the second.
+    sound = not any(
+        run["details"]["second_fails"] if run["details"] else run["verdict"] == "fail"
+        for run in runs
+    )
     for details in sorted(stored, key=lambda each: not each["second_fails"])[:1]:
         second, rig = Path(details["second"]), details["second_rig"]
         if record.verdict == "pass" and sound:
@@ -102,7 +106,8 @@ def next_steps(record: Record) -> Iterator[Step]:
             lead = "To search it for failures that means hide:"
             yield from on_rig(rig, lead, "fuzz", second / RESULT)
         elif details["new_failures"] or details["most_worsened"] is None:
-            whose = "To see the second's" if sound else "The second fails by itself. To see its"
+            alone = details["second_fails"]
+            whose = "The second fails by itself. To see its" if alone else "To see the second's"
             yield from on_rig(rig, f"{whose} worst episode:", "explain", second)
         else:
             worse = next(each for each in details["changes"] if each["outcome"] == "worse")

@@ -31,7 +31,8 @@ class DrawnValue(TypedDict):
 class GatedValue(TypedDict):
     """What one of the run's gates limits, in this episode."""
 
-    subject: str
+    controller: str
+    subject: str  # which begins with that
     limit: str
     verdict: Verdict  # of the whole run
     stored: float | None
@@ -50,7 +51,7 @@ class ExplainDetails(TypedDict):
 def answer(record: Record) -> Iterator[str]:
     details = cast(ExplainDetails, record.details)
     failed = [gate for gate in details["gates"] if gate["verdict"] == "fail"]
-    for each in sorted(failed, key=lambda gate: not gate.get("beyond"))[:1]:
+    for each in sorted(failed, key=lambda gate: not gate["beyond"])[:1]:
         value = f"{number(each['again'])} {_unit(each)}".strip()
         subject = f"In episode {details['episode']}, {_subject(each)}"
         yield f"{subject} is {value}, where the gate asks for {_limit(each)}.{_when(record, each)}"
@@ -60,7 +61,7 @@ def answer(record: Record) -> Iterator[str]:
         for each in suspects[:2]
     ]:
         yield f"In the run, failing goes with {listed(named)}."
-    findings = [ranking(record, [_controller(gate) for gate in failed]), record.headline]
+    findings = [ranking(record, [gate["controller"] for gate in failed]), record.headline]
     yield from filter(None, findings[:: -1 if record.verdict == "fail" else 1])
 
 
@@ -73,9 +74,9 @@ def next_steps(record: Record) -> Iterator[Step]:
 
 
 def _when(record: Record, gate: GatedValue) -> str:
-    if MARGIN_NAMES.intersection(gate["subject"].split()):
+    if MARGIN_NAMES.intersection(_quantity(gate).split()):
         return " Margins are measured in a hover, so they belong to no moment of this flight."
-    worst = _worst_stretch(record, _controller(gate))
+    worst = _worst_stretch(record, gate["controller"])
     return f" Its tracking error is greatest from {worst[0]} s." if worst else ""
 
 
@@ -98,13 +99,13 @@ def _worst_stretch(record: Record, name: str) -> tuple[str, str] | None:
     return None
 
 
-def _controller(gate: GatedValue) -> str:
-    return gate["subject"].partition(" ")[0]
+def _quantity(gate: GatedValue) -> str:
+    return gate["subject"].removeprefix(f"{gate['controller']} ")
 
 
 def _subject(gate: GatedValue) -> str:
-    controller, _, quantity = gate["subject"].partition(" ")
-    return f"{possessive(controller)} {in_words(quantity).replace(' / ', ' as a ratio to ')}"
+    quantity = in_words(_quantity(gate)).replace(" / ", " as a ratio to ")
+    return f"{possessive(gate['controller'])} {quantity}"
 
 
 def _limit(gate: GatedValue) -> str:
@@ -113,8 +114,8 @@ def _limit(gate: GatedValue) -> str:
 
 def _unit(gate: GatedValue) -> str:
     """That of the metric in its subject, unless it is a ratio."""
-    units = (unit_of(word) for word in gate["subject"].split()[1:])
-    return "" if " / " in gate["subject"] else next(filter(None, units), "")
+    units = (unit_of(word) for word in _quantity(gate).split())
+    return "" if " / " in _quantity(gate) else next(filter(None, units), "")
 
 
 def summary(record: Record) -> Iterator[ReportSection]:
