@@ -21,6 +21,7 @@ from harness.rigs.base import make_rig
 from harness.scenario.common import Gate
 from harness.scenario.draw import draw
 from harness.scenario.load import load_scenario
+from harness.tasks import TASKS
 from harness.tasks.rate.task import TASK
 
 TRIALS = 2000
@@ -68,6 +69,7 @@ def gate_rates(population: Population, case: Case, n: int, trials: int) -> tuple
             case.side: truth - inward * 1e-6 * error,
         }
     )
+    catalogue = (TASKS["delivery"] if case.metric == "completion_pct" else TASK).catalogue()
     wrong = right = 0
     for rows in _runs(len(x), n, trials):
         calm, pilot_s = np.zeros(n, bool), population[POLICY].pilot_s[rows]
@@ -75,7 +77,7 @@ def gate_rates(population: Population, case: Case, n: int, trials: int) -> tuple
             name: Flights({case.metric: each[rows]}, calm, pilot_s=pilot_s)
             for name, each in values.items()
         }
-        result = judge_gate(run, gate, TASK.catalogue())
+        result = judge_gate(run, gate, catalogue)
         wrong += result.verdict == "pass"
         right += inward * (result.ci95[case.side == "max"] - truth) <= 4 * error
     return wrong / trials, right / trials

@@ -18,7 +18,8 @@ from harness.scenario.draw import draw
 from harness.tasks.rate.loop.batch import Batch
 
 LIMITS = ("turn", "oscillation", "throttle", "lift")
-TUNE_EPISODES, POLICY_EPISODES = 2048, 128  # a policy flies much more slowly
+EPISODES = 2048
+KINDS = ("betaflight", "policy")  # which fly in this process, where their blocks can be read
 SEED = 3  # the limits were chosen on another
 
 _scores = Batch.flights
@@ -31,11 +32,11 @@ def _with_nearest(batch: Batch) -> Flights:
     return flights
 
 
-def print_nearest(scenario: Scenario, most: int = TUNE_EPISODES) -> None:
+def print_nearest(scenario: Scenario, count: int = EPISODES) -> None:
     with make_rig(scenario) as rig, mock.patch.object(Batch, "flights", _with_nearest):
         for name, spec in scenario.controllers.items():
-            count = POLICY_EPISODES if spec.kind == "policy" else TUNE_EPISODES
-            count = min(count, most)
+            if spec.kind not in KINDS:
+                continue
             flights = rig.fly(draw(scenario, range(count)), name, traces=False)
             worst = " | ".join(f"{flights.metrics[limit].max():.0f}" for limit in LIMITS)
             print(f"| {scenario.name} | {name} | {flights.diverged.sum()} of {count} | {worst} |")
@@ -47,11 +48,11 @@ def main() -> None:
         if source.endswith(".csv"):
             sticks = {"name": Path(source).stem, "maneuver": {"kind": "sticks", "path": source}}
             for base in ("payload_163g", "latency"):
-                print_nearest(harness.load(base, sticks), most=8)
+                print_nearest(harness.load(base, sticks), count=8)
             continue
         scenario = harness.load(source, {"seed": SEED})
-        firmware = any(spec.kind == "firmware" for spec in scenario.controllers.values())
-        if scenario.task == "rate_tracking" and not firmware:
+        flown = any(spec.kind in KINDS for spec in scenario.controllers.values())
+        if scenario.task == "rate_tracking" and flown:
             print_nearest(scenario)
 
 

@@ -22,13 +22,12 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from harness.core.inputs import RateInputs
 from harness.envs.rate import RateVectorEnv
 from harness.jobs.train.job import request_for, train
-from harness.learn.wrap import WrappedActor
+from harness.learn.wrap import Scaling, WrappedActor
 from harness.rigs.base import make_rig
 from harness.scenario.draw import draw
 from harness.scenario.load import changed, load_scenario
 from harness.scenario.training import RecipeOverrides
 from harness.tasks.rate.loop.stepped import fly_stepped
-from harness.tasks.rate.training.observation import MEMORY_SIZE
 
 ENVS, HORIZON, CHECKS = 256, 128, 5
 SCORED = load_scenario("payload_163g", ["episodes=64", "maneuver.duration_s=6", "gates=[]"])
@@ -63,22 +62,30 @@ class ForStableBaselines(VecEnv):
     close = set_attr = env_method = env_is_wrapped = _unused
 
 
+class Predicted(torch.nn.Module):
+    """The mean action of a model, which for sbx is not in PyTorch."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.predict = model.predict
+
+    def forward(self, scaled: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(self.predict(scaled.nan_to_num().numpy(), deterministic=True)[0])
+
+
 class Learned:
     """A stable-baselines3 or sbx model as a rate controller."""
 
     loop_hz = 1000.0
 
-    def __init__(self, model: Any, scaler: VecNormalize) -> None:
-        def actor(scaled: torch.Tensor) -> torch.Tensor:
-            action, _ = model.predict(scaled.nan_to_num().numpy(), deterministic=True)
-            return torch.from_numpy(action)
-
-        deviation = np.sqrt(scaler.obs_rms.var + scaler.epsilon)  # type: ignore[union-attr]
-        self.policy = WrappedActor(actor, scaler.obs_rms.mean, deviation, scaler.clip_obs)  # type: ignore[union-attr]
+    def __init__(self, model: Any, scaler: Any) -> None:
+        seen = scaler.obs_rms
+        scaling = Scaling(seen.mean, seen.var, clip=scaler.clip_obs, epsilon=scaler.epsilon)
+        self.policy = WrappedActor(Predicted(model), scaling, None, None, history=1)
         self.extras: dict[str, Any] = {}
 
     def reset(self, inputs: RateInputs) -> None:
-        self.memory = torch.zeros(len(inputs.frame), MEMORY_SIZE)
+        self.memory = torch.zeros(len(inputs.frame), self.policy.inputs["state"])
 
     def step(self, inputs: RateInputs) -> Any:
         seen = map(torch.from_numpy, (inputs.setpoint_dps, inputs.gyro_dps, inputs.throttle))
