@@ -48,6 +48,21 @@ def test_a_second_run_that_fails_is_not_offered_as_the_baseline():
         assert "baseline" not in said and "harness explain r0" in said
 
 
+def test_dropping_a_failed_gate_does_not_make_a_baseline():
+    failing = record({"a": flights(errors())}, [gate(max=0.1)])
+    comparison = compared(failing, record({"a": flights(errors())}))
+    assert "would still fail a gate" in comparison.headline
+    assert "baseline" not in advice(comparison)
+
+
+def test_an_episode_that_keeps_the_limit_is_not_offered_for_trying_a_fix():
+    gates = [{"controller": "rmaddpg", "metric": "completion_pct", "min": 99}]
+    run = harness.run(harness.load("delivery", {"episodes": 32, "gates": gates}))
+    said = advice(harness.explain(run))
+    assert run.verdict == "fail"
+    assert "on the whole run" in said and "this episode alone" not in said
+
+
 def test_a_folder_in_which_another_scenario_fails_is_not_offered_as_the_baseline():
     good, worse = (record({"a": flights(k * errors())}) for k in (1, 2))
     failing = record({"a": flights(errors())}, [gate(max=0.1)])

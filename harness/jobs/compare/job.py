@@ -11,7 +11,7 @@ from harness.core.flights import Flights
 from harness.core.json_data import JsonObject
 from harness.jobs.compare import inputs
 from harness.jobs.compare.changes import ROUNDING_PCT, Change, find_changes
-from harness.jobs.compare.regressions import dropped_gates, new_failures
+from harness.jobs.compare.regressions import dropped_gates, new_failures, still_fails
 from harness.judge.gates import Verdict
 from harness.judge.losses import losses_in_words
 from harness.judge.record import Record, build_record
@@ -79,6 +79,7 @@ def compare_records(old: Record, new: Record, options: CompareOptions) -> Record
     lost = [
         losses_in_words(name, each) for name, each in new.controllers.items() if each["diverged"]
     ]
+    unfixed = still_fails(old, new, matched)
     if failures:
         more = f" ({len(failures) - 1} more below.)" if len(failures) > 1 else ""
         verdict, headline = "fail", f"{failures[0]}{more} {headline}"
@@ -89,6 +90,8 @@ def compare_records(old: Record, new: Record, options: CompareOptions) -> Record
         )
     elif new.verdict == "fail":
         headline += " Both results fail by themselves."
+    elif unfixed:
+        headline += " The second would still fail a gate that only the first has."
 
     shown: dict[str, Flights] = {}
     oscillating: dict[str, int] = {}  # the limit may depend on each side's own conditions
@@ -115,7 +118,7 @@ def compare_records(old: Record, new: Record, options: CompareOptions) -> Record
         "new_failures": failures,
         "second": typed(new.folder) if new.folder and new.kind == "run" else None,
         "second_rig": rig_of(new),
-        "second_fails": new.verdict == "fail",
+        "second_fails": new.verdict == "fail" or unfixed,
         "oscillating": oscillating,
         "most_worsened": _most_worsened(flights, changes, new) if paired else None,
         "notes": list(_notes(old, new, matched, paired or episodes == 1, episodes)),

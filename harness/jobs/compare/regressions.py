@@ -17,7 +17,7 @@ def new_failures(old: Record, new: Record, matched: Mapping[str, str], *, alike:
     found = [*_more_lost(old, new, matched), *_newly_failed(old, new, matched)]
     for gate in dropped_gates(old, new, matched) if alike else ():
         again = judge_gate(new.flights, gate.stated(), new.catalogue)
-        if again.verdict != "pass":
+        if gate.verdict == "pass" != again.verdict:
             found.append(
                 f"{_named(gate)} is dropped or changed in the second run, which would fail it: "
                 f"{again.reason}."
@@ -28,11 +28,19 @@ def new_failures(old: Record, new: Record, matched: Mapping[str, str], *, alike:
 
 
 def dropped_gates(old: Record, new: Record, matched: Mapping[str, str]) -> list[GateResult]:
-    """The gates that the first passed and the second does not have, in the second's names."""
+    """The gates that the first has and the second does not, in the second's names."""
     kept = {gate_name(gate) for gate in new.gates}
-    passed = [gate for gate in old.gates if gate.verdict == "pass" and gate_name(gate) not in kept]
-    renamed = (_renamed(gate, matched) for gate in passed)
+    renamed = (_renamed(gate, matched) for gate in old.gates if gate_name(gate) not in kept)
     return [gate for gate in renamed if gate_name(gate) not in kept]
+
+
+def still_fails(old: Record, new: Record, matched: Mapping[str, str]) -> bool:
+    """Whether the second has dropped a gate that the first failed, and would fail it too."""
+    return any(
+        gate.verdict == "fail" == judge_gate(new.flights, gate.stated(), new.catalogue).verdict
+        for gate in dropped_gates(old, new, matched)
+        if gate.controller in new.flights
+    )
 
 
 def _more_lost(old: Record, new: Record, matched: Mapping[str, str]) -> Iterator[str]:

@@ -46,7 +46,7 @@ class CompareDetails(TypedDict):
     new_failures: list[str]
     second: str | None  # its folder, if it is a stored run
     second_rig: str
-    second_fails: bool  # by itself
+    second_fails: bool  # by itself, or by a gate that the first failed too
     most_worsened: int | None  # an episode
     oscillating: dict[str, int]  # episodes, as each flight's own record counts them
     notes: list[str]

@@ -69,6 +69,12 @@ def next_steps(record: Record) -> Iterator[Step]:
     details = cast(ExplainDetails, record.details)
     suspects = {each["path"]: each["among"] or [0] for each in details["drawn"] if each["suspect"]}
     yield from sweep_steps(record, suspects if record.scenario["gates"] else {})
+    failed = [gate for gate in details["gates"] if gate["verdict"] == "fail"]
+    if record.verdict != "fail" and not all(gate["beyond"] for gate in failed):
+        yield Text(
+            "The run fails a gate whose limit this episode keeps, so try a fix on the whole run."
+        )
+        return
     lead = "To try a fix on this episode alone, edit the controller's file or add --set to this:"
     yield from again(record, lead, "run")
 
