@@ -18,7 +18,7 @@ from harness.report.sections.explain import DrawnValue, ExplainDetails, GatedVal
 from harness.report.wording import limit, listed, subject
 from harness.rigs.choose import choose_rig
 from harness.rigs.config import RigConfig
-from harness.scenario.load import changed, from_data
+from harness.scenario.load import changed, from_record
 
 
 def rig_for(run: Record, rig: str | None, **options: object) -> RigConfig:
@@ -60,7 +60,7 @@ def explain(
     timing = {metric.name for metric in TIMING_METRICS}
     gates = [gate for gate in run.scenario["gates"] if gate["metric"] not in timing]
     one = {"first_episode": episode, "episodes": 1, "gates": gates}
-    stored = from_data(run.scenario).inferring(run.provenance.get("inferred", ()))
+    stored = from_record(run.scenario, run.provenance.get("inferred", ()))
     scenario = prepare(changed(stored, one), config)
     folder = new_output_folder(out, f"explain-{run.name}") if write else None
     flown = fly_and_judge(scenario, config, folder)

@@ -1,7 +1,7 @@
 """The keys and checks of every task that flies one whole aircraft, held still or free."""
 
 from collections.abc import Collection, Mapping
-from typing import Annotated
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
@@ -27,6 +27,7 @@ from harness.scenario.sensors import OptionalSensors
 # Beyond this, the loss of thrust to airspeed is far more than a real side wind causes.
 _MOST_THRUST_FADE = 0.5
 MAX_FLIGHT_HOURS = 5000  # per controller, over all episodes
+_FIRST = "first_episode"
 _TRACED_S = 2000  # of flight in a batch: about 300 MB of signals
 
 
@@ -50,6 +51,8 @@ class Noise(Section):
 
 class AircraftScenario(HasMargins):
     """A subclass says how long its episodes are, and calls `_check_flight` as it is validated."""
+
+    inferred_keys: ClassVar[tuple[str, ...]] = (_FIRST,)
 
     airframe: Airframe
     """A shipped airframe, an airframe file, or its keys."""
@@ -91,6 +94,11 @@ class AircraftScenario(HasMargins):
     def scores_at_least_s(self, seconds: float) -> bool:
         return self.duration_bounds_s()[0] - bounds(self.settle_s)[1] >= seconds
 
+    def inferring(self, keys: Collection[str]) -> Self:
+        scenario = self.model_copy()
+        scenario.model_fields_set.difference_update({_FIRST}.intersection(keys))
+        return scenario
+
     def outdated_by(self, paths: Collection[str]) -> set[str]:
         return self.airframe.outdated_by(paths)
 
@@ -101,8 +109,8 @@ class AircraftScenario(HasMargins):
         self._check_aircraft()
         self._check_duration(duration_key)
         self._check_events()
-        # One episode alone repeats a flight that was found elsewhere, however it was timed.
-        if self.gates and self.episodes > 1:
+        # One episode that is named repeats a flight that was found elsewhere, however it was timed.
+        if self.gates and (self.episodes > 1 or _FIRST in self.left_open()):
             self._check_all_is_scored()
 
     def _check_aircraft(self) -> None:

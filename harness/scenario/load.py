@@ -89,6 +89,13 @@ def from_data(
     return _as_meant(_from_data(data, base), later)
 
 
+def from_record(data: Mapping[str, object], inferred: Iterable[str]) -> Scenario:
+    """A record's scenario, in which the keys that its source left open are open again."""
+    keys = _from_data(data, Path())
+    _forget(keys, inferred)
+    return _as_meant(keys, ())
+
+
 def _from_data(data: Mapping[str, object], base: Path, lineage: tuple[Path, ...] = ()) -> Keys:
     keys = _as_keys(data)
     settled = _upgrade(keys)
@@ -98,17 +105,17 @@ def _from_data(data: Mapping[str, object], base: Path, lineage: tuple[Path, ...]
 
 def changed(scenario: AnyScenario, changes: Mapping[str, object]) -> AnyScenario:
     """A checked copy with new values at some dotted paths."""
-    return _still_open(scenario, changes, _validated(_with(scenario, changes)))
+    new = _validated(_with(scenario, changes))
+    # A copy spells every key out, but those that the user has not written are still inferred.
+    still_open = _untouched(scenario.left_open(), changes) | new.left_open()
+    return cast(AnyScenario, new.inferring(still_open))
 
 
 def changed_by_user(scenario: AnyScenario, changes: Mapping[str, object]) -> AnyScenario:
     """The same, but a change that cannot do what it seems to is refused, as it is in `--set`."""
-    return _still_open(scenario, changes, _as_meant(_with(scenario, changes), ()))
-
-
-def _still_open(old: AnyScenario, changes: Iterable[str], new: Scenario) -> AnyScenario:
-    """A copy spells every key out, but those that the user has not written are still inferred."""
-    return cast(AnyScenario, new.inferring(_untouched(old.left_open(), changes) | new.left_open()))
+    data = _with(scenario, changes)
+    _forget(data, _untouched(scenario.left_open(), changes))
+    return cast(AnyScenario, _as_meant(data, ()))
 
 
 def _with(scenario: Scenario, changes: Mapping[str, object]) -> Keys:

@@ -86,7 +86,7 @@ def test_sweep_fuzz_compare_and_explain_have_them(cli):
 
 
 def test_a_window_that_is_not_flown_and_an_aircraft_that_stays_out_never_pass():
-    changes = {"episodes": 1, "gates.0.within_dps": 1e-9, "gates.1.for_s": 2}
+    changes = {"episodes": 1, "first_episode": 0, "gates.0.within_dps": 1e-9, "gates.1.for_s": 2}
     stays_out, unflown, *_ = harness.run(harness.load("drop.yaml", changes)).gates
     assert (stays_out.verdict, "stay recovered" in stays_out.reason) == ("fail", True)
     assert (unflown.verdict, "ended before the window" in unflown.reason) == ("fail", True)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import harness
-from harness.scenario.load import load_scenario, to_data, to_yaml
+from harness.scenario.load import changed, load_scenario, to_data, to_yaml
 
 SOURCE = """
 name: mine
@@ -69,3 +69,29 @@ def test_a_written_airframe_may_stand_in_a_file_that_another_completes():
     Path("child.yaml").write_text(yaml.safe_dump(child))
     wide = harness.load("source.yaml", {"airframe.wheelbase_mm": 600})
     assert harness.load("child.yaml").airframe == wide.airframe
+
+
+def test_a_tune_that_has_gone_takes_its_rates_along_unless_a_job_took_it_out():
+    stock = {"controllers": {"b": {"betaflight": "defaults"}}}
+    by_option = load_scenario("source.yaml", ["controllers={b: {betaflight: defaults}}"])
+    assert harness.load("source.yaml", stock).rates == by_option.rates
+    harness.run(changed(harness.load("source.yaml"), stock), out="job")
+    assert harness.load("job/result.json").rates.srate[0] == 80 != by_option.rates.srate[0]
+
+    Path("old.txt").write_text("# Betaflight / STM32F405 (S405) 4.5.1\nset p_roll = 40\n")
+    assert harness.explain("a").scenario["rates"] == to_data(by_option)["rates"]
+
+
+def test_one_episode_does_not_pass_for_a_whole_stick_file_unless_it_is_named():
+    def write_sticks(seconds):
+        rows = [f"{t / 10},0.1,0,0,0.3" for t in range(10 * seconds + 1)]
+        Path("sticks.csv").write_text("\n".join(["t_s,roll,pitch,yaw,throttle", *rows]))
+
+    write_sticks(2)
+    maneuver = {"kind": "sticks", "path": "sticks.csv", "duration_s": 2}
+    gates = [{"controller": "a", "metric": "mae_dps", "max": 50}]
+    harness.run(harness.load("source.yaml", {"maneuver": maneuver, "gates": gates}), out="short")
+    write_sticks(6)
+    with pytest.raises(harness.InputError, match="only the start of the sticks"):
+        harness.load("short/result.json")
+    assert load_scenario("short/result.json", ["first_episode=0"]).episodes == 1

@@ -44,7 +44,7 @@ class RateScenario(AircraftScenario):
 
     extra_kinds = ("betaflight", "firmware")
     file_keys = (FileKey("maneuver", "path"),)
-    inferred_keys = (RATES, PROPELLERS)
+    inferred_keys = (*AircraftScenario.inferred_keys, RATES, PROPELLERS)
 
     task: Literal["rate_tracking"] = "rate_tracking"
     maneuver: Maneuver = Field(default_factory=lambda: Maneuver.model_validate({}))
@@ -74,7 +74,7 @@ class RateScenario(AircraftScenario):
     def inferring(self, keys: Collection[str]) -> "RateScenario":
         from harness.tasks.rate.tunes import following_tunes  # which imports this module
 
-        return following_tunes(self, keys)
+        return following_tunes(super().inferring(keys), keys)
 
     def outdated_by(self, paths: Collection[str]) -> set[str]:
         def reaches(key: str) -> bool:

@@ -11,12 +11,14 @@ from harness.controllers.betaflight.kind import BetaflightSpec
 from harness.controllers.firmware import FirmwareSpec
 from harness.core.betaflight import Tune
 from harness.core.errors import InputError
+from harness.scenario.reading import Model
 from harness.tasks.rate.scenario import PROPELLERS, RATES, Rates, RateScenario
 
 
 def following_tunes(scenario: RateScenario, keys: Collection[str]) -> RateScenario:
     """A copy in which `keys` are left open, and so are as the first tune that sets them says.
 
+    A value that is left from a tune that has gone stays, and then counts as written.
     A tune that cannot be read, or disagrees, is refused by `tune_notes` before it flies.
     """
     tunes = []
@@ -28,15 +30,21 @@ def following_tunes(scenario: RateScenario, keys: Collection[str]) -> RateScenar
                 tunes.append(tune)
     airframe = scenario.airframe
     if PROPELLERS in keys:
-        said = (tune.props_out for tune in tunes if tune.props_out is not None)
-        airframe = airframe.model_copy(update={"yaw_reversed": next(said, airframe.yaw_reversed)})
-        airframe.model_fields_set.discard("yaw_reversed")
+        said = next((tune.props_out for tune in tunes if tune.props_out is not None), None)
+        airframe = _following(airframe, "yaw_reversed", said, False)
     scenario = scenario.model_copy(update={"airframe": airframe})
     if RATES in keys:
-        rates = next(filter(None, map(_own_rates, tunes)), scenario.rates)
-        scenario = scenario.model_copy(update={"rates": rates})
-        scenario.model_fields_set.discard("rates")
+        rates = next(filter(None, map(_own_rates, tunes)), None)
+        scenario = _following(scenario, "rates", rates, Rates())
     return scenario
+
+
+def _following(section: Model, key: str, said: object, default: object) -> Model:
+    value = getattr(section, key) if said is None else said
+    section = section.model_copy(update={key: value})
+    if said is not None or value == default:
+        section.model_fields_set.discard(key)
+    return section
 
 
 def tune_notes(scenario: RateScenario, tune: Tune) -> list[str]:

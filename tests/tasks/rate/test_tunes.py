@@ -8,7 +8,7 @@ import yaml
 import harness
 from harness.controllers.base import load_controller
 from harness.core.errors import InputError
-from harness.scenario.load import changed, from_data, to_data, to_yaml
+from harness.scenario.load import changed, changed, from_data, to_data, to_yaml
 from tests.scenarios import small
 
 RACER = "set roll_srate = 90", "set yaw_motors_reversed = ON"
@@ -38,9 +38,7 @@ def test_all_controllers_fly_a_tunes_rates_and_propellers(tune):
         }
         assert "srate: [90, 67, 67]" in made[-1].facts["warnings"][0]
         # A record's scenario flies the same again, and so does a job that swaps the controllers.
-        alone = harness.load(
-            scenario, {"controllers": {"p": {"policy": "raearl_nf1"}}, "gates": []}
-        )
+        alone = changed(scenario, {"controllers": {"p": {"policy": "raearl_nf1"}}, "gates": []})
         for other in (from_data(to_data(scenario)), from_data(yaml.safe_load(to_yaml(alone)))):
             assert (other.rates, other.airframe) == (scenario.rates, scenario.airframe)
 
