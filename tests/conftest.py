@@ -1,12 +1,17 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from harness.cli.main import run_command, set_up_process
+
 ROOT = Path(__file__).resolve().parents[1]
 
 pytest.register_assert_rewrite("tests.report.browser")
+set_up_process()
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # or torch's idle threads spin beside other workers
 
 
 @pytest.fixture(scope="session")
@@ -21,8 +26,6 @@ def shared():
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """Run `harness ARGS…` inside this process, in an empty folder."""
-    from harness.cli.main import run_command
-
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):

@@ -94,17 +94,22 @@ def run_command(arguments: list[str]) -> int:
     return 0
 
 
-def main() -> None:
+def set_up_process() -> None:
+    """Settings for speed that reach the whole process, and so are not a library's to make."""
     # The matrices are small, and idle BLAS threads would spin on the cores that fly episodes.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no error
     # Imports make many objects that last, and searching them for cycles, again and again and once
     # more at exit, only slows a short run.
     gc.set_threshold(50_000)
     # Once it has freed a block this large, glibc keeps freed arrays for reuse (see the dynamic
     # threshold in mallopt(3)). Otherwise a twin's fit spends a third of its time on page faults.
     bytes(31 << 20)
+
+
+def main() -> None:
+    set_up_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no error
     status = run_command(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

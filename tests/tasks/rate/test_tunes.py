@@ -8,7 +8,7 @@ import yaml
 import harness
 from harness.controllers.base import load_controller
 from harness.core.errors import InputError
-from harness.scenario.load import changed, changed, from_data, to_data, to_yaml
+from harness.scenario.load import changed, from_data, to_data, to_yaml
 from tests.scenarios import small
 
 RACER = "set roll_srate = 90", "set yaw_motors_reversed = ON"
