@@ -1,13 +1,13 @@
 """The keys and checks of every task that flies one whole aircraft, held still or free."""
 
 from collections.abc import Collection, Mapping
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from harness.core.flights import DIVERGED_MS
 from harness.scenario.airframe import Airframe
-from harness.scenario.common import TRACED_AT_ONCE
+from harness.scenario.common import TRACED_AT_ONCE, AnyScenario
 from harness.scenario.draw import lookup
 from harness.scenario.faults import MAX_DURATION_S, Faults, Seconds, Timed
 from harness.scenario.fields import (
@@ -94,7 +94,7 @@ class AircraftScenario(HasMargins):
     def scores_at_least_s(self, seconds: float) -> bool:
         return self.duration_bounds_s()[0] - bounds(self.settle_s)[1] >= seconds
 
-    def inferring(self, keys: Collection[str]) -> Self:
+    def inferring(self: AnyScenario, keys: Collection[str]) -> AnyScenario:
         scenario = self.model_copy()
         scenario.model_fields_set.difference_update({_FIRST}.intersection(keys))
         return scenario
