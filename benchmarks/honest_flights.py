@@ -53,7 +53,7 @@ def main() -> None:
         scenario = harness.load(source, {"seed": SEED})
         flown = any(spec.kind in KINDS for spec in scenario.controllers.values())
         if scenario.task == "rate_tracking" and flown:
-            print_nearest(scenario)
+            print_nearest(harness.load(scenario, {"margins": None, "gates": []}))
 
 
 if __name__ == "__main__":
