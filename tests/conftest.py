@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from harness.cli.main import run_command, set_up_process
-
 ROOT = Path(__file__).resolve().parents[1]
 
 pytest.register_assert_rewrite("tests.report.browser")
-set_up_process()
-os.environ.setdefault("OMP_NUM_THREADS", "1")  # or torch's idle threads spin beside other workers
+# Idle threads of BLAS and torch would spin on the cores of the other workers.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +25,9 @@ def shared():
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """Run `harness ARGS…` inside this process, in an empty folder."""
+    from harness.cli.main import run_command, set_up_process
+
+    set_up_process()
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
