@@ -15,9 +15,10 @@ def new_failures(old: Record, new: Record, matched: Mapping[str, str], *, alike:
     Runs that are `alike` flew in the same conditions, so the first's gates hold for both.
     """
     found = [*_more_lost(old, new, matched), *_newly_failed(old, new, matched)]
-    for gate in dropped_gates(old, new, matched) if alike else ():
+    passed = (gate for gate in dropped_gates(old, new, matched) if gate.verdict == "pass")
+    for gate in passed if alike else ():
         again = judge_gate(new.flights, gate.stated(), new.catalogue)
-        if gate.verdict == "pass" != again.verdict:
+        if again.verdict != "pass":
             found.append(
                 f"{_named(gate)} is dropped or changed in the second run, which would fail it: "
                 f"{again.reason}."

@@ -50,7 +50,7 @@ class ExplainDetails(TypedDict):
 
 def answer(record: Record) -> Iterator[str]:
     details = cast(ExplainDetails, record.details)
-    failed = [gate for gate in details["gates"] if gate["verdict"] == "fail"]
+    failed = _failed(details)
     for each in sorted(failed, key=lambda gate: not gate["beyond"])[:1]:
         value = f"{number(each['again'])} {_unit(each)}".strip()
         subject = f"In episode {details['episode']}, {_subject(each)}"
@@ -69,14 +69,17 @@ def next_steps(record: Record) -> Iterator[Step]:
     details = cast(ExplainDetails, record.details)
     suspects = {each["path"]: each["among"] or [0] for each in details["drawn"] if each["suspect"]}
     yield from sweep_steps(record, suspects if record.scenario["gates"] else {})
-    failed = [gate for gate in details["gates"] if gate["verdict"] == "fail"]
-    if record.verdict != "fail" and not all(gate["beyond"] for gate in failed):
+    if record.verdict != "fail" and not all(gate["beyond"] for gate in _failed(details)):
         yield Text(
             "The run fails a gate whose limit this episode keeps, so try a fix on the whole run."
         )
         return
     lead = "To try a fix on this episode alone, edit the controller's file or add --set to this:"
     yield from again(record, lead, "run")
+
+
+def _failed(details: ExplainDetails) -> list[GatedValue]:
+    return [gate for gate in details["gates"] if gate["verdict"] == "fail"]
 
 
 def _when(record: Record, gate: GatedValue) -> str:
